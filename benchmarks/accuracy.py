@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from accuracy_cases import measure
 
-from logz.rbm.threads import limit
+from logz.numerics.threads import limit
 
 DATA = "blocks", "mushrooms", "dna", "mnist", "caltech101_silhouettes", "nltcs"
 RESULTS = Path(__file__).parent / "results" / "accuracy"

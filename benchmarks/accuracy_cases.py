@@ -9,13 +9,13 @@ import pandas as pd
 from scipy.linalg import block_diag
 
 import logz
-from logz.monitor import model_of
-from logz.rbm.kernels import Machine
-from logz.sampling.population import carry
-from logz.sampling.reference import data_logits, draw_reference, reference_log_z, reference_machine
+from logz.models.rbm.kernels import Machine
+from logz.numerics.weights import log_mean_exp
+from logz.samplers.population import carry
+from logz.samplers.reference import data_logits, draw_reference, reference_log_z, reference_machine
+from logz.tracking.monitor import model_of
 from logz.training.settings import Settings
 from logz.training.trainer import Trainer
-from logz.weights import log_mean_exp
 
 EVERY = 500
 BLOCKS = "mushrooms", "adult", "connect4", "ocr_letters", "dna", "nltcs"

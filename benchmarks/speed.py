@@ -20,8 +20,8 @@ import speed_overheads
 import speed_peers
 import speed_tools
 
-from logz.rbm.kernels.vectors import WIDE
-from logz.rbm.threads import limit
+from logz.models.rbm.kernels.vectors import WIDE
+from logz.numerics.threads import limit
 
 SECTIONS = {
     "sweep": speed_peers.sweep,

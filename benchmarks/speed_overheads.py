@@ -27,8 +27,8 @@ from speed_tools import (
 )
 
 import logz
-from logz.rbm.kernels import Machine
-from logz.rbm.threads import limit
+from logz.models.rbm.kernels import Machine
+from logz.numerics.threads import limit
 
 
 def tracking():

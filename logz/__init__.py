@@ -7,21 +7,22 @@ that ``logz --help`` does not wait for numba, filterpy or xarray.
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from logz.errors import InputError, StoreError
+from logz.diagnostics import InputError, StoreError
 from logz.version import __version__
 
 if TYPE_CHECKING:
-    from logz.analysis.estimates import plot_innovations, plot_likelihood, plot_log_z
+    from logz.analysis.curves import plot_innovations, plot_likelihood, plot_log_z
     from logz.analysis.images import plot_samples, plot_weights
     from logz.analysis.ranking import plot_sweep
     from logz.analysis.report import report
     from logz.analysis.tempering import plot_f_up, plot_ladder, plot_return_time, plot_swap_rates
-    from logz.estimates import Estimate, Likelihood
-    from logz.estimation import estimate_log_z
-    from logz.fixed_model import sample, tune_ladder
+    from logz.estimators.fixed_model import estimate_log_z
+    from logz.estimators.ladder import sample, tune_ladder
+    from logz.estimators.result import Estimate, Likelihood
     from logz.io.data import load_data
     from logz.io.models import load_model, save_model
     from logz.io.store import open_run
+    from logz.models.rbm.model import RBM
     from logz.observers.ais import AISObserver
     from logz.observers.base import Doubt, Observer
     from logz.observers.bridge import BridgeObserver
@@ -30,26 +31,25 @@ if TYPE_CHECKING:
     from logz.observers.population import LinkObserver, PopulationObserver, ProbeObserver
     from logz.observers.presets import default_observers
     from logz.observers.scout import ScoutObserver
-    from logz.offline import filter_log
-    from logz.rbm.model import RBM
-    from logz.records import Record
+    from logz.samplers.record import Record
     from logz.statespace.model import Belief, Entry, Measurement
     from logz.sweeping.run import sweep
-    from logz.synthetic import five_modes
-    from logz.tracking import Tracker
+    from logz.tracking.offline import filter_log
+    from logz.tracking.tracker import Tracker
+    from logz.training.five_modes import five_modes
     from logz.training.run import train
 
 _HOMES = {
-    "RBM": "rbm.model",
-    "Estimate": "estimates",
-    "Likelihood": "estimates",
-    "Tracker": "tracking",
+    "RBM": "models.rbm.model",
+    "Estimate": "estimators.result",
+    "Likelihood": "estimators.result",
+    "Tracker": "tracking.tracker",
     "train": "training.run",
-    "estimate_log_z": "estimation",
-    "filter_log": "offline",
-    "sample": "fixed_model",
-    "tune_ladder": "fixed_model",
-    "five_modes": "synthetic",
+    "estimate_log_z": "estimators.fixed_model",
+    "filter_log": "tracking.offline",
+    "sample": "estimators.ladder",
+    "tune_ladder": "estimators.ladder",
+    "five_modes": "training.five_modes",
     "load_data": "io.data",
     "load_model": "io.models",
     "save_model": "io.models",
@@ -65,13 +65,13 @@ _HOMES = {
     "ProbeObserver": "observers.population",
     "ScoutObserver": "observers.scout",
     "default_observers": "observers.presets",
-    "Record": "records",
+    "Record": "samplers.record",
     "Entry": "statespace.model",
     "Measurement": "statespace.model",
     "Belief": "statespace.model",
-    "plot_innovations": "analysis.estimates",
-    "plot_likelihood": "analysis.estimates",
-    "plot_log_z": "analysis.estimates",
+    "plot_innovations": "analysis.curves",
+    "plot_likelihood": "analysis.curves",
+    "plot_log_z": "analysis.curves",
     "plot_samples": "analysis.images",
     "plot_weights": "analysis.images",
     "plot_sweep": "analysis.ranking",

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
-from logz.errors import InputError
+from logz.diagnostics import InputError, option
 
 T = TypeVar("T")
 
@@ -20,7 +20,7 @@ def whole(value: Any, name: str, least: int = 1, most: float = math.inf) -> int:
         or not least <= int(value) <= most
     ):
         bounds = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
-        raise InputError(f"{name} must be a whole number {bounds}, not {value!r}.")
+        raise InputError(f"{option(name)} must be a whole number {bounds}, not {value!r}.")
     return int(value)
 
 
@@ -32,14 +32,16 @@ def number(
     if not valid or not least <= float(value) < below or (positive and value == 0):
         bounds = "above 0" if positive else f"of at least {least:g}"
         bounds += "" if below == math.inf else f" and below {below:g}"
-        raise InputError(f"{name} must be a finite number {bounds}, not {value!r}.")
+        raise InputError(f"{option(name)} must be a finite number {bounds}, not {value!r}.")
     return float(value)
 
 
 def one_of(value: T, name: str, choices: Collection[Any]) -> T:
     """Return one of the choices."""
     if not isinstance(value, str | None) or value not in choices:
-        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+        raise InputError(
+            f"{option(name)} must be one of {', '.join(map(repr, choices))}; got {value!r}."
+        )
     return value
 
 

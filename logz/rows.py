@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from logz.errors import InputError
+from logz.diagnostics import InputError
 
 # The limits on data and data files; docs/data.md states them.
 MAX_BYTES = 2**31  # of one array in memory, and of one file once decompressed

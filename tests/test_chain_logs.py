@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tempering_logs import answer, codes, gaussian_energies, long_table, reduced_potentials
 
-from logz.errors import InputError
-from logz.pooling import filter_tempering_log
+from logz.diagnostics import InputError
+from logz.estimators.bennett import filter_tempering_log
 
 BETAS = np.array([1, 0.75, 0.5, 0.25])
 CUBE = gaussian_energies(np.random.default_rng(0), BETAS, 120, chains=3, spread=3)

@@ -11,8 +11,8 @@ from cli_session import answer, command, log_q, parameters, refusal, splits, tru
 from scipy.special import expit
 
 import logz
-from logz import estimation
 from logz.cli import evaluate
+from logz.estimators import fixed_model as estimation
 
 ROWS, MODEL = splits(), parameters()
 EXAMPLE = Path(__file__).parents[1] / "data" / "five-modes.nc"

@@ -11,7 +11,7 @@ import scipy.io
 import xarray as xr
 from scipy import sparse
 
-from logz.errors import InputError
+from logz.diagnostics import InputError
 from logz.io.data import load_data, load_splits
 
 ROWS = np.random.default_rng(0).integers(0, 2, (9, 6), dtype=np.uint8)

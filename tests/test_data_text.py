@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from logz.errors import InputError
+from logz.diagnostics import InputError
 from logz.io.data import load_data, load_splits
 
 ROWS = np.array([[0, 1, 1, 0], [1, 0, 0, 0], [0, 0, 0, 0], [1, 1, 0, 1], [0, 1, 0, 1]], np.uint8)

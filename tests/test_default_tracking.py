@@ -5,7 +5,7 @@ import pytest
 from test_estimation import hidden_mode, joined, random_rbm
 
 import logz
-from logz.filtering import Filter
+from logz.tracking.filter import Filter
 
 
 def jittered(parts, scale, rng):

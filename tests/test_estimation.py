@@ -6,11 +6,11 @@ from scipy.linalg import block_diag
 from scipy.special import logsumexp
 
 import logz
-from logz.estimation import machine_of
-from logz.sampling.annealing import thesis_schedule
-from logz.sampling.population import carry
-from logz.sampling.reference import draw_reference, reference_log_z, reference_machine
-from logz.sampling.scout import scout_for
+from logz.estimators.fixed_model import machine_of
+from logz.samplers.annealing import thesis_schedule
+from logz.samplers.population import carry
+from logz.samplers.reference import draw_reference, reference_log_z, reference_machine
+from logz.samplers.scout import scout_for
 from logz.statespace.gating import blame_on_belief
 
 

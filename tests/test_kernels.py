@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
-from logz.rbm import kernels
+from logz.models.rbm import kernels
 
 EPSILON = np.finfo(np.float32).eps
 # Rows, visible units and hidden units on both sides of every vector, chunk, panel and tile size.

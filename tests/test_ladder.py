@@ -5,11 +5,11 @@ from scipy.stats import chi2
 from tiny_models import log_joint, marginal, numbers_of, random_rbm, train
 
 import logz
-from logz.rbm.kernels import Machine
-from logz.sampling import ladder as ladder_module
-from logz.sampling.flow import Flow
-from logz.sampling.ladder import Ladder
-from logz.sampling.swaps import SCHEDULES
+from logz.models.rbm.kernels import Machine
+from logz.samplers import ladder as ladder_module
+from logz.samplers.flow import Flow
+from logz.samplers.ladder import Ladder
+from logz.samplers.swaps import SCHEDULES
 
 # Its hidden units saturate in some visible states only, which is where wrong swap rules go wrong.
 TINY = logz.RBM(-1 - np.abs(random_rbm(4, 8).weights), [2.0, 1.0, 0.0, -1.0], np.zeros(8))

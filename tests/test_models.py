@@ -11,10 +11,10 @@ import scipy.io
 import xarray as xr
 from scipy.special import logsumexp
 
-from logz.errors import InputError, StoreError
+from logz.diagnostics import InputError, StoreError
 from logz.io.files import write_dataset
 from logz.io.models import load_checkpoints, load_model, save_model
-from logz.rbm.model import RBM
+from logz.models.rbm.model import RBM
 
 
 def parameters(visible=4, hidden=3, dtype="float64", seed=0):

@@ -6,8 +6,8 @@ import xarray as xr
 from tiny_models import errors, random_rbm, train
 
 import logz
-from logz.filtering import Filter
-from logz.snapshot import restore, snapshot
+from logz.tracking.filter import Filter
+from logz.tracking.snapshot import restore, snapshot
 
 
 class FaultyGauge(logz.Observer):

@@ -14,9 +14,9 @@ import xarray as xr
 from matplotlib.image import imread
 
 import logz
-from logz.alarms import CODES
 from logz.analysis import findings
 from logz.io.files import write_dataset
+from logz.observers.alarms import CODES
 from logz.sweeping.cluster import Failure
 from logz.sweeping.grid import Grid
 from logz.sweeping.ranking import rank

@@ -26,7 +26,7 @@ from training_tools import (
 )
 
 import logz
-from logz import interrupts
+from logz.tracking import interrupts
 from logz.training import summary
 from logz.training.progress import Progress
 
@@ -135,7 +135,7 @@ def test_extending_from_between_evaluations_trains_the_same_model(tmp_path, whol
 
 def test_a_crash_in_the_audit_costs_only_the_audit(tmp_path, whole, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(Crash):
-        patch.setattr("logz.selection.Selection.audit", lambda *_: crash())
+        patch.setattr("logz.tracking.selection.Selection.audit", lambda *_: crash())
         train(out=tmp_path, test=TEST)
     assert logz.open_run(tmp_path).step[-1] == 120
     train(out=tmp_path, test=TEST, resume=True)

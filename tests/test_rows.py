@@ -7,7 +7,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import sparse
 
 import logz
-from logz.errors import InputError
+from logz.diagnostics import InputError
 from logz.rows import as_rows
 
 ROWS = np.array([[0, 1, 1, 0], [1, 0, 0, 0], [1, 1, 0, 1]], np.uint8)

@@ -13,8 +13,8 @@ from tiny_models import (
 )
 
 import logz
-from logz.rbm.kernels import Machine
-from logz.sampling.chains import Contrastive, FastPersistent, Persistent, ascend, contrast
+from logz.models.rbm.kernels import Machine
+from logz.training.chains import Contrastive, FastPersistent, Persistent, ascend, contrast
 
 TINY, COUNT = random_rbm(4, 3), 20_000
 HELD_OUT = three_modes(500, seed=1)

@@ -113,7 +113,7 @@ def test_train_stops_when_it_overfits():
 def test_a_better_model_that_fails_its_audit_is_named(monkeypatch):
     from dataclasses import replace
 
-    from logz import selection
+    from logz.tracking import selection
 
     rbm = logz.RBM(np.zeros((3, 2)), np.zeros(3), np.zeros(2))
     poor = logz.Estimate(

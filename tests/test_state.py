@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
-from logz.errors import InputError, StoreError
+from logz.diagnostics import InputError, StoreError
 from logz.io.state import load_state, save_state
 
 DTYPES = st.one_of(

@@ -10,11 +10,12 @@ from hypothesis import strategies as st
 from tiny_models import train
 
 import logz
-from logz import Entry, Measurement, replay
-from logz.filtering import Filter
+from logz import Entry, Measurement
 from logz.statespace import kalman
 from logz.statespace.model import DIFFUSE
 from logz.statespace.smoother import step_back
+from logz.tracking import replay
+from logz.tracking.filter import Filter
 
 exact = np.vectorize(decimal.Decimal, otypes=[object])
 

@@ -9,7 +9,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from synthetic_run import assert_holds, segment, summary, write
 
-from logz.errors import InputError, StoreError
+from logz.diagnostics import InputError, StoreError
 from logz.io.files import write_dataset
 from logz.io.store import RunWriter, join, open_run, reader
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from logz.errors import InputError, StoreError
+from logz.diagnostics import InputError, StoreError
 from logz.io.files import is_logz_file, read_dataset, write_dataset
 from logz.version import FORMAT_VERSION, __version__
 

@@ -11,7 +11,7 @@ import pytest
 import synthetic_run
 from synthetic_run import assert_holds, write
 
-from logz.errors import InputError, StoreError
+from logz.diagnostics import InputError, StoreError
 from logz.io.store import RunWriter, open_run
 
 KILLS = int(os.environ.get("LOGZ_KILLS", "2"))
@@ -148,7 +148,7 @@ FULL_DISK = """
 import resource, sys
 import numpy as np
 from synthetic_run import *
-from logz.errors import StoreError
+from logz.diagnostics import StoreError
 from logz.io.files import write_dataset
 
 with RunWriter(sys.argv[1], resume=True) as writer:

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from logz.errors import InputError
+from logz.diagnostics import InputError
 from logz.io.parsing import contents
 from logz.io.parsing.tables import parse_table
 

@@ -22,7 +22,7 @@ from training_tools import (
 
 import logz
 from logz.io.state import load_state
-from logz.sampling.population import Population
+from logz.samplers.population import Population
 
 MODELS = trajectory(600)
 HUGE = logz.RBM(np.full((24, 6), 1e300), np.zeros(24), np.zeros(6))
@@ -102,7 +102,7 @@ def test_the_exact_observer_is_exact_and_the_others_never_enumerate(monkeypatch)
     tracker = fed(MODELS[:20], observers=[*logz.default_observers(), logz.ExactObserver()])
     assert_right(tracker.estimate(), sd_below=1e-4)
     assert_right(tracker.estimate(averaged=True), sd_below=1e-4)
-    monkeypatch.delattr("logz.rbm.exact._columns")
+    monkeypatch.delattr("logz.models.rbm.exact._columns")
     fed(MODELS[:20]).estimate()
 
 
@@ -155,7 +155,7 @@ def test_looking_changes_nothing(tmp_path):
 
 @pytest.mark.parametrize("observers", [None, paper()], ids=["default", "paper"])
 def test_the_history_can_be_filtered_again(tmp_path, monkeypatch, observers):
-    monkeypatch.setattr("logz.tracking._SEGMENT", 16)
+    monkeypatch.setattr("logz.tracking.tracker._SEGMENT", 16)
     tracker = logz.Tracker(ROWS, VALID, observers=observers, eval_every=100, chain_log=True)
     for step in range(3, 200, 3):
         tracker.update(MODELS[step], step)

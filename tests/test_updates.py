@@ -5,9 +5,9 @@ import pytest
 from scipy.special import expit
 
 import logz
-from logz.rbm.kernels import Machine
-from logz.sampling.average import Average
-from logz.sampling.chains import contrast
+from logz.models.rbm.kernels import Machine
+from logz.samplers.average import Average
+from logz.training.chains import contrast
 from logz.training.settings import Settings
 from logz.training.updates import UpdateRule
 

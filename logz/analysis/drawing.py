@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, ScalarFormatter, StrMethodFormatter
 
-from logz.errors import InputError
+from logz.diagnostics import InputError
 
 # Okabe and Ito's colours, which stay distinct to colour-blind readers.
 BLUE, ORANGE, GREEN, RED, SKY, GREY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#56b4e9", "0.45"

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from logz.alarms import CODES
 from logz.analysis.drawing import parsed
 from logz.analysis.page import Page
 from logz.analysis.ranking import runs_of
+from logz.observers.alarms import CODES
 from logz.training.settings import Settings
 
 PLAIN_WORDS = {

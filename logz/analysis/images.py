@@ -12,9 +12,9 @@ from matplotlib.ticker import MaxNLocator
 
 from logz.analysis import drawing
 from logz.checks import whole
-from logz.errors import InputError
+from logz.diagnostics import InputError
 from logz.io.models import load_model
-from logz.rbm.model import RBM, as_rbm
+from logz.models.rbm.model import RBM, as_rbm
 from logz.rows import as_rows
 
 SIZE = (7.5, 4.6)
@@ -81,7 +81,7 @@ def plot_samples(
     """
     count = whole(count, "count")
     if isinstance(source, xr.Dataset | RBM) or hasattr(source, "intercept_visible_"):
-        from logz.fixed_model import sample  # slow to import
+        from logz.estimators.ladder import sample  # slow to import
 
         model = _model(source)
         picture_shape(shape, model.n_visible)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from logz.errors import InputError
+from logz.diagnostics import InputError
 from logz.io.disk import unwritable
 
 # How a later report recognises an earlier one.

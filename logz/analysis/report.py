@@ -10,14 +10,14 @@ import xarray as xr
 from matplotlib import style
 from matplotlib.figure import Figure
 
-from logz.alarms import has_diverged
-from logz.analysis import drawing, estimates, findings, images, ranking, tempering
+from logz.analysis import curves, drawing, findings, images, ranking, tempering
 from logz.analysis.drawing import NothingToPlotError
 from logz.analysis.page import Page, check_target
-from logz.errors import InputError
+from logz.diagnostics import InputError
 from logz.io.files import PathLike, is_logz_file, read_dataset
 from logz.io.models import load_model
 from logz.io.store import open_run
+from logz.observers.alarms import has_diverged
 
 _REPORT, _SWEEP = "report.html", "sweep.nc"
 _SHOWN, _WARM_UP = 500, 500  # updates that are filtered again, whatever the run's length
@@ -135,16 +135,14 @@ def _run(page: Page, run: xr.Dataset) -> None:
         _draw(page, name, caption, lambda figure: plot(run, ax=figure.add_subplot(), **options))
 
     bands = "Bands are 95% intervals from log Z. Crosses mark estimates that had a warning."
-    draw("Likelihood", bands, estimates.plot_likelihood)
+    draw("Likelihood", bands, curves.plot_likelihood)
     if run.sizes.get("eval_step", 0) >= 10:
         half = int(run["eval_step"][run.sizes["eval_step"] // 2])
-        draw(
-            "Likelihood, second half", "The same, closer up.", estimates.plot_likelihood, start=half
-        )
-    draw("log Z", "The band is a 95% interval.", estimates.plot_log_z)
+        draw("Likelihood, second half", "The same, closer up.", curves.plot_likelihood, start=half)
+    draw("log Z", "The band is a 95% interval.", curves.plot_log_z)
     if "log_z_filtered" in run:
         caption = "What was known at each step, less what the whole log says."
-        draw("Filtered and smoothed log Z", caption, estimates.plot_log_z, relative=True)
+        draw("Filtered and smoothed log Z", caption, curves.plot_log_z, relative=True)
     _published_filter(page, run)
     _draw(
         page,
@@ -152,8 +150,8 @@ def _run(page: Page, run: xr.Dataset) -> None:
         "How far each observer was from the filter's belief. One that states its noise correctly "
         "stays in the grey band 19 times in 20; one that reads first, when the filter knows "
         "nothing yet, stays near 0. Crosses mark readings that were left out.",
-        lambda figure: estimates.plot_innovations(run, figure=figure),
-        estimates.innovations_size(run),
+        lambda figure: curves.plot_innovations(run, figure=figure),
+        curves.innovations_size(run),
     )
     draw("Ladder", "The β of each rung. The model is at β = 1.", tempering.plot_ladder)
     flow = "The share of particles that last visited the coldest rung."
@@ -173,7 +171,7 @@ def _published_filter(page: Page, run: xr.Dataset) -> None:
     # These load numba and filterpy, which other reports need not wait for.
     from logz.observers.ais import AISObserver
     from logz.observers.bridge import BridgeObserver
-    from logz.offline import filter_log
+    from logz.tracking.offline import filter_log
 
     steps = run["ladder_step"].values[-_SHOWN - _WARM_UP :]
     tail = run.sel({dim: slice(steps[0], None) for dim in run.dims if str(dim).endswith("step")})
@@ -193,7 +191,7 @@ def _published_filter(page: Page, run: xr.Dataset) -> None:
         "method of Desjardins et al. (2011), and shown less the smoothed estimate. The bias is "
         "that of the change measured on the samples that the gradient has just used. All three "
         "fall low together if the ladder has missed a mode.",
-        lambda figure: estimates.plot_log_z(both, bridge, relative=True, ax=figure.add_subplot()),
+        lambda figure: curves.plot_log_z(both, bridge, relative=True, ax=figure.add_subplot()),
     )
 
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import numpy as np
     import xarray as xr
 
-# Spelt out, since logz.estimation is slow to import. A test keeps them equal to its own.
+# Spelt out, since the estimator is slow to import. A test keeps them equal to its own.
 METHODS = ("auto", "exact", "combined", "ais", "reverse-ais")
 SCHEDULES = ("even", "thesis")
 
@@ -81,7 +81,7 @@ def _models(path: str, step: int | None) -> "dict[int, logz.RBM]":
 def _evaluate(
     model: "logz.RBM", guide: "np.ndarray | None", splits: dict[str, Any], args: Namespace
 ) -> dict[str, Any]:
-    from logz.rbm.threads import limit
+    from logz.numerics.threads import limit
 
     with limit(args.threads):
         found = logz.estimate_log_z(
@@ -105,7 +105,7 @@ def _curve(
     """Evaluate each checkpoint. One that has diverged must not cost the others."""
     from tqdm import tqdm
 
-    from logz import alarms
+    from logz.observers import alarms
 
     blank = dict.fromkeys(("mean", "log_z_sd", "sample_sd"), math.nan)
     diverged = {"log_z": math.nan, "log_z_sd": math.nan, "warnings": [alarms.diverged()]}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import logz
 from logz.cli import options, outputs
 from logz.cli.printing import Result, plus_minus, table
-from logz.errors import InputError
+from logz.diagnostics import InputError
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -41,8 +41,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> Result:
     """Filter the log, and describe its last step."""
     outputs.check_output(args, outputs.DATASET_SUFFIXES, args.log, str(Path(args.log, "run.nc")))
-    from logz.offline import filter_log
-    from logz.rbm.threads import limit
+    from logz.numerics.threads import limit
+    from logz.tracking.offline import filter_log
 
     log, observers = _with_observers(args.log, args.tracking)
     with limit(args.threads):

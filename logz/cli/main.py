@@ -20,8 +20,8 @@ from typing import Any, NoReturn
 
 from logz.cli import demo, evaluate, filtering, report, sample, sweep, train
 from logz.cli.printing import tell
-from logz.cli.wording import with_flags
-from logz.errors import InputError
+from logz.cli.wording import flags_of, with_flags
+from logz.diagnostics import InputError, command_line
 from logz.version import __version__
 
 COMMANDS = {
@@ -60,7 +60,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="replace")
     args = parse(argv)
     try:
-        with _terminable(), _notices(args):
+        with _terminable(), _notices(args), command_line(flags_of(args)):
             result = COMMANDS[args.command].run(args)
         result.warnings = [with_flags(text, args) for text in result.warnings]
         result.show(args.json)

@@ -15,7 +15,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from logz.cli.wording import flag
-from logz.errors import InputError
+from logz.diagnostics import InputError
 from logz.training.settings import Settings
 
 if TYPE_CHECKING:

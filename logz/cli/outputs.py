@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from logz.errors import InputError
+from logz.diagnostics import InputError
 
 if TYPE_CHECKING:
     import xarray as xr

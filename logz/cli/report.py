@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import logz
 from logz.cli import options, outputs
 from logz.cli.printing import Result
-from logz.errors import InputError
+from logz.diagnostics import InputError
 
 if TYPE_CHECKING:
     import xarray as xr

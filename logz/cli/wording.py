@@ -29,6 +29,12 @@ def flag(name: str) -> str:
     return "--hidden" if name == "n_hidden" else "--" + name.replace("_", "-")
 
 
+def flags_of(args: Namespace) -> dict[str, str]:
+    """Return the flag for each Python option that this command's messages may name."""
+    names = {*vars(args), *(each.name for each in fields(Settings))} - _OPERANDS
+    return {name: flag(name) for name in names}
+
+
 def with_flags(message: str, args: Namespace) -> str:
     """Reword a message for the user of a command, whose options are those in `args`."""
     for python, shell in _PHRASES.items():

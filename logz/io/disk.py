@@ -17,7 +17,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from logz.errors import InputError, StoreError
+from logz.diagnostics import InputError, StoreError
 
 HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _SEAL_MARK = b"\nlogz-crc32:"

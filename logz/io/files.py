@@ -14,7 +14,7 @@ import netCDF4
 import numpy as np
 import xarray as xr
 
-from logz.errors import InputError, StoreError
+from logz.diagnostics import InputError, StoreError
 from logz.io.disk import HDF5_SIGNATURE, atomic, damaged, verify
 from logz.version import FORMAT_VERSION, __version__
 

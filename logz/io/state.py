@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from logz.errors import InputError
+from logz.diagnostics import InputError
 from logz.io.disk import damaged
 from logz.io.files import PathLike, checked, create
 

@@ -9,7 +9,7 @@ import numpy as np
 from logz.checks import number
 from logz.observers.base import Observer
 from logz.observers.rungs import mean_and_variance, pooled, rung_entries, rung_names
-from logz.records import Record
+from logz.samplers.record import Record
 from logz.statespace.model import DIFFUSE, Entry, Measurement
 
 

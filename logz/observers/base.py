@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from logz.records import LIVE, Record
+from logz.samplers.record import LIVE, Record
 from logz.statespace.model import Belief, Entry, Measurement
 
 

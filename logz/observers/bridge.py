@@ -10,7 +10,7 @@ from scipy.special import expit
 from logz.checks import number
 from logz.observers.base import Doubt, Observer
 from logz.observers.rungs import mean_and_variance, pooled, rung_entries, rung_names
-from logz.records import Record
+from logz.samplers.record import Record
 from logz.statespace.model import DIFFUSE, Belief, Entry, Measurement
 
 MIN_OVERLAP = 0.01  # identical rungs have 0.5

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from logz.models.rbm.exact import exact_log_z
 from logz.observers.base import Observer
-from logz.rbm.exact import exact_log_z
-from logz.records import AVERAGED, LIVE, Record
+from logz.samplers.record import AVERAGED, LIVE, Record
 from logz.statespace.model import Belief, Measurement
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from logz.observers import calibration
 from logz.observers.base import Observer
 from logz.observers.bridge import MIN_OVERLAP, bridge
-from logz.records import LIVE, Record
+from logz.samplers.record import LIVE, Record
 from logz.statespace.model import Belief, Measurement
 
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from logz.numerics.weights import log_mean_exp
 from logz.observers import calibration
 from logz.observers.base import Doubt, Observer
-from logz.records import AVERAGED, LIVE, Record
+from logz.samplers.record import AVERAGED, LIVE, Record
 from logz.statespace.model import Belief, Entry, Measurement
-from logz.weights import log_mean_exp
 
 _STUDENT = (2.365 / 1.96) ** 2  # widens a variance taken from 8 islands, at 95%
 _MEMORY = 0.97  # per move; how long an island's errors may hang together

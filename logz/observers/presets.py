@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from logz.errors import InputError
+from logz.diagnostics import InputError
 from logz.observers.ais import AISObserver
 from logz.observers.base import Observer
 from logz.observers.bridge import BridgeObserver
@@ -12,7 +12,7 @@ from logz.observers.exact import ExactObserver
 from logz.observers.ladder import LadderObserver
 from logz.observers.population import LinkObserver, PopulationObserver, ProbeObserver
 from logz.observers.scout import ScoutObserver
-from logz.records import FIELDS
+from logz.samplers.record import FIELDS
 
 _DEFAULT = PopulationObserver, LinkObserver, ScoutObserver, LadderObserver, ProbeObserver
 _BUILT_IN = {cls.__name__: cls for cls in (*_DEFAULT, AISObserver, BridgeObserver, ExactObserver)}

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from logz.rbm.kernels import jit
-from logz.records import LIVE
+from logz.numerics.jit import jit
+from logz.samplers.record import LIVE
 from logz.statespace.model import DIFFUSE, Entry
 
 _NEW_RUNG_VARIANCE = 1e4

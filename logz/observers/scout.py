@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from logz.alarms import disagreement
+from logz.observers.alarms import disagreement
 from logz.observers.base import Doubt, Observer
 from logz.observers.population import collapsed
-from logz.records import AVERAGED, LIVE, Record
+from logz.samplers.record import AVERAGED, LIVE, Record
 from logz.statespace.model import Belief, Measurement
 
 WEAK = 0.05  # a variance that stands for under 20 effective samples

@@ -20,7 +20,7 @@ import numpy as np
 from filterpy.kalman import predict, update
 from scipy.linalg.lapack import dpotrf
 
-from logz.errors import InputError
+from logz.diagnostics import InputError
 from logz.statespace.model import Belief, Entry, Measurement, identity, selector
 
 _COLLINEAR = 1e-4  # the least share of a row's variance that the rows before it leave unexplained

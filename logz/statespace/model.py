@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from logz.errors import InputError
+from logz.diagnostics import InputError
 
 # Wide enough to carry no information about log Z, narrow enough to keep float64's precision.
 DIFFUSE = 1e6

@@ -15,7 +15,7 @@ from importlib.machinery import ModuleSpec
 from typing import Any, NamedTuple
 from uuid import uuid4
 
-from logz.errors import InputError
+from logz.diagnostics import InputError
 
 ATTEMPTS = 2  # a task that loses this many workers is given up
 _NO_WORKER_SECONDS = 120.0

@@ -14,7 +14,7 @@ from typing import Any, Self
 
 import xarray as xr
 
-from logz.errors import InputError, StoreError
+from logz.diagnostics import InputError, StoreError
 from logz.io.disk import lock, unwritable
 from logz.io.files import PathLike, read_dataset, write_dataset
 from logz.io.models import load_model, save_model

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from logz.errors import InputError
+from logz.diagnostics import InputError
 from logz.training.settings import Settings
 
 MOST_RUNS = 10_000

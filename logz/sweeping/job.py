@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from logz.errors import InputError
+from logz.diagnostics import InputError
 from logz.io.disk import lock
 from logz.training.settings import Settings
 from logz.version import __version__

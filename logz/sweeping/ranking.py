@@ -10,7 +10,7 @@ import xarray as xr
 
 from logz.io.files import stamped
 from logz.io.models import load_model
-from logz.rbm.threads import limit
+from logz.numerics.threads import limit
 from logz.sweeping.cluster import Failure
 from logz.sweeping.grid import Grid, label
 

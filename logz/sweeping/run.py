@@ -10,7 +10,7 @@ import xarray as xr
 from tqdm import tqdm
 
 from logz.checks import whole
-from logz.errors import InputError
+from logz.diagnostics import InputError
 from logz.io.files import PathLike
 from logz.rows import as_rows, check_columns
 from logz.sweeping import cluster

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from logz.errors import InputError
+from logz.diagnostics import InputError
 from logz.rows import as_rows
 
 _SAMPLE = 2000  # rows of a stream that stand in for the training set

@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, Self
 
 from tqdm import tqdm
 
-from logz.filtering import Outcome
-from logz.records import LIVE, Record
-from logz.results import likelihoods
+from logz.samplers.record import LIVE, Record
+from logz.tracking.filter import Outcome
+from logz.tracking.log import likelihoods
 
 if TYPE_CHECKING:
     from logz.training.run import Run

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from logz.errors import InputError
+from logz.diagnostics import InputError
 from logz.io.files import PathLike
 from logz.io.store.folder import CHECKPOINT, Checkpoint
+from logz.models.rbm.model import RBM
 from logz.observers.base import Observer
 from logz.observers.presets import describe
-from logz.rbm.model import RBM
 from logz.training.settings import Settings
 
 _ABSENT = "absent"

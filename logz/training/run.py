@@ -7,20 +7,19 @@ from typing import Any
 
 import xarray as xr
 
-from logz import alarms
 from logz.checks import fits
-from logz.errors import InputError
-from logz.interrupts import Interrupts
+from logz.diagnostics import InputError
 from logz.io.files import PathLike
-from logz.monitor import Monitor, check_observable, kinds_for
-from logz.observers import presets
+from logz.models.rbm.model import RBM, as_rbm
+from logz.numerics.threads import limit
+from logz.observers import alarms, presets
 from logz.observers.base import Observer
-from logz.rbm.model import RBM, as_rbm
-from logz.rbm.threads import limit
-from logz.results import Log
 from logz.rows import as_rows, check_columns
-from logz.sampling.recorder import Recorder
-from logz.snapshot import restore, snapshot
+from logz.samplers.recorder import Recorder
+from logz.tracking.interrupts import Interrupts
+from logz.tracking.log import Log
+from logz.tracking.monitor import Monitor, check_observable, kinds_for
+from logz.tracking.snapshot import restore, snapshot
 from logz.training import resuming, summary
 from logz.training.progress import Progress
 from logz.training.settings import Settings, documented

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Self, TypeVar
 
 from logz.checks import fits, number, one_of, whole
-from logz.errors import InputError
+from logz.diagnostics import InputError
 
 MAX_RUNGS = 500
 

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import xarray as xr
 
-from logz import alarms
-from logz.estimates import Estimate
-from logz.estimation import DEFAULT_BUDGET
-from logz.monitor import model_of
-from logz.rbm.model import RBM
+from logz.estimators.fixed_model import DEFAULT_BUDGET
+from logz.estimators.result import Estimate
+from logz.models.rbm.model import RBM
+from logz.observers import alarms
+from logz.tracking.monitor import model_of
 
 if TYPE_CHECKING:
     from logz.training.run import Run

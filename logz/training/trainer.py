@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from logz.alarms import diverged, has_diverged
-from logz.errors import InputError
-from logz.rbm.kernels import Machine
-from logz.rbm.model import RBM
-from logz.records import Record
-from logz.sampling.chains import Contrastive, FastPersistent, Persistent, contrast
-from logz.sampling.ladder import Ladder
-from logz.sampling.reference import data_logits
+from logz.diagnostics import InputError
+from logz.models.rbm.kernels import Machine
+from logz.models.rbm.model import RBM
+from logz.observers.alarms import diverged, has_diverged
+from logz.samplers.ladder import Ladder
+from logz.samplers.record import Record
+from logz.samplers.reference import data_logits
 from logz.training.batches import batches_of
+from logz.training.chains import Contrastive, FastPersistent, Persistent, contrast
 from logz.training.settings import Settings
 from logz.training.updates import UpdateRule
 

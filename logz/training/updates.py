@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from logz.rbm.kernels import Machine, adam_step, add_outer, column_sums, momentum_step
-from logz.rbm.model import parameters
-from logz.sampling.chains import ascend
+from logz.models.rbm.kernels import Machine, adam_step, add_outer, column_sums, momentum_step
+from logz.models.rbm.model import parameters
+from logz.training.chains import ascend
 from logz.training.settings import Settings
 
 _OFFSET_RATE = 0.01

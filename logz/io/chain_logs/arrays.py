@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from logz.errors import InputError
+from logz.diagnostics import InputError
 from logz.io.chain_logs.ladder import (
     SKIP_NAN,
     after_burn_in,

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from logz.errors import InputError
+from logz.diagnostics import InputError
 from logz.io.chain_logs.options import Options, how_to_name
 from logz.io.chain_logs.samples import ChainLog, Rung, row_blocks
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from logz.errors import InputError
+from logz.diagnostics import InputError
 from logz.io.chain_logs.arrays import read_arrays
 from logz.io.chain_logs.options import Options
 from logz.io.chain_logs.samples import ChainLog

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from logz.checks import number, whole
-from logz.errors import InputError
+from logz.diagnostics import InputError
 
 # The names that fill a role without being asked to, as `simplified` leaves them.
 ROLES = {
@@ -29,7 +29,7 @@ WIDE = "*"
 
 @dataclass(frozen=True)
 class Options:
-    """The checked options; see `logz.pooling.filter_tempering_log`."""
+    """The checked options; see `logz.estimators.bennett.filter_tempering_log`."""
 
     columns: dict[str, str]
     axes: tuple[str, ...] | None

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 import pandas as pd
 
-from logz.errors import InputError
+from logz.diagnostics import InputError
 from logz.io.chain_logs.ladder import Where, from_grid, from_rows, to_betas
 from logz.io.chain_logs.options import (
     ALTERNATIVES,

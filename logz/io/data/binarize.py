@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from logz import checks
-from logz.errors import InputError
+from logz.diagnostics import InputError
 from logz.io.parsing.table_layout import is_counting
 from logz.io.parsing.tables import Table
 from logz.rows import as_rows

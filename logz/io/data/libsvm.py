@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 
-from logz.errors import InputError
+from logz.diagnostics import InputError
 from logz.io.parsing.arrays import densify
 from logz.rows import MAX_WIDTH, check_size
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from logz.errors import InputError
+from logz.diagnostics import InputError
 from logz.io.data.binarize import Cells, Options, binarize
 from logz.io.data.libsvm import is_libsvm, parse_libsvm
 from logz.io.parsing.arrays import Arrays, Stored, is_matlab, open_arrays, read_array

@@ -6,10 +6,10 @@ import warnings
 import h5py
 
 from logz.checks import fits
-from logz.errors import InputError
+from logz.diagnostics import InputError
 from logz.io.models.parameters import find_model
 from logz.io.parsing.arrays import Stored
-from logz.rbm.model import RBM
+from logz.models.rbm.model import RBM
 
 # What h5py raises for an object that is missing, or that lies past the end of the file.
 HDF5_ERRORS = (OSError, KeyError, RuntimeError)

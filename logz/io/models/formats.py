@@ -8,7 +8,7 @@ import h5py
 import xarray as xr
 
 from logz.checks import whole
-from logz.errors import InputError, StoreError
+from logz.diagnostics import InputError, StoreError
 from logz.io.disk import HDF5_SIGNATURE, is_sealed
 from logz.io.files import PathLike, checked, is_logz_file, open_hdf5, open_netcdf, write_dataset
 from logz.io.models.archives import HDF5_ERRORS, is_archive, read_archive
@@ -17,7 +17,7 @@ from logz.io.parsing.arrays import Stored, open_arrays
 from logz.io.parsing.contents import read_bytes
 from logz.io.store import open_run
 from logz.io.store.folder import CHECKPOINT, MODEL
-from logz.rbm.model import RBM
+from logz.models.rbm.model import RBM
 
 
 def save_model(rbm: RBM, path: PathLike, *, overwrite: bool = False) -> None:

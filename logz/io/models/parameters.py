@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from logz.errors import InputError
+from logz.diagnostics import InputError
 from logz.io.parsing.arrays import Stored
-from logz.rbm.model import RBM
+from logz.models.rbm.model import RBM
 from logz.rows import check_size
 
 # Names are compared in lower case, without underscores at the end.

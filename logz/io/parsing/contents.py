@@ -8,7 +8,7 @@ import zlib
 from pathlib import Path
 from typing import BinaryIO
 
-from logz.errors import InputError
+from logz.diagnostics import InputError
 from logz.rows import MAX_BYTES, MAX_LINES
 
 

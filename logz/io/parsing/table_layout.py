@@ -9,7 +9,7 @@ import re
 from dataclasses import dataclass
 from statistics import median_low, mode
 
-from logz.errors import InputError
+from logz.diagnostics import InputError
 from logz.rows import MAX_WIDTH
 
 BLANKS = " "  # as a separator: any run of spaces and tabs

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from logz.errors import InputError
+from logz.diagnostics import InputError
 from logz.io.parsing.table_layout import (
     BLANKS,
     NUMBER,

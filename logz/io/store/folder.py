@@ -13,7 +13,7 @@ from typing import Any
 import netCDF4
 import xarray as xr
 
-from logz.errors import InputError, StoreError
+from logz.diagnostics import InputError, StoreError
 from logz.io.disk import damaged
 from logz.io.files import checked, open_netcdf, plain
 from logz.io.state import load_state, save_state

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from logz.errors import InputError
+from logz.diagnostics import InputError
 from logz.io.files import plain, stamped
 
 

@@ -18,7 +18,7 @@ import xarray as xr
 from xarray.backends import BackendArray, BackendEntrypoint
 from xarray.core import indexing
 
-from logz.errors import InputError, StoreError
+from logz.diagnostics import InputError, StoreError
 from logz.io.disk import damaged, is_sealed
 from logz.io.files import PathLike, open_netcdf, plain
 from logz.io.store.folder import CHECKPOINT, RUN, Checkpoint, Contents, Piece, identity, scan

@@ -14,7 +14,7 @@ from typing import Any, Self
 import netCDF4
 import xarray as xr
 
-from logz.errors import InputError, StoreError
+from logz.diagnostics import InputError, StoreError
 from logz.io.disk import atomic, lock, unwritable
 from logz.io.files import NETCDF_LOCK, PathLike, create, dump
 from logz.io.store.folder import (

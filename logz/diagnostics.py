@@ -1,0 +1,114 @@
+"""Errors and warnings, as types with codes. Code branches on those, and never on the words.
+
+This module is light, so that the command line can import it before it knows what to run.
+"""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from enum import StrEnum
+
+
+class InputError(ValueError):
+    """Data, a file or a setting cannot be used. The message names the cause.
+
+    Attributes
+    ----------
+    code : str
+        ``"bad-input"``, or a narrower kind of it.
+    """
+
+    code = "bad-input"
+
+
+class MissingSplitError(InputError):
+    """A data file lacks the split or array that was asked for."""
+
+    code = "missing-split"
+
+
+class SavedStateError(InputError):
+    """A checkpoint or saved tracker lacks state, or has some that nothing here can take."""
+
+    code = "saved-state"
+
+
+class ContractError(InputError):
+    """A model, sampler or observer of the user's does not keep to its contract."""
+
+    code = "broken-contract"
+
+
+class StoreError(OSError):
+    """A file of logz cannot be written, or is damaged. The message names the file.
+
+    Attributes
+    ----------
+    code : str
+        ``"store"``.
+    """
+
+    code = "store"
+
+
+class Alarm(str):
+    """A warning about an estimate: the string ``"code: what is wrong, and what to change"``.
+
+    Files hold just the string, so ``Alarm(text)`` restores one.
+    """
+
+    __slots__ = ()
+
+    @property
+    def code(self) -> str:
+        """The part before the colon, which no release changes."""
+        return self.partition(":")[0]
+
+    @property
+    def message(self) -> str:
+        """The part after it, which may be reworded."""
+        return self.partition(":")[2].strip()
+
+
+class Code(StrEnum):
+    """The codes of logz's own warnings. ``Code.DIVERGED("why")`` makes an `Alarm`."""
+
+    NO_OVERLAP = "no-overlap"
+    COLLAPSED_WEIGHTS = "collapsed-weights"
+    DISAGREEMENT = "disagreement"
+    PROBABILITY_ABOVE_1 = "probability-above-1"
+    DIVERGED = "diverged"
+    NO_WINNER = "no-winner"
+    # Of other programs' tempering logs:
+    CHAINS_DISAGREE = "chains-disagree"
+    TRANSIENT = "transient"
+    MISMATCH = "mismatch"
+    TOO_SHORT = "too-short"
+    HEAVY_TAILS = "heavy-tails"
+
+    def __call__(self, message: str) -> Alarm:
+        """Return the warning with this code."""
+        return Alarm(f"{self}: {message}")
+
+
+_flags: ContextVar[Mapping[str, str] | None] = ContextVar("flags", default=None)
+
+
+@contextmanager
+def command_line(flags: Mapping[str, str]) -> Iterator[None]:
+    """Word the messages made in this block for a command, which has these flags for options."""
+    token = _flags.set(flags)
+    try:
+        yield
+    finally:
+        _flags.reset(token)
+
+
+def option(name: str) -> str:
+    """Return what the user calls a Python option: its name, or its flag on the command line."""
+    return (_flags.get() or {}).get(name, name)
+
+
+def worded(python: str, shell: str) -> str:
+    """Return the part of a message that suits the user: in Python, or on the command line."""
+    return python if _flags.get() is None else shell

@@ -1,0 +1,1 @@
+"""Log Z where the parameters are fixed: of one model, or from another program's log."""

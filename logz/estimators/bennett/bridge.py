@@ -1,0 +1,158 @@
+"""Bennett's (1976) bridge across one gap, on all the samples of its two rungs.
+
+With ``s = log(Z_cold / Z_hot) − log(n_cold / n_hot)``, a sample would be mistaken for one of the
+other rung with probability ``m = sigmoid(−work ∓ s)``, minus for the hot rung. The estimate is the
+``s`` at which both rungs have the same sum of ``m``.
+
+An infinite energy at β = 0 has ``m = 0`` and still counts in ``n_hot``. The ratio is then to the
+whole reference distribution, forbidden states included.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from logz.estimators.bennett.series import bin_count, bin_width
+from logz.io.chain_logs.samples import Rung
+
+TINY = 1e-200
+
+
+class Bridge(NamedTuple):
+    """The solved bridge across a gap.
+
+    Attributes
+    ----------
+    log_ratio : float
+        ``log Z_cold − log Z_hot``.
+    by_bin, by_chain : ndarray
+        The estimate's error to first order, split by time and by chain.
+    profile : ndarray
+        The variance of `by_bin`, were the samples independent.
+    shared, overlap : float
+        The number of samples that could belong to either rung, and that as a share from 0 to 1.
+    misfit, misfit_by_bin : float, ndarray
+        A statistic whose mean is 0 if the samples follow their densities, and its noise by time.
+    misfit_scale : float
+        Its size when the true gap in β is 0 or twice the stated one.
+    reach : float
+        How far from the estimate the bounds lie that hold without any overlap.
+    """
+
+    log_ratio: float
+    by_bin: np.ndarray
+    by_chain: np.ndarray
+    profile: np.ndarray
+    shared: float
+    overlap: float
+    misfit: float
+    misfit_by_bin: np.ndarray
+    misfit_scale: float
+    reach: float
+
+
+class _Side(NamedTuple):
+    """One rung's weighted sums of 1, m and m², by bin and by chain; and its sum of m³."""
+
+    by_bin: np.ndarray
+    by_chain: np.ndarray
+    cubes: float
+
+
+def solve_bridge(cold: Rung, hot: Rung, stop: int, chains: int) -> Bridge:
+    """Solve the bridge on the samples before step `stop`."""
+    lower, upper = _bounds(cold, hot, stop)
+    shift = _solve(cold, hot, stop, (lower + upper) / 2)
+    sides = _sums(hot, cold, stop, chains, -shift), _sums(cold, hot, stop, chains, shift)
+    count, first, second = np.transpose([side.by_bin.sum(axis=1) for side in sides])
+    log_ratio = shift + np.log(count[1] / count[0])
+    information = max((first - second).sum(), 1e-6)  # The floor keeps hopeless gaps finite.
+    spread = np.maximum(second - first**2 / count, 0)
+
+    hot_bins, cold_bins = (_centre(side.by_bin) for side in sides)
+    hot_chains, cold_chains = (_centre(side.by_chain) for side in sides)
+    by_bin = (hot_bins[0] - cold_bins[0]) / information
+    profile = spread / count @ [side.by_bin[0] for side in sides] / information**2
+
+    # The sum of m over one rung and that of m² over both have equal means (Hahn & Then 2009).
+    slopes = 2.5 * second - 0.5 * first - 2 * np.array([side.cubes for side in sides])
+    misfit_by_bin = [-0.5, 1] @ (hot_bins + cold_bins) + (slopes[1] - slopes[0]) * by_bin
+    return Bridge(
+        log_ratio=log_ratio,
+        by_bin=by_bin,
+        by_chain=(hot_chains[0] - cold_chains[0]) / information,
+        profile=profile,
+        shared=first.mean(),
+        overlap=min(1.0, (first - second).sum() * (1 / count).sum()),
+        misfit=(second - first / 2).sum(),
+        misfit_by_bin=misfit_by_bin,
+        misfit_scale=spread.sum() + 1e-9 * first.sum(),
+        reach=max(abs(upper - log_ratio), abs(log_ratio - lower)),
+    )
+
+
+def _bounds(cold: Rung, hot: Rung, stop: int) -> tuple[float, float]:
+    """Return the two one-sided importance estimates: one is rarely too high, the other too low."""
+    log_means = []
+    for rung, other in (hot, cold), (cold, hot):
+        work = rung.glimpse(other, stop)
+        least = work.min()
+        # Work beyond 1e20 is a stand-in for infinity. A side with nothing less bounds nothing.
+        log_means.append(np.log(np.exp(least - work).mean()) - least if least < 1e20 else np.nan)
+    below, above = np.nan_to_num(log_means, nan=-50 - np.nansum(log_means))
+    return below, -above
+
+
+def _solve(cold: Rung, hot: Rung, stop: int, shift: float) -> float:
+    """Find the shift by Newton's method on the log of the two sums, kept inside a bracket."""
+    low, high, stride = -np.inf, np.inf, 4.0
+    for _ in range(200):
+        hot_sum, hot_slope = _sum_and_slope(hot, cold, stop, -shift)
+        cold_sum, cold_slope = _sum_and_slope(cold, hot, stop, shift)
+        excess = np.log(hot_sum / cold_sum)
+        if excess > 0:
+            low = shift
+        else:
+            high = shift
+        move = excess / max(hot_slope + cold_slope, 1e-12)
+        if abs(move) < 1e-5 or high - low < 1e-9:  # Newton's next move would be its square.
+            return shift + np.clip(move, -1e-5, 1e-5)
+        if abs(move) > stride:
+            move, stride = np.sign(move) * stride, 2 * stride
+        shift = shift + move if low < shift + move < high else (low + high) / 2
+    return shift
+
+
+def _mistaken(work: np.ndarray, shift: float) -> np.ndarray:
+    """Return ``sigmoid(shift − work)``, several times faster than `scipy.special.expit`."""
+    return 1 / (1 + np.exp(np.minimum(work - shift, 700)))
+
+
+def _sum_and_slope(rung: Rung, other: Rung, stop: int, shift: float) -> tuple[float, float]:
+    """Return the sum of m, and the derivative of its log."""
+    first, second = TINY, 0.0
+    for chunk in rung.chunks(other, stop):
+        mistaken = _mistaken(chunk.work, shift)
+        weighted = chunk.weight * mistaken
+        first += weighted.sum()
+        second += np.einsum("i,i", weighted, mistaken)
+    return first, 1 - second / first
+
+
+def _sums(rung: Rung, other: Rung, stop: int, chains: int, shift: float) -> _Side:
+    bins, width = bin_count(stop), bin_width(stop)
+    by_bin, by_chain, cubes = np.zeros((3, bins)), np.zeros((2, chains)), 0.0
+    for chunk in rung.chunks(other, stop):
+        mistaken, place, power = _mistaken(chunk.work, shift), chunk.step // width, chunk.weight
+        for order in range(3):
+            by_bin[order] += np.bincount(place, power, bins)
+            if order < 2 and chains > 1:
+                by_chain[order] += np.bincount(chunk.chain, power, chains)
+            power = power * mistaken
+        cubes += power.sum()
+    return _Side(by_bin, by_chain, cubes)
+
+
+def _centre(sums: np.ndarray) -> np.ndarray:
+    """Subtract from the later rows what the counts in the first would lead one to expect."""
+    return sums[1:] - np.outer(sums[1:].sum(axis=1), sums[0]) / max(sums[0].sum(), TINY)

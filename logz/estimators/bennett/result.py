@@ -1,0 +1,135 @@
+"""The entry point: read a tempering log, pool it, and label the result."""
+
+import json
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from logz.diagnostics import InputError
+from logz.estimators.bennett.moving import reweight
+from logz.estimators.bennett.pooled import Pooled, pool
+from logz.io.chain_logs.load import read_chain_log
+from logz.io.chain_logs.options import Options
+from logz.io.chain_logs.samples import ChainLog
+
+
+def filter_tempering_log(
+    log: str | os.PathLike | pd.DataFrame | xr.Dataset | xr.DataArray | Mapping,
+    *,
+    smooth: bool = False,
+    columns: Mapping[str, str] | str | None = None,
+    axes: Sequence[str] | str | None = None,
+    boltzmann: float | None = None,
+    burn_in: int = 0,
+    reference_log_z: float | None = None,
+    skip_nan: bool = False,
+) -> xr.Dataset:
+    """Estimate log Z from the log of any parallel-tempering run.
+
+    Parameters
+    ----------
+    log : path, DataFrame, Dataset or mapping of arrays
+        Samples of the densities ``exp(−beta · energy)``: a long or wide table, arrays (npz,
+        netCDF), or pymbar's ``u_kn`` with ``N_k``.
+    smooth : bool
+        Give the estimate from the whole log at every step, not the estimate up to that step.
+    columns : mapping or str, optional
+        The log's own names for the roles ``step``, ``chain``, ``beta``, ``temperature``,
+        ``energy`` and ``log_likelihood``, as a mapping or as ``"step=sweep,energy=E"``.
+    axes : sequence of str or str, optional
+        The axes of the array of energies in order, from ``step``, ``rung`` and ``chain``.
+    boltzmann : float, optional
+        Boltzmann's constant in the log's units, for a log of temperatures. The default is 1.
+    burn_in : int
+        How many logged steps to drop from the start.
+    reference_log_z : float, optional
+        The hottest rung's log Z, which makes the result absolute.
+    skip_nan : bool
+        Skip and count samples that are NaN or blank, rather than refuse the log.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``log_z`` and ``log_z_sd`` along ``step``; estimates and diagnostics along ``rung`` and
+        ``gap``. Its attributes are ``quantity`` (what ``log_z`` is), ``skipped``, and ``warnings``
+        (a JSON list).
+
+    Raises
+    ------
+    InputError
+        If the log cannot be read, or can be read in more than one way.
+    """
+    if not (
+        reference_log_z is None
+        or (isinstance(reference_log_z, Real) and math.isfinite(reference_log_z))
+    ):
+        raise InputError(
+            f"reference_log_z= (--reference-log-z) must be a finite number, not {reference_log_z!r}"
+        )
+    chain_log = read_chain_log(log, Options.checked(columns, axes, boltzmann, burn_in, skip_nan))
+    chain_log = replace(chain_log, rungs=[reweight(rung) for rung in chain_log.rungs])
+    stops = _stops(chain_log)
+    final = pool(chain_log, stops[-1])
+    earlier = [final if smooth else pool(chain_log, stop) for stop in stops[:-1]]
+    return _label(chain_log, stops, [*earlier, final], reference_log_z)
+
+
+def _stops(log: ChainLog) -> list[int]:
+    """Choose where to report: geometric spacing keeps the total work linear in the log's length."""
+    total = len(log.steps)
+    start = max(log.rungs[0].first_step(), log.rungs[-1].first_step(), 9)
+    stops = {int(total / 1.5**power) for power in range(1, 12)}
+    return [*sorted(stop for stop in stops if stop > start), total]
+
+
+def _label(
+    log: ChainLog, stops: list[int], history: list[Pooled], reference: float | None
+) -> xr.Dataset:
+    final, offset = history[-1], reference or 0.0
+    coldest, hottest = ("coldest", "hottest") if log.ordered_by_temperature else ("first", "last")
+    top = f"log Z of the {coldest} rung, {final.rungs[0]},"
+    bottom = f"the {hottest}, {final.rungs[-1]}"
+    if reference is None:
+        quantity, relative = f"{top} minus log Z of {bottom}", f" minus that of the {hottest} rung"
+    else:
+        quantity, relative = f"absolute {top} given log Z = {reference:.10g} for {bottom}", ""
+
+    def described(dimension: str, values: Sequence | np.ndarray, long_name: str) -> xr.Variable:
+        return xr.Variable(dimension, np.asarray(values), {"long_name": long_name})
+
+    numbers = [rung.number for rung in final.rungs]
+    return xr.Dataset(
+        {
+            "log_z": described("step", [p.log_z[0] + offset for p in history], quantity),
+            "log_z_sd": described("step", [p.log_z_sd[0] for p in history], "sd of log_z"),
+            "beta": described("rung", [rung.beta for rung in final.rungs], "inverse temperature"),
+            "rung_log_z": described("rung", final.log_z + offset, f"log Z of the rung{relative}"),
+            "rung_log_z_sd": described("rung", final.log_z_sd, "sd of rung_log_z"),
+            "samples": described("rung", [m.samples for m in final.mixing], "samples used"),
+            "autocorrelation_time": described(
+                "rung",
+                [m.time for m in final.mixing],
+                "integrated autocorrelation time of the energy, in logged steps",
+            ),
+            "effective_sample_size": described(
+                "rung", [m.effective_samples for m in final.mixing], "effective sample size"
+            ),
+            "overlap": described("gap", final.overlap, "overlap of the gap's rungs, from 0 to 1"),
+        },
+        coords={
+            "step": described("step", [log.steps[stop - 1] for stop in stops], "last step used"),
+            "rung": described("rung", numbers, f"rung, {coldest} first"),
+            "gap": described("gap", numbers[:-1], "gap between this rung and the next"),
+        },
+        attrs={
+            "quantity": quantity,
+            "skipped": log.skipped,
+            "warnings": json.dumps(log.warnings + final.warnings),
+        },
+    )

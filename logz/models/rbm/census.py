@@ -1,0 +1,101 @@
+"""Log Z of a model with one narrow layer, by adaptive sampling of that layer's distinct states.
+
+Every state that has been seen counts with its exact weight. The rest is estimated from new draws,
+each weighted by its chance of being drawn at all (Horvitz and Thompson 1952). Between rounds the
+proposal is fitted to the mass that has not been seen yet.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from logz.models.rbm.kernels import Machine
+from logz.models.rbm.mixture import Mixture, fit
+from logz.numerics.weights import log_sum_exp, resample, shares
+
+MAX_UNITS = 40
+_ROUNDS = (0.1, 0.1, 0.15, 0.45)  # shares of the draws; the last round alone is estimated from
+_COMPONENTS, _PEAKS, _CLIMBS = 48, 96, 2
+_MARGIN, _SEED_MARGIN = 0.02, 0.1  # the least chance of either value of a unit, fitted or seeded
+_DEFENCE = 0.15  # the share of the proposal that stays around the best states
+_POWER = 0.7  # flattens the weights that the proposal is fitted to
+
+
+class Count(NamedTuple):
+    """An estimate of log Z, the weighted states behind it, and the best state of each region."""
+
+    log_z: float
+    variance: float
+    states: np.ndarray
+    log_weights: np.ndarray
+    peaks: np.ndarray
+    floor: float  # the mass of the states seen
+
+
+class Census:
+    """The distinct hidden states seen so far, each with its log q."""
+
+    def __init__(self, model: Machine) -> None:
+        self.model, self._powers = model, 2.0 ** np.arange(model.n_hidden)
+        self.states = np.zeros((0, model.n_hidden), np.uint8)
+        self.log_q, self._keys = np.zeros(0), np.array([np.inf])
+
+    def add(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Take in states; return those that are new, and their log q."""
+        keys, first = np.unique(states @ self._powers, return_index=True)
+        new = self._keys[np.searchsorted(self._keys, keys)] != keys
+        states = states.take(first[new], 0)
+        log_q = self.model.log_q_hidden(states) if len(states) else np.zeros(0)
+        self._keys = np.sort(np.concatenate([self._keys, keys[new]]))
+        self.states = np.concatenate([self.states, states])
+        self.log_q = np.concatenate([self.log_q, log_q])
+        return states, log_q
+
+    def climb(self, starts: np.ndarray) -> None:
+        """Take in every state that is one flip from these."""
+        units = self.model.n_hidden
+        self.add((starts[:, None] ^ np.eye(units, dtype=np.uint8)).reshape(-1, units))
+
+    def peaks(self, count: int) -> np.ndarray:
+        """Return the best states, best first, leaving out any within two flips of one taken."""
+        order = np.argsort(-self.log_q)[:4000]
+        keys = (self.states[order] @ self._powers).astype(np.uint64)
+        chosen: list[int] = []
+        while len(keys) and len(chosen) < count:
+            chosen.append(order[0])
+            apart = np.bitwise_count(keys ^ keys[0]) > 2
+            keys, order = keys[apart], order[apart]
+        return self.states[chosen]
+
+
+def estimate(model: Machine, starts: np.ndarray, draws: int, rng: np.random.Generator) -> Count:
+    """Take a census of the hidden layer, given some states that lie in or near its modes."""
+    census = Census(model)
+    census.add(starts)
+    for _ in range(_CLIMBS):
+        census.climb(census.peaks(_COMPONENTS))
+    seeds = census.peaks(_COMPONENTS)
+    proposal = Mixture(seeds, np.ones(len(seeds)), _SEED_MARGIN)
+
+    estimates = []
+    for share in _ROUNDS:
+        known = len(census.log_q)
+        top = census.states[np.unique(resample(0.5 * census.log_q, 16, rng))]
+        proposal = proposal.blended(Mixture(top, np.ones(len(top)), _SEED_MARGIN), _DEFENCE)
+        count = int(share * draws) + 1
+        states, log_q = census.add(proposal.draw(count, rng)[0])
+        log_density, parts = proposal.explain(states)
+        chance = -np.expm1(count * np.log1p(-np.exp(log_density)))
+        log_weights = log_q - np.log(chance)
+        estimates.append(log_sum_exp(np.concatenate([census.log_q[:known], log_weights])))
+        if len(states) > 10 and len(estimates) < len(_ROUNDS):
+            weights = shares(_POWER * log_weights).astype(np.float32)
+            proposal = fit(states, parts * weights, _MARGIN)
+
+    log_weights = np.concatenate([census.log_q[:known], log_weights])
+    variance = (1 - chance) @ np.square(shares(log_weights)[known:])
+    # Late discoveries show that more may be hidden than the last round's weights suggest.
+    log_z = float(estimates[-1])
+    variance += 0.1 * np.square(np.subtract(estimates[-3:-1], log_z)).sum()
+    floor = float(log_sum_exp(census.log_q))
+    return Count(log_z, float(variance), census.states, log_weights, census.peaks(_PEAKS), floor)

@@ -1,0 +1,167 @@
+"""The kernels that change parameters, and those that repack them afterwards."""
+
+from logz.models.rbm.kernels import products
+from logz.models.rbm.kernels.compiler import (
+    Doubles,
+    FloatRows,
+    Floats,
+    Integer,
+    Kernel,
+    Panels,
+    Real,
+    States,
+    scratch,
+)
+from logz.models.rbm.kernels.products import CHUNK, Product
+from logz.models.rbm.kernels.vectors import (
+    F32,
+    F64,
+    I8,
+    LANES,
+    Array,
+    Value,
+    Variable,
+    call,
+    constant,
+    fma,
+    loop,
+    minimum,
+    select,
+    spans,
+    when,
+)
+
+
+@Kernel
+def pack(matrix: FloatRows, bias: Floats, panels: Panels, start: Integer, stop: Integer) -> None:
+    """Pack rows of a matrix, and the bias of its columns."""
+    for row in loop(start, stop):
+        products.pack_row(matrix.row(row), bias.shape[0], panels, row)
+    with when(start.equals(0)):
+        products.pack_row(bias, bias.shape[0], panels, panels.shape[1] - 1)
+
+
+@Kernel
+def pack_transposed(
+    matrix: FloatRows, bias: Floats, panels: Panels, start: Integer, stop: Integer
+) -> None:
+    """Pack rows of a matrix as columns, and the bias of its rows."""
+    products.pack_transposed(matrix, panels, start, stop)
+    with when(start.equals(0)):
+        products.pack_row(bias, bias.shape[0], panels, panels.shape[1] - 1)
+
+
+@Kernel
+def add_outer(
+    states: States,
+    values: FloatRows,
+    matrix: FloatRows,
+    bias: Floats,
+    width: Integer,
+    start: Integer,
+    stop: Integer,
+) -> None:
+    """Add ``states.T @ values`` to rows of a matrix, and the column sums of `values` to `bias`."""
+    rows, columns = values.shape
+    count, height, _ = shape = products.panel_shape(rows, columns, width)
+    panels = Array(scratch(count * height * width, F32).pointer, F32, shape)
+    # Stale memory in the padding could hold subnormal numbers, which are slow to add.
+    zero = constant(0.0, F32, LANES)
+    for panel in loop(0, count):
+        for row in loop(select(panel.equals(count - 1), 0, height - 2), height):
+            for index in loop(0, width, LANES):
+                panels.row(panel * height + row).store(index, zero)
+    for row in loop(0, rows):
+        products.pack_row(values.row(row), columns, panels, row)
+    product, bits = Product(panels, rows, CHUNK), scratch(height * 8, I8)
+    for first in loop(start, stop, CHUNK):
+        units = minimum(stop - first, CHUNK)
+        product.of_columns(states, first, units, bits)
+        for unit in loop(0, units):
+            target, change = matrix.row(first + unit), product.fields.row(unit)
+            for index, mask in spans(0, columns):
+                target.store(index, target.load(index, mask) + change.load(index), mask)
+    with when(start.equals(0)):
+        for index, mask in spans(0, columns):
+            total = Variable(zero)
+            for row in loop(0, rows):
+                total.set(total + values.row(row).load(index, mask))
+            bias.store(index, bias.load(index, mask) + total, mask)
+
+
+@Kernel
+def column_sums(
+    states: States, row_weights: Doubles, out: Floats, start: Integer, stop: Integer
+) -> None:
+    """Compute ``row_weights @ states``, in float32 within blocks of rows and float64 across."""
+    rows, lanes = states.shape[0], 4 * LANES
+    for index, mask in spans(start, stop, lanes):
+        total = Variable(constant(0.0, F64, lanes))
+        for first in loop(0, rows, 32):
+            part = Variable(constant(0.0, F32, lanes))
+            for row in loop(first, minimum(first + 32, rows)):
+                chosen = states.row(row).load(index, mask, lanes).differs(0)
+                part.set(select(chosen, part + row_weights[row].to(F32), part))
+            total.set(total + part.to(F64))
+        out.store(index, total.to(F32), mask)
+
+
+@Kernel
+def move_towards(
+    values: Floats, goal: Floats, fraction: Real, start: Integer, stop: Integer
+) -> None:
+    """Move values part of the way to a goal."""
+    for index, mask in spans(start, stop):
+        value = values.load(index, mask)
+        values.store(index, fma(goal.load(index, mask) - value, fraction.to(F32), value), mask)
+
+
+@Kernel
+def momentum_step(
+    parameter: Floats,
+    gradient: Floats,
+    first: Floats,
+    rate: Real,
+    decay: Real,
+    weight_decay: Real,
+    start: Integer,
+    stop: Integer,
+) -> None:
+    """Update the moving average of the gradient, and take a step along it."""
+    for index, mask in spans(start, stop):
+        value, mean = parameter.load(index, mask), first.load(index, mask)
+        slope = gradient.load(index, mask) - value * weight_decay.to(F32)
+        mean = _flush(fma(slope - mean, (1.0 - decay).to(F32), mean), 1e-25)
+        first.store(index, mean, mask)
+        parameter.store(index, fma(mean, rate.to(F32), value), mask)
+
+
+@Kernel
+def adam_step(
+    parameter: Floats,
+    gradient: Floats,
+    first: Floats,
+    second: Floats,
+    rate: Real,
+    decay1: Real,
+    decay2: Real,
+    epsilon: Real,
+    weight_decay: Real,
+    start: Integer,
+    stop: Integer,
+) -> None:
+    """Update both moments and take a step uphill."""
+    for index, mask in spans(start, stop):
+        value, mean, square = (array.load(index, mask) for array in (parameter, first, second))
+        slope = _flush(gradient.load(index, mask) - value * weight_decay.to(F32), 1e-15)
+        mean = _flush(fma(slope - mean, (1.0 - decay1).to(F32), mean), 1e-25)
+        square = _flush(fma(slope * slope - square, (1.0 - decay2).to(F32), square), 1e-34)
+        step = mean * rate.to(F32) / (call("sqrt", square) + epsilon.to(F32))
+        first.store(index, mean, mask)
+        second.store(index, square, mask)
+        parameter.store(index, value + step, mask)
+
+
+def _flush(value: Value, smallest: float) -> Value:
+    """Round to zero before a decaying moment turns subnormal, and many times slower."""
+    return select(abs(value) < smallest, 0.0, value)

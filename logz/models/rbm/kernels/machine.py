@@ -1,0 +1,194 @@
+"""The float32 RBM that the samplers work on."""
+
+import math
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+from numpy import ascontiguousarray as contiguous
+from numpy.typing import ArrayLike
+
+from logz.models.rbm.kernels import functions, learning, sampling
+from logz.models.rbm.kernels.functions import ELEMENT_COST, F32, F64, U8, WEIGHT_COST, require
+from logz.models.rbm.kernels.products import panel_shape, panel_width
+from logz.models.rbm.kernels.rowwise import STREAM_ROWS
+from logz.models.rbm.kernels.sharing import share
+from logz.models.rbm.kernels.vectors import LANES
+
+_CALL_COST = 1e8  # nanoseconds in one kernel call, after which Python can see a Ctrl-C
+_UNUSED = np.empty(0)
+_ones = lru_cache(maxsize=8)(np.ones)
+
+
+class Machine:
+    """A copy of an RBM's parameters, and what can be computed from them.
+
+    Write to `weights`, `visible_bias` and `hidden_bias` only in place, and then call `changed`.
+    """
+
+    def __init__(self, weights: ArrayLike, visible_bias: ArrayLike, hidden_bias: ArrayLike) -> None:
+        self.n_visible, self.n_hidden = np.shape(weights)
+        size = self.n_visible * self.n_hidden
+        self._parameters = np.empty(size + self.n_visible + self.n_hidden, F32)
+        self.weights = self._parameters[:size].reshape(self.n_visible, self.n_hidden)
+        self.visible_bias = self._parameters[size : -self.n_hidden]
+        self.hidden_bias = self._parameters[-self.n_hidden :]
+        self.weights[:], self.visible_bias[:] = weights, visible_bias
+        self.hidden_bias[:] = hidden_bias
+        self._product_cost = size * WEIGHT_COST
+        units = self.n_visible + self.n_hidden
+        self._sweep_cost = 2 * self._product_cost + units * ELEMENT_COST + 50
+        # The packed weights for each direction, made on first use and refreshed when stale.
+        self._up: np.ndarray | None = None
+        self._down: np.ndarray | None = None
+        self._up_stale = self._down_stale = True
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.weights, self.visible_bias, self.hidden_bias)
+
+    def changed(self) -> None:
+        """Note that the parameters were written to."""
+        self._up_stale = self._down_stale = True
+
+    def copy(self) -> Self:
+        """Return an independent machine with the same parameters."""
+        return type(self)(self.weights, self.visible_bias, self.hidden_bias)
+
+    def hidden_fields(self, visible: np.ndarray) -> np.ndarray:
+        """Return the logits of the hidden units."""
+        return self._fields(_states(visible, self.n_visible), self._upward(), self.n_hidden)
+
+    def visible_fields(self, hidden: np.ndarray) -> np.ndarray:
+        """Return the logits of the visible units."""
+        return self._fields(_states(hidden, self.n_hidden), self._downward(), self.n_visible)
+
+    def log_q_visible(self, visible: np.ndarray) -> np.ndarray:
+        """Return the unnormalised log probability of each visible row."""
+        return self._log_q(visible, self._upward(), self.visible_bias, self.n_hidden)
+
+    def log_q_hidden(self, hidden: np.ndarray) -> np.ndarray:
+        """Return the unnormalised log probability of each hidden row."""
+        return self._log_q(hidden, self._downward(), self.hidden_bias, self.n_visible)
+
+    def sample_visible(
+        self,
+        hidden: np.ndarray,
+        rng: np.random.Generator,
+        beta: Any = 1.0,
+        base: np.ndarray | None = None,
+        component: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Return ``bernoulli(visible_fields(hidden), ...)`` without storing the fields."""
+        hidden, rows = _states(hidden, self.n_hidden), len(hidden)
+        tempering = functions.tempering(beta, base, component, rows, self.n_visible)
+        out = np.empty((rows, self.n_visible), U8)
+        arguments = hidden, self._downward(), *tempering, rng.random(), out
+        cost = self._product_cost + self.n_visible * ELEMENT_COST
+        share(sampling.sample, arguments, rows, cost, STREAM_ROWS)
+        return out
+
+    def gibbs(self, visible: np.ndarray, rng: np.random.Generator, sweeps: int = 1) -> np.ndarray:
+        """Return the visible rows after some sweeps of block Gibbs sampling."""
+        visible = _states(visible, self.n_visible).copy()
+        # At beta = 1 throughout, neither the reference nor the weights matter.
+        self._sweep(visible, self.visible_bias, _UNUSED, _ones(sweeps + 1), rng, _UNUSED)
+        return visible
+
+    def anneal(
+        self, visible: np.ndarray, reference: ArrayLike, betas: ArrayLike, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Run AIS along `betas` from independent units with these logits at beta = 0.
+
+        Returns the rows after a sweep at the last beta, and their log weights.
+        """
+        logits = contiguous(reference, F32)
+        require(logits.shape == (self.n_visible,), "a reference logit for each visible unit")
+        bias_gap = np.subtract(self.visible_bias, reference, dtype=F64)
+        visible, log_weights = _states(visible, self.n_visible).copy(), np.zeros(len(visible))
+        self._sweep(visible, logits, bias_gap, contiguous(betas, F64), rng, log_weights)
+        return visible, log_weights
+
+    def add_outer(self, visible: np.ndarray, hidden_values: np.ndarray) -> None:
+        """Add ``visible.T @ hidden_values`` to the weights, and its column sums to the bias."""
+        functions.add_outer(visible, hidden_values, self.weights, self.hidden_bias)
+        self.changed()
+
+    def move_towards(self, other: Self, fraction: float) -> None:
+        """Move every parameter this fraction of the way to the other machine's."""
+        require(self.weights.shape == other.weights.shape, "machines of one shape")
+        arguments = self._parameters, other._parameters, fraction
+        share(learning.move_towards, arguments, len(self._parameters), ELEMENT_COST, LANES)
+        self.changed()
+
+    def _fields(self, states: np.ndarray, panels: np.ndarray, count: int) -> np.ndarray:
+        out = np.empty((len(states), count), F32)
+        share(sampling.fields, (states, panels, out), len(states), self._product_cost)
+        return out
+
+    def _log_q(
+        self, states: np.ndarray, panels: np.ndarray, bias: np.ndarray, count: int
+    ) -> np.ndarray:
+        out = np.empty(len(states))
+        arguments = _states(states, len(bias)), panels, bias.astype(F64), count, out
+        share(sampling.log_q, arguments, len(out), self._product_cost + count * ELEMENT_COST)
+        return out
+
+    def _sweep(
+        self,
+        visible: np.ndarray,
+        reference: np.ndarray,
+        bias_gap: np.ndarray,
+        betas: np.ndarray,
+        rng: np.random.Generator,
+        log_weights: np.ndarray,
+    ) -> None:
+        """Sweep `visible` in place, and add to `log_weights` wherever beta changes."""
+        rows, cost, up, down = len(visible), self._sweep_cost, self._upward(), self._downward()
+        steps = int(_CALL_COST / (cost * rows + 1)) + 1
+        for first in range(0, len(betas) - 1, steps):
+            part, seed = betas[first : first + steps + 1], rng.random()
+            arguments = (
+                visible,
+                up,
+                down,
+                self.n_hidden,
+                reference,
+                bias_gap,
+                part,
+                seed,
+                log_weights,
+            )
+            share(sampling.anneal, arguments, rows, cost * (len(part) - 1), STREAM_ROWS)
+
+    def _upward(self) -> np.ndarray:
+        if self._up is None:
+            self._up = _empty_panels(self.n_visible, self.n_hidden)
+        if self._up_stale:
+            arguments = self.weights, self.hidden_bias, self._up
+            share(learning.pack, arguments, self.n_visible, self.n_hidden * ELEMENT_COST)
+            self._up_stale = False
+        return self._up
+
+    def _downward(self) -> np.ndarray:
+        if self._down is None:
+            self._down = _empty_panels(self.n_hidden, self.n_visible)
+        if self._down_stale:
+            arguments = self.weights, self.visible_bias, self._down
+            cost = self.n_hidden * ELEMENT_COST
+            share(learning.pack_transposed, arguments, self.n_visible, cost, LANES)
+            self._down_stale = False
+        return self._down
+
+
+def _states(states: np.ndarray, units: int) -> np.ndarray:
+    require(states.shape[1] == units, "a state for each unit of the layer")
+    return contiguous(states, U8)
+
+
+def _empty_panels(rows: int, columns: int) -> np.ndarray:
+    """Return zeros that start on a cache line."""
+    shape = panel_shape(rows, columns, panel_width(columns))
+    size = math.prod(shape)
+    memory = np.zeros(size + LANES, F32)
+    skip = -memory.ctypes.data % 64 // 4
+    return memory[skip : skip + size].reshape(shape)

@@ -1,0 +1,216 @@
+"""The kernels that sample and score states. Each works on rows `start` to `stop`."""
+
+from collections.abc import Iterator
+
+from logz.models.rbm.kernels import rowwise
+from logz.models.rbm.kernels.compiler import (
+    DoubleRows,
+    Doubles,
+    FloatRows,
+    Floats,
+    Integer,
+    Integers,
+    Kernel,
+    Panels,
+    Real,
+    States,
+    scratch,
+)
+from logz.models.rbm.kernels.products import Product
+from logz.models.rbm.kernels.rowwise import LOG2_E, STREAM_ROWS, Random
+from logz.models.rbm.kernels.vectors import (
+    F64,
+    I8,
+    Array,
+    Value,
+    ceiling,
+    constant,
+    loop,
+    maximum,
+    minimum,
+    select,
+    spans,
+    when,
+)
+
+
+def _tile(panels: Array, start: Value, stop: Value) -> Value:
+    """Choose how many rows to take at once.
+
+    Few keep their fields in the L1 cache, but a large matrix needs many to repay loading it.
+    """
+    count, height, width = panels.shape
+    rows = maximum(stop - start, 1)
+    tiles = ceiling(rows, select(count * height * width > 40_000, 128, 16))
+    return ceiling(rows, tiles * STREAM_ROWS) * STREAM_ROWS
+
+
+def _tiles(start: Value, stop: Value, tile: Value) -> Iterator[tuple[Value, Value]]:
+    for first in loop(start, stop, tile):
+        yield first, minimum(stop - first, tile)
+
+
+def _random_rows(random: Random, first: Value, rows: Value, stream: Value | int) -> Iterator[Value]:
+    """Loop over a tile's rows with the generator set to each group's own stream."""
+    for group in loop(0, rows, STREAM_ROWS):
+        random.start((first + group) // STREAM_ROWS + stream)
+        yield from loop(group, minimum(group + STREAM_ROWS, rows))
+
+
+def _draw_tempered(
+    fields: Array, row: Value, tempering: tuple[Array, Array, Array], random: Random, out: Array
+) -> None:
+    """Draw one row; `betas` and `component` have an entry per row, or one for all."""
+    betas, base, component = tempering
+    count, beta = out.shape[1], betas[minimum(row, betas.shape[0] - 1)]
+    plain = beta.equals(1.0) | base.shape[0].equals(0)
+    with when(plain):
+        rowwise.draw(fields, count, beta, None, random, out.row(row))
+    with when(plain ^ 1):
+        logits = base.row(component[minimum(row, component.shape[0] - 1)])
+        rowwise.draw(fields, count, beta, logits, random, out.row(row))
+
+
+@Kernel
+def bernoulli(
+    fields: FloatRows,
+    betas: Doubles,
+    base: FloatRows,
+    component: Integers,
+    seed: Real,
+    out: States,
+    start: Integer,
+    stop: Integer,
+) -> None:
+    """Draw states from their fields."""
+    random = Random(seed)
+    for row in _random_rows(random, start, stop - start, 0):
+        _draw_tempered(fields.row(start + row), start + row, (betas, base, component), random, out)
+
+
+@Kernel
+def sigmoid(fields: Floats, out: Floats, start: Integer, stop: Integer) -> None:
+    """Turn logits into probabilities."""
+    for index, mask in spans(start, stop):
+        odds = rowwise.odds_against(fields.load(index, mask) * -LOG2_E)
+        # Exact zeros, because products of tiny probabilities would be slow subnormal numbers.
+        out.store(index, select(odds > 2.0**60, 0.0, 1.0 / (minimum(odds, 2.0**60) + 1.0)), mask)
+
+
+@Kernel
+def softplus_sums(
+    fields: FloatRows, betas: DoubleRows, out: DoubleRows, start: Integer, stop: Integer
+) -> None:
+    """Sum ``softplus(beta * fields)`` along each row, for each of that row's betas."""
+    count = fields.shape[1]
+    for row in loop(start, stop):
+        positive = rowwise.positive_sum(fields.row(row), count)
+        row_betas = betas.row(minimum(row, betas.shape[0] - 1))
+        for index in loop(0, betas.shape[1]):
+            total = rowwise.softplus_sum(fields.row(row), count, row_betas[index], positive)
+            out.row(row)[index] = total
+
+
+@Kernel
+def dot_rows(states: States, vector: Doubles, out: Doubles, start: Integer, stop: Integer) -> None:
+    """Multiply states by a vector."""
+    for row in loop(start, stop):
+        out[row] = rowwise.dot(states.row(row), states.shape[1], vector)
+
+
+@Kernel
+def fields(states: States, panels: Panels, out: FloatRows, start: Integer, stop: Integer) -> None:
+    """Compute the other layer's fields."""
+    tile = _tile(panels, start, stop)
+    product = Product(panels, states.shape[1], tile)
+    for first, rows in _tiles(start, stop, tile):
+        product.of_rows(states.row(first), rows)
+        for row in loop(0, rows):
+            for index, mask in spans(0, out.shape[1]):
+                out.row(first + row).store(index, product.fields.row(row).load(index), mask)
+
+
+@Kernel
+def log_q(
+    states: States,
+    panels: Panels,
+    bias: Doubles,
+    count: Integer,
+    out: Doubles,
+    start: Integer,
+    stop: Integer,
+) -> None:
+    """Compute log q of one layer's states, with the `count` units of the other summed out."""
+    tile = _tile(panels, start, stop)
+    product = Product(panels, states.shape[1], tile)
+    for first, rows in _tiles(start, stop, tile):
+        product.of_rows(states.row(first), rows)
+        for row in loop(0, rows):
+            out[first + row] = (
+                rowwise.dot(states.row(first + row), states.shape[1], bias)
+                + rowwise.positive_sum(product.fields.row(row), count)
+                + rowwise.softplus_remainder(product.fields.row(row), count, constant(1.0, F64))
+            )
+
+
+@Kernel
+def sample(
+    states: States,
+    panels: Panels,
+    betas: Doubles,
+    base: FloatRows,
+    component: Integers,
+    seed: Real,
+    out: States,
+    start: Integer,
+    stop: Integer,
+) -> None:
+    """Draw the other layer's states."""
+    tile, random = _tile(panels, start, stop), Random(seed)
+    product = Product(panels, states.shape[1], tile)
+    for first, rows in _tiles(start, stop, tile):
+        product.of_rows(states.row(first), rows)
+        for row in _random_rows(random, first, rows, 0):
+            tempering = betas, base, component
+            _draw_tempered(product.fields.row(row), first + row, tempering, random, out)
+
+
+@Kernel
+def anneal(
+    visible: States,
+    upward: Panels,
+    downward: Panels,
+    n_hidden: Integer,
+    reference: Floats,
+    bias_gap: Doubles,
+    betas: Doubles,
+    seed: Real,
+    log_weights: Doubles,
+    start: Integer,
+    stop: Integer,
+) -> None:
+    """Reweight and sweep in place at each beta after the first. Equal betas only sweep."""
+    n_visible, tile, random = visible.shape[1], _tile(upward, start, stop), Random(seed)
+    up, down = Product(upward, n_visible, tile), Product(downward, n_hidden, tile)
+    hidden = Array(scratch(tile * n_hidden, I8).pointer, I8, (tile, n_hidden))
+    streams = ceiling(visible.shape[0], STREAM_ROWS)
+    for first, rows in _tiles(start, stop, tile):
+        for step in loop(1, betas.shape[0]):
+            before, beta = betas[step - 1], betas[step]
+            up.of_rows(visible.row(first), rows)
+            with when(beta.differs(before)):
+                for row in loop(0, rows):
+                    fields = up.fields.row(row)
+                    linear = rowwise.dot(visible.row(first + row), n_visible, bias_gap)
+                    positive = rowwise.positive_sum(fields, n_hidden)
+                    log_weights[first + row] += (
+                        (beta - before) * linear
+                        + rowwise.softplus_sum(fields, n_hidden, beta, positive)
+                        - rowwise.softplus_sum(fields, n_hidden, before, positive)
+                    )
+            for row in _random_rows(random, first, rows, 2 * step * streams):
+                rowwise.draw(up.fields.row(row), n_hidden, beta, None, random, hidden.row(row))
+            down.of_rows(hidden, rows)
+            for row in _random_rows(random, first, rows, (2 * step + 1) * streams):
+                target = visible.row(first + row)
+                rowwise.draw(down.fields.row(row), n_visible, beta, reference, random, target)

@@ -1,0 +1,70 @@
+"""Mixtures of independent binary units: proposals that can be both drawn from and evaluated."""
+
+from typing import Self
+
+import numpy as np
+
+from logz.models.rbm.kernels import bernoulli, softplus_sums
+
+
+class Mixture:
+    """Components with the given means, kept `margin` away from 0 and 1."""
+
+    def __init__(self, means: np.ndarray, weights: np.ndarray, margin: float = 0.0) -> None:
+        self.means = (margin + (1 - 2 * margin) * means).astype(np.float32)
+        self.weights = weights / weights.sum(dtype=np.float64)
+        self.logits = np.log(self.means) - np.log1p(-self.means)
+        self._normalisers = softplus_sums(self.logits).astype(np.float32)
+
+    def blended(self, other: Self, share: float) -> "Mixture":
+        """Return the mixture of both, with `share` of the weight on the other."""
+        weights = np.concatenate([(1 - share) * self.weights, share * other.weights])
+        return Mixture(np.concatenate([self.means, other.means]), weights)
+
+    def draw(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Return independent samples, and the component of each."""
+        weights = self.weights.astype(np.float64)
+        component = np.repeat(
+            np.arange(len(weights)), rng.multinomial(count, weights / weights.sum())
+        )
+        return bernoulli(self.logits.take(component, 0), rng), component
+
+    def log_components(self, states: np.ndarray) -> np.ndarray:
+        """Return the log density of each state under each component, as (component, state)."""
+        densities = self.logits @ states.astype(np.float32, copy=False).T
+        densities -= self._normalisers[:, None]
+        return densities
+
+    def explain(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each state's log density, and each component's share of it."""
+        parts = self.log_components(states)
+        parts += np.log(self.weights, dtype=np.float32)[:, None]
+        top = parts.max(axis=0)
+        parts -= top
+        np.exp(np.maximum(parts, -60, out=parts), out=parts)  # denormal numbers are very slow
+        total = parts.sum(axis=0)
+        parts /= total
+        return top + np.log(total, dtype=np.float64), parts
+
+
+def fit(states: np.ndarray, shares: np.ndarray, margin: float) -> Mixture:
+    """Return the mixture that fits states with these (component, state) weights: EM's M step."""
+    totals = shares.sum(axis=1)
+    used = totals > 1e-6 * totals.sum()
+    means = (shares @ states.astype(np.float32, copy=False))[used] / totals[used, None]
+    return Mixture(np.clip(means, 0, 1), totals[used], margin)
+
+
+def cluster(states: np.ndarray, count: int, margin: float) -> Mixture:
+    """Return evenly weighted components, seeded far apart so that a lone mode gets its own."""
+    states = states.astype(np.float32)
+    squares = np.square(states).sum(axis=1)
+    distances = np.empty((count, len(states)), np.float32)
+    seed, nearest = 0, np.full(len(states), np.inf)
+    for row in distances:
+        row[:] = squares + squares[seed] - 2 * (states @ states[seed])
+        nearest = np.minimum(nearest, row)
+        seed = int(nearest.argmax())
+    members = distances.argmin(axis=0) == np.arange(count)[:, None]
+    means = fit(states, members.astype(np.float32), margin).means
+    return Mixture(means, np.ones(len(means)))

@@ -1,0 +1,168 @@
+"""The binary Restricted Boltzmann Machine that users hold: checked, immutable, in float64."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit
+
+from logz.diagnostics import InputError
+from logz.rows import as_rows
+
+_BLOCK = 4096  # rows at a time, so that memory does not grow with the data
+_FIXED = ("weights", "visible_bias", "hidden_bias", "n_visible", "n_hidden")
+
+
+class RBM:
+    """A Restricted Boltzmann Machine with 0/1 units: ``log q(v, h) = b·v + c·h + v W h``.
+
+    The parameters are copied, keep their precision, and are read-only.
+
+    Parameters
+    ----------
+    weights : array_like of shape (visible, hidden)
+    visible_bias : array_like of shape (visible,)
+    hidden_bias : array_like of shape (hidden,)
+        Arrays or tensors, which may require gradients.
+
+    Attributes
+    ----------
+    weights, visible_bias, hidden_bias : numpy.ndarray
+    n_visible, n_hidden : int
+
+    Raises
+    ------
+    InputError
+        If the shapes do not fit together, or a value is not finite.
+    """
+
+    def __init__(self, weights: ArrayLike, visible_bias: ArrayLike, hidden_bias: ArrayLike) -> None:
+        self.weights = _parameter(weights, "weights")
+        self.visible_bias = _vector(_parameter(visible_bias, "visible_bias"))
+        self.hidden_bias = _vector(_parameter(hidden_bias, "hidden_bias"))
+        shape = self.weights.shape
+        if len(shape) != 2 or 0 in shape:
+            raise InputError(f"weights must be a visible × hidden matrix, not of shape {shape}.")
+        biases = self.visible_bias.shape + self.hidden_bias.shape
+        if biases != shape or self.visible_bias.ndim != 1:
+            hint = " Transpose them." if biases == shape[::-1] else ""
+            raise InputError(
+                f"weights must be visible × hidden, but have shape {shape} beside biases of shapes "
+                f"{self.visible_bias.shape} and {self.hidden_bias.shape}.{hint}"
+            )
+        self.n_visible, self.n_hidden = shape
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Trackers and estimates keep the model that they were given, so it must stay as it was.
+        if name in _FIXED and name in vars(self):
+            raise AttributeError(f"An RBM's {name} cannot be changed. Make a new logz.RBM.")
+        super().__setattr__(name, value)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        for array in self.weights, self.visible_bias, self.hidden_bias:
+            array.flags.writeable = False  # NumPy's copies are writeable
+
+    def __repr__(self) -> str:
+        return f"<RBM: {self.n_visible} visible × {self.n_hidden} hidden, {self.weights.dtype}>"
+
+    @classmethod
+    def from_sklearn(cls, estimator: Any) -> Self:
+        """Copy the parameters of a fitted ``sklearn.neural_network.BernoulliRBM``."""
+        if not hasattr(estimator, "intercept_visible_"):
+            raise InputError(f"A fitted BernoulliRBM is needed, not this {estimator!r:.60}.")
+        return cls(
+            estimator.components_.T, estimator.intercept_visible_, estimator.intercept_hidden_
+        )
+
+    def to_sklearn(self, **options: Any) -> Any:
+        """Return a fitted ``BernoulliRBM`` with these parameters; `options` go to its class."""
+        from sklearn.neural_network import BernoulliRBM
+
+        estimator = BernoulliRBM(n_components=self.n_hidden, **options)
+        estimator.components_ = np.array(self.weights.T, order="F")
+        estimator.intercept_visible_ = self.visible_bias.copy()
+        estimator.intercept_hidden_ = self.hidden_bias.copy()
+        estimator.n_features_in_, estimator._n_features_out = self.weights.shape
+        return estimator
+
+    def hidden_probabilities(self, visible: ArrayLike) -> np.ndarray:
+        """Return ``p(h_j = 1 | v)`` for each row of visible states."""
+        return expit(as_rows(visible, "visible", self.n_visible) @ self._wide + self.hidden_bias)
+
+    def visible_probabilities(self, hidden: ArrayLike) -> np.ndarray:
+        """Return ``p(v_i = 1 | h)`` for each row of hidden states."""
+        return expit(as_rows(hidden, "hidden", self.n_hidden) @ self._wide.T + self.visible_bias)
+
+    def free_energy(self, visible: ArrayLike) -> np.ndarray:
+        """Return ``-log q(v)`` for each row; its log-likelihood is ``-free_energy - log Z``."""
+        rows, weights = as_rows(visible, "visible", self.n_visible), self._wide
+        energy = np.empty(len(rows))
+        for start in range(0, len(rows), _BLOCK):
+            block = rows[start : start + _BLOCK].astype(np.float64)
+            softplus = np.logaddexp(0, block @ weights + self.hidden_bias)
+            energy[start : start + _BLOCK] = -(block @ self.visible_bias + softplus.sum(axis=1))
+        return energy
+
+    def gibbs(
+        self, visible: ArrayLike, sweeps: int = 1, seed: int | np.random.Generator | None = None
+    ) -> np.ndarray:
+        """Run block Gibbs sampling from each row of visible states, and return the new rows."""
+        from logz.checks import whole
+        from logz.models.rbm.kernels import Machine
+
+        rows = as_rows(visible, "visible", self.n_visible)
+        machine = Machine(self.weights, self.visible_bias, self.hidden_bias)
+        return machine.gibbs(rows, np.random.default_rng(seed), whole(sweeps, "sweeps", 0))
+
+    def exact_log_z(self) -> float:
+        """Return log Z by summing over the smaller layer, which may have at most 32 units."""
+        from logz.models.rbm.exact import exact_log_z
+
+        return exact_log_z(self.weights, self.visible_bias, self.hidden_bias)
+
+    @property
+    def _wide(self) -> np.ndarray:
+        return self.weights.astype(np.float64, copy=False)
+
+
+def parameters(model: Any) -> list[np.ndarray]:
+    """Return the weights and both biases of an `RBM` or a sampler's model, without copying."""
+    return [model.weights, model.visible_bias, model.hidden_bias]
+
+
+def as_rbm(model: Any) -> RBM:
+    """Accept an `RBM` or a fitted ``BernoulliRBM``."""
+    if isinstance(model, RBM):
+        return model
+    if hasattr(model, "intercept_visible_"):
+        return RBM.from_sklearn(model)
+    raise InputError(
+        f"The model must be a logz.RBM, not {type(model).__name__}. Use "
+        "logz.RBM(weights, visible_bias, hidden_bias), or logz.load_model(path)."
+    )
+
+
+def _parameter(value: Any, name: str) -> np.ndarray:
+    if hasattr(value, "detach"):  # torch; NumPy has no bfloat16
+        value = value.detach().cpu()
+        value = (value.float() if value.element_size() == 2 else value).numpy()
+    try:
+        array = np.array(value, order="C")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be an array of numbers: {error}") from None
+    if array.dtype.kind in "biu":
+        array = array.astype(np.float64)
+    if array.dtype.kind != "f":
+        raise InputError(f"{name} must hold real numbers, not values of {array.dtype}.")
+    if not np.isfinite(array).all():
+        raise InputError(
+            f"{name} has NaN or infinite values. If training diverged, lower the learning rate."
+        )
+    array.flags.writeable = False
+    return array
+
+
+def _vector(array: np.ndarray) -> np.ndarray:
+    """Flatten the row or column that MATLAB makes of a bias."""
+    return array.reshape(-1) if array.size == max(array.shape, default=1) else array

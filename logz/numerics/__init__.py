@@ -1,0 +1,1 @@
+"""Importance weights, threads and compilation: what every numerical part shares."""

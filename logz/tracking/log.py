@@ -1,0 +1,167 @@
+"""Gather the steps of a run, and label them as Datasets."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from logz.diagnostics import InputError
+from logz.observers.alarms import CODES, flags
+from logz.observers.rungs import is_rung, rung_names
+from logz.samplers.record import AVERAGED, FIELDS, LIVE, Record
+from logz.tracking.filter import Outcome, mean_and_sd
+
+_MODELS = {LIVE: "live", AVERAGED: "averaged"}
+_TEMPERING = {
+    "beta": ("rung", "inverse temperature"),
+    "f_up": ("rung", "share of the particles that last visited the coldest rung"),
+    "swap_rate": ("rung", "swap acceptance with the next hotter rung"),
+    "return_time": ("", "mean age of the particles, in updates"),
+    "round_trips": ("", "round trips completed so far"),
+    "round_trip_steps": ("", "total length of those round trips, in updates"),
+}
+_KNOWN = {
+    LIVE: ("", "log Z of the live model"),
+    AVERAGED: ("", "log Z of the averaged model"),
+    "bias": ("", "bias of the cold rung's measured change"),
+    "rung_log_z": ("rung", "log Z of each rung"),
+    **{
+        f"{rows}_likelihood{entry.removeprefix(LIVE)}": (
+            "",
+            f"mean log-likelihood of the {words} rows under the {model} model",
+        )
+        for rows, words in (("train", "training"), ("valid", "validation"))
+        for entry, model in _MODELS.items()
+    },
+    **_TEMPERING,
+    **{f"{kind}_{name}": about for kind in FIELDS for name, about in FIELDS[kind].items()},
+}
+_TAKEN = {*_KNOWN, "step", "warning", "weights", "visible_bias", "hidden_bias"} - {*_MODELS, "bias"}
+
+
+class Log:
+    """The steps since the last `flush`. It keeps the records of the given kinds too."""
+
+    def __init__(self, kinds: Collection[str] = ()) -> None:
+        self.kinds = kinds
+        self._tables: dict[str, list[dict[str, Any]]] = defaultdict(list)
+
+    def __len__(self) -> int:
+        return len(self._tables["step"])
+
+    def add(self, record: Record, outcome: Outcome | None, **more: float) -> None:
+        """Note one step; without an outcome, it was not tracked."""
+        row = {"step": record.step, LIVE: np.nan, f"{LIVE}_sd": np.nan, **more}
+        if outcome:
+            row |= _estimates(outcome)
+            if "data" in record:
+                self.note("eval", record.step, _evaluation(record, outcome))
+        self._tables["step"].append(row)
+        for kind in self.kinds:
+            if kind in record:
+                self.note(kind, record.step, record[kind])
+
+    def note(self, pace: str, step: int, values: dict[str, Any]) -> None:
+        """Note values along the dimension ``<pace>_step``."""
+        self._tables[f"{pace}_step"].append({f"{pace}_step": step, **values})
+
+    def segment(self) -> xr.Dataset:
+        """Return the steps so far."""
+        variables = {}
+        for time, rows in self._tables.items():
+            pace = time.removesuffix("_step")
+            for key in dict.fromkeys(key for row in rows for key in row):
+                name = f"{pace}_{key}" if pace in FIELDS and key != time else key
+                dims, attrs = _describe(name)
+                values = stacked([row.get(key) for row in rows])
+                variables[name] = xr.Variable((time, *dims), values, attrs)
+        # The ladder may have grown since a slower table last looked at it.
+        on_rungs = {name: each for name, each in variables.items() if "rung" in each.dims}
+        rungs = max((each.sizes["rung"] for each in on_rungs.values()), default=0)
+        for name, each in on_rungs.items():
+            if missing := rungs - each.sizes["rung"]:
+                variables[name] = each.pad(rung=(0, missing), keep_attrs=True)
+        return xr.Dataset(variables)
+
+    def flush(self) -> xr.Dataset:
+        """Return the steps so far, and forget them."""
+        segment = self.segment()
+        self._tables.clear()
+        return segment
+
+
+def likelihoods(record: Record, outcome: Outcome, entry: str) -> dict[str, float]:
+    """Return the mean log-likelihoods under one of the two models, at a refinement."""
+    suffix, log_z = entry.removeprefix(LIVE), outcome.estimate(entry)[0]
+    return {
+        f"{rows}_likelihood": float(record["data"][rows + suffix] - log_z)
+        for rows in ("train", "valid")
+        if rows + suffix in record["data"]
+    }
+
+
+def stacked(values: list[Any]) -> np.ndarray:
+    """Stack numbers or arrays. NaN stands for those that are None, and pads the short ones."""
+    if not isinstance(values[0], np.ndarray):
+        return np.array([np.nan if value is None else value for value in values])
+    if len(values[0]) == len(values[-1]):  # a ladder only ever grows
+        return np.array(values)
+    padded = np.full((len(values), *values[-1].shape), np.nan, values[0].dtype)
+    for row, value in zip(padded, values, strict=True):
+        row[: len(value)] = value
+    return padded
+
+
+def _estimates(outcome: Outcome) -> dict[str, Any]:
+    row: dict[str, Any] = {}
+    for entry in outcome.belief.names:
+        if entry in _TAKEN or "/" in entry:  # netCDF would make a group of it
+            raise InputError(f"A run cannot take a variable called {entry}. Rename that entry.")
+        if not is_rung(entry):
+            row[entry], row[f"{entry}_sd"] = outcome.estimate(entry)
+        if entry in _MODELS:
+            bits = flags(outcome.warnings(entry)) if outcome.doubts else 0
+            row["warning" + entry.removeprefix(LIVE)] = bits
+    for name, innovation in outcome.innovations.items():
+        row[f"innovation_{name}"] = innovation
+    for name in outcome.outvoted:
+        row[f"outvoted_{name}"] = 1.0
+    return row
+
+
+def _evaluation(record: Record, outcome: Outcome) -> dict[str, Any]:
+    row: dict[str, Any] = {}
+    for entry in _MODELS:
+        if entry in outcome.belief.names:
+            found = likelihoods(record, outcome, entry)
+            row |= {name + entry.removeprefix(LIVE): found[name] for name in found}
+    if "ladder" in record and set(rungs := rung_names(record["ladder"])) <= {*outcome.belief.names}:
+        both = np.array([mean_and_sd(outcome.belief, rung) for rung in rungs])
+        row["rung_log_z"], row["rung_log_z_sd"] = both.T
+    return row
+
+
+def _describe(name: str) -> tuple[list[str], dict[str, Any]]:
+    """Return a variable's dimensions after time, and its attributes."""
+    head, _, tail = name.partition("_")
+    if name in _KNOWN:
+        return _KNOWN[name][0].split(), {"long_name": _KNOWN[name][1]}
+    if name.endswith("_sd"):
+        return _describe(name[:-3])[0], {"long_name": f"sd of {name[:-3]}"}
+    if head == "warning":
+        return [], {
+            "long_name": f"warnings about the {tail or 'live'} model's log Z, as bits",
+            "flag_masks": [1 << bit for bit in range(len(CODES))],
+            "flag_meanings": " ".join(CODES),
+        }
+    if name == "step" or name.endswith("_step"):
+        return [], {"long_name": "updates"}
+    meanings = {
+        "innovation": f"how far the {tail} observer was above the filter's belief, in sd",
+        "outvoted": f"1 where the {tail} observer fell low and was left out",
+    }
+    if name == "log_z_filtered":
+        return [], {"long_name": "log Z of the live model, from the steps so far"}
+    return [], {"long_name": meanings.get(head, f"the state entry {name}")}

@@ -1,0 +1,184 @@
+"""Choose the best model of a run, and audit it, since choosing favours errors."""
+
+from collections.abc import Iterable
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from logz.estimators.fixed_model import DEFAULT_BUDGET, estimate_log_z
+from logz.estimators.result import Estimate
+from logz.models.rbm.model import RBM, parameters
+from logz.observers.alarms import disagreement, no_winner
+
+_LATE = "This concerns the tracking at the end of training, whose last model is in the run too."
+_CURABLE = "collapsed-weights:", "disagreement:"
+_MISLEADING = 0.5  # nats; a smaller error can hardly have spoilt the choice
+
+
+class Selection:
+    """The best live and the best averaged model so far, among those without a warning.
+
+    Without validation rows nothing shows overfitting, so the latest of each kind stands. So it does
+    as long as every estimate has had a warning. A better model whose tracking failed is kept too:
+    its tracked estimate cannot win, but a fresh one without a warning can.
+    """
+
+    saved = ("state", "since_best", "lasting", "start")
+
+    def __init__(self) -> None:
+        self.leaders: dict[bool, Estimate] = {}  # by whether it is the averaged model
+        self.hopeful: Estimate | None = None
+        self.since_best = 0
+        self.lasting: list[str] = []  # what was wrong with training at the latest refinement
+        self.start: float | None = None  # the first training likelihood that could be trusted
+
+    @property
+    def ranked(self) -> list[Estimate]:
+        """The leaders, best first. Those with a warning count only if there is no other."""
+        leaders = self.leaders.values()
+        return sorted(_trusted(leaders) or leaders, key=_score, reverse=True)
+
+    def consider(self, candidates: list[Estimate]) -> None:
+        """Take in the estimates of one refinement."""
+        to_beat = max(map(_score, _trusted(self.leaders.values())), default=-np.inf)
+        for candidate in candidates:
+            if _displaces(candidate, self.leaders.get(candidate.averaged)):
+                self.leaders[candidate.averaged] = candidate
+        trusted = _trusted(candidates)
+        improved = any(_score(candidate) > to_beat for candidate in trusted)
+        last = candidates[-1]
+        if last.warnings and _cautious(last) > max(to_beat, _cautious(self.hopeful)):
+            self.hopeful, improved = last, True
+        self.since_best = 0 if improved else self.since_best + 1
+        if trusted:
+            self.lasting = self._decline(max(trusted, key=lambda each: each.train_likelihood or 0))
+        else:
+            self.lasting = [f"{text} {_LATE}" for text in candidates[-1].warnings]
+
+    def _decline(self, latest: Estimate) -> list[str]:
+        """Warn if training has left the model clearly worse than it found it."""
+        now = latest.train_likelihood or 0.0
+        start = self.start = now if self.start is None else self.start
+        if now + 4 * latest.sd >= start - max(0.1 * abs(start), 1):
+            return []
+        return [
+            f"diverged: training has lowered the training log-likelihood from {start:.1f} to "
+            f"{now:.1f}. Lower the learning rate."
+        ]
+
+    @property
+    def state(self) -> dict[str, Any]:
+        """The kept estimates, as a checkpoint holds them."""
+        hopeful = self.hopeful and _packed(self.hopeful)
+        return {"leaders": list(map(_packed, self.leaders.values())), "hopeful": hopeful}
+
+    @state.setter
+    def state(self, state: dict[str, Any]) -> None:
+        self.leaders = {leader.averaged: leader for leader in map(_unpacked, state["leaders"])}
+        self.hopeful = state["hopeful"] and _unpacked(state["hopeful"])
+
+    def audit(self, rows: np.ndarray, seed: int, budget: int | None) -> tuple[Estimate, Estimate]:
+        """Return the winner as an independent estimate has it, and as it was tracked.
+
+        The runner-up is audited too if the leader then looks worse.
+        """
+        leader, *rivals = self.ranked
+        more = budget and max(min(10 * budget, DEFAULT_BUDGET), budget)  # for a hard model
+        checked = _audited(leader, rows, seed, budget)
+        if checked.warnings and more != budget and not leader.warnings:
+            checked = _audited(leader, rows, seed, more)
+        audits = [(checked, leader)]
+        for rival in rivals:
+            if checked.warnings or _score(checked) < _score(rival):
+                audits.append((_audited(rival, rows, seed, budget), rival))
+        best = max(_score(each) for each, _ in audits)
+        if self.hopeful and not leader.warnings and _cautious(self.hopeful) > best:
+            audits.append((_audited(self.hopeful, rows, seed, more), self.hopeful))
+
+        winner, tracked = max(audits, key=lambda pair: (not pair[0].warnings, _score(pair[0])))
+        doubts = [no_winner(), *leader.warnings] if leader.warnings else _misled(leader, checked)
+        doubts += [text for each, _ in audits for text in _passed_over(each, winner)]
+        return replace(winner, warnings=list(dict.fromkeys(winner.warnings + doubts))), tracked
+
+
+def _passed_over(loser: Estimate, winner: Estimate) -> list[str]:
+    """Warn if only its audit's warning kept out a model that looks clearly better."""
+    lead = _score(loser) - _score(winner)
+    if lead <= _MISLEADING + 2 * loser.sd:
+        return []
+    return [
+        f"{loser.warnings[0].partition(':')[0]}: the {'averaged' if loser.averaged else 'live'} "
+        f"model of update {loser.step:,} looks {lead:.1f} nats better than the recommended one, "
+        "but its log Z could not be confirmed. Evaluate it, or the last averaged model, with a "
+        "larger budget."
+    ]
+
+
+def _packed(estimate: Estimate) -> dict[str, Any]:
+    arrays = parameters(estimate.model)
+    return {each.name: getattr(estimate, each.name) for each in fields(estimate)} | {
+        "model": arrays
+    }
+
+
+def _unpacked(packed: dict[str, Any]) -> Estimate:
+    arguments: dict[str, Any] = packed | {"model": RBM(*packed["model"])}
+    return Estimate(**arguments)
+
+
+def _misled(tracked: Estimate, audited: Estimate) -> list[str]:
+    """Warn if the audit shows an error that the tracking was silent about."""
+    gap = tracked.log_z - audited.log_z
+    if abs(gap) <= max(4 * np.hypot(tracked.sd, audited.sd), _MISLEADING):
+        return []
+    return [
+        f"disagreement: the tracked log Z at update {tracked.step:,} was {abs(gap):.2g} nats "
+        f"{'above' if gap > 0 else 'below'} its audit, so the tracked curve and the choice of "
+        "model are in doubt. Lower the learning rate, and use the default tracking."
+    ]
+
+
+def _audited(tracked: Estimate, rows: np.ndarray, seed: int, budget: int | None) -> Estimate:
+    fresh = estimate_log_z(tracked.model, rows, seed=seed, budget=budget)
+    shifted: dict[str, Any] = {
+        name: getattr(tracked, name) + tracked.log_z - fresh.log_z
+        for name in ("train_likelihood", "valid_likelihood")
+        if getattr(tracked, name) is not None
+    }
+    warnings = list(fresh.warnings)
+    gap = tracked.log_z - fresh.log_z
+    if (
+        gap > 4 * np.hypot(tracked.sd, fresh.sd) + 0.1
+        and fresh.method != "exact"
+        and not tracked.warnings
+    ):
+        # Estimates fall low far more easily than high, so here it is the audit that is in doubt.
+        warnings.append(disagreement("tracked", gap))
+        fresh = replace(fresh, sd=float(np.hypot(fresh.sd, gap)))
+    return replace(
+        tracked, log_z=fresh.log_z, sd=fresh.sd, warnings=warnings, method=fresh.method, **shifted
+    )
+
+
+def _displaces(candidate: Estimate, leader: Estimate | None) -> bool:
+    if leader is None or leader.warnings:
+        return True
+    better = leader.valid_likelihood is None or _score(candidate) > _score(leader)
+    return better and not candidate.warnings
+
+
+def _trusted(estimates: Iterable[Estimate]) -> list[Estimate]:
+    return [estimate for estimate in estimates if not estimate.warnings]
+
+
+def _score(estimate: Estimate) -> float:
+    valid = estimate.valid_likelihood
+    return (estimate.train_likelihood if valid is None else valid) or 0.0
+
+
+def _cautious(estimate: Estimate | None) -> float:
+    """Return a score that allows for a doubtful log Z, if more sampling could remove the doubt."""
+    if estimate is None or not all(text.startswith(_CURABLE) for text in estimate.warnings):
+        return -np.inf
+    return _score(estimate) - estimate.sd
