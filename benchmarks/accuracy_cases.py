@@ -9,11 +9,9 @@ import pandas as pd
 from scipy.linalg import block_diag
 
 import logz
-from logz.models.rbm.kernels import Machine
+from logz.models.rbm.target import RBMTarget
 from logz.numerics.weights import log_mean_exp
-from logz.samplers.population import carry
-from logz.samplers.reference import data_logits, draw_reference, reference_log_z, reference_machine
-from logz.tracking.monitor import model_of
+from logz.samplers.smc import carry
 from logz.training.settings import Settings
 from logz.training.trainer import Trainer
 
@@ -85,7 +83,7 @@ def _through_train(trajectory, paper):
     start = time.process_time()
     run = logz.train(trajectory.rows, eval_every=EVERY, keep_models=True, **trajectory.settings)
     middle = time.process_time()
-    models = {step: [model_of(parts[0])] for step, parts in trajectory if _is_checked(step)}
+    models = {step: [parts[0].public()] for step, parts in trajectory if _is_checked(step)}
     seconds = (middle - start) - (time.process_time() - middle)
     assert (models[EVERY][0].weights == run.model_weights[1]).all()
     runs = {"default": run}
@@ -108,48 +106,51 @@ def _through_tracker(trajectory, paper):
             tracker.update(rbm, step)
             seconds += (time.process_time() - start) * (method == "default")
         if _is_checked(step):
-            models[step] = [model_of(part) for part in parts]
+            models[step] = [part.public() for part in parts]
     return {method: tracker.history for method, tracker in trackers.items()}, seconds, models
 
 
 def _fresh_ais(rows, models, seconds):
     """Anneal 100 chains to each refined model, with an even share of the tracker's CPU time."""
-    reference, rng, found = data_logits(rows), np.random.default_rng(1), []
-    machines = {step: Machine(*joined(parts)) for step, parts in models.items() if not step % EVERY}
+    rng, found = np.random.default_rng(1), []
+    machines = {
+        step: RBMTarget(*joined(parts)) for step, parts in models.items() if not step % EVERY
+    }
+
+    reference = machines[EVERY].reference(rows)
 
     def anneal(machine, steps):
-        start = draw_reference(reference, 100, rng)
-        return machine.anneal(start, reference, np.linspace(0, 1, steps + 1), rng)[1]
+        path = machine.tempering(reference)
+        return path.anneal(reference.draw(100, rng), np.linspace(0, 1, steps + 1), rng)[1]
 
     last = machines[max(machines)]
     steps = int(300 * seconds / len(machines) / _timed(lambda: anneal(last, 300))) + 1
     for step, machine in machines.items():
         log_weights = anneal(machine, steps)
-        log_z = reference_log_z(reference, machine.n_hidden) + log_mean_exp(log_weights)
+        log_z = reference.log_z + log_mean_exp(log_weights)
         found.append(("fresh AIS", step, log_z, np.nan, False))
     return found
 
 
 def _trajectory_ais(trajectory, seconds):
     """Reweight, resample and sweep at every update, with as many particles as the time allows."""
-    reference, rng, found = data_logits(trajectory.rows), np.random.default_rng(2), []
+    rng, found = np.random.default_rng(2), []
     for step, parts in trajectory:
-        model = Machine(*joined(parts))
+        model = RBMTarget(*joined(parts))
         if step == 0:
-            before = reference_machine(reference, model.n_hidden)
-            log_z = reference_log_z(reference, model.n_hidden)
-            count = _affordable(reference, model, seconds / trajectory.settings["updates"], rng)
-            visible, log_weights = draw_reference(reference, count, rng), np.zeros((1, count))
-        visible, log_weights, gain, _ = carry(visible, log_weights, before, model, 1, rng)
+            before, log_z, draw = model.reference(trajectory.rows)
+            count = _affordable(draw, model, seconds / trajectory.settings["updates"], rng)
+            visible, log_weights = draw(count, rng), np.zeros((1, count))
+        visible, log_weights, gain, _ = carry(visible, log_weights, before.line_to(model), 1, rng)
         before, log_z = model, log_z + gain[0]
         if step and step % EVERY == 0:
             found.append(("trajectory AIS", step, log_z, np.nan, False))
     return found
 
 
-def _affordable(reference, model, seconds, rng):
-    visible, even = draw_reference(reference, 500, rng), np.zeros((1, 500))
-    cost = _timed(lambda: [carry(visible, even, model, model, 1, rng) for _ in range(50)])
+def _affordable(draw, model, seconds, rng):
+    visible, even = draw(500, rng), np.zeros((1, 500))
+    cost = _timed(lambda: [carry(visible, even, model.line_to(model), 1, rng) for _ in range(50)])
     return max(int(500 * 50 * seconds / cost), 10)
 
 

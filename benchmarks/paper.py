@@ -134,7 +134,7 @@ class Inspector(logz.Observer):
     """Measures nothing; notes how far from symmetric and positive semi-definite the belief is."""
 
     needs = ("ladder",)
-    worst = {}  # noqa: RUF012 - on the class, because the filter works on a copy
+    worst = {}
 
     def observe(self, record, belief):
         covariance, worst = belief.covariance, self.worst

@@ -16,38 +16,45 @@ if TYPE_CHECKING:
     from logz.analysis.ranking import plot_sweep
     from logz.analysis.report import report
     from logz.analysis.tempering import plot_f_up, plot_ladder, plot_return_time, plot_swap_rates
+    from logz.estimators.exact import ExactObserver
     from logz.estimators.fixed_model import estimate_log_z
-    from logz.estimators.ladder import sample, tune_ladder
+    from logz.estimators.ladder import tune_ladder
     from logz.estimators.result import Estimate, Likelihood
+    from logz.estimators.samples import sample
     from logz.io.data import load_data
     from logz.io.models import load_model, save_model
     from logz.io.store import open_run
+    from logz.models.base import Model, Reference
     from logz.models.rbm.model import RBM
     from logz.observers.ais import AISObserver
     from logz.observers.base import Doubt, Observer
     from logz.observers.bridge import BridgeObserver
-    from logz.observers.exact import ExactObserver
     from logz.observers.ladder import LadderObserver
     from logz.observers.population import LinkObserver, PopulationObserver, ProbeObserver
-    from logz.observers.presets import default_observers
     from logz.observers.scout import ScoutObserver
+    from logz.samplers.base import Context, Sampler
     from logz.samplers.record import Record
     from logz.statespace.model import Belief, Entry, Measurement
     from logz.sweeping.run import sweep
     from logz.tracking.offline import filter_log
+    from logz.tracking.presets import default_observers
     from logz.tracking.tracker import Tracker
     from logz.training.five_modes import five_modes
-    from logz.training.run import train
+    from logz.training.loop import train
 
 _HOMES = {
     "RBM": "models.rbm.model",
+    "Model": "models.base",
+    "Reference": "models.base",
+    "Sampler": "samplers.base",
+    "Context": "samplers.base",
     "Estimate": "estimators.result",
     "Likelihood": "estimators.result",
     "Tracker": "tracking.tracker",
-    "train": "training.run",
+    "train": "training.loop",
     "estimate_log_z": "estimators.fixed_model",
     "filter_log": "tracking.offline",
-    "sample": "estimators.ladder",
+    "sample": "estimators.samples",
     "tune_ladder": "estimators.ladder",
     "five_modes": "training.five_modes",
     "load_data": "io.data",
@@ -58,13 +65,13 @@ _HOMES = {
     "Doubt": "observers.base",
     "AISObserver": "observers.ais",
     "BridgeObserver": "observers.bridge",
-    "ExactObserver": "observers.exact",
+    "ExactObserver": "estimators.exact",
     "LadderObserver": "observers.ladder",
     "PopulationObserver": "observers.population",
     "LinkObserver": "observers.population",
     "ProbeObserver": "observers.population",
     "ScoutObserver": "observers.scout",
-    "default_observers": "observers.presets",
+    "default_observers": "tracking.presets",
     "Record": "samplers.record",
     "Entry": "statespace.model",
     "Measurement": "statespace.model",
@@ -88,6 +95,7 @@ __all__ = [
     "AISObserver",
     "Belief",
     "BridgeObserver",
+    "Context",
     "Doubt",
     "Entry",
     "Estimate",
@@ -97,10 +105,13 @@ __all__ = [
     "Likelihood",
     "LinkObserver",
     "Measurement",
+    "Model",
     "Observer",
     "PopulationObserver",
     "ProbeObserver",
     "Record",
+    "Reference",
+    "Sampler",
     "ScoutObserver",
     "StoreError",
     "Tracker",

@@ -1,15 +1,16 @@
-"""Checks of single settings, with messages that name them."""
+"""Checks of single settings and of saved state, with messages that name them."""
 
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
 from typing import Any, TypeVar
 
-from logz.diagnostics import InputError, option
+from logz.diagnostics import InputError, SavedStateError, option
 
 T = TypeVar("T")
 
 MAX_REQUEST_BYTES = 2**33
+MAX_RUNGS = 500
 
 
 def whole(value: Any, name: str, least: int = 1, most: float = math.inf) -> int:
@@ -52,3 +53,15 @@ def fits(size: float, what: str) -> None:
             f"{what} would need about {size / 2**30:,.0f} GiB of memory; the limit is "
             f"{MAX_REQUEST_BYTES // 2**30} GiB."
         )
+
+
+def unpack(state: Any, what: str, *names: str) -> list[Any]:
+    """Return the values of saved state, which must have these names and no others."""
+    found = state.keys() if isinstance(state, dict) else set()
+    faults = [f"lacks {name!r}" for name in names if name not in found]
+    faults += [f"has {name!r}, which is not known" for name in found if name not in names]
+    if faults:  # going on would make it another run, unnoticed
+        raise SavedStateError(
+            f"The saved state of {what} {' and '.join(faults)}. Go on with the code that saved it."
+        )
+    return [state[name] for name in names]

@@ -91,6 +91,16 @@ class Code(StrEnum):
         return Alarm(f"{self}: {message}")
 
 
+# The bits of a run's variable `warning`, lowest first. An observer's own codes count as "other".
+FLAGGED = (
+    Code.NO_OVERLAP,
+    Code.COLLAPSED_WEIGHTS,
+    Code.DISAGREEMENT,
+    Code.PROBABILITY_ABOVE_1,
+    Code.DIVERGED,
+    "other",
+)
+
 _flags: ContextVar[Mapping[str, str] | None] = ContextVar("flags", default=None)
 
 

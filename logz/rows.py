@@ -76,6 +76,11 @@ def check_columns(rows: Any, **others: Any) -> None:
             )
 
 
+def as_numbers(data: Any, name: str) -> np.ndarray:
+    """Return examples from any container as a matrix of real numbers, whatever their values."""
+    return as_matrix(_as_array(data, name, _by_index), name)
+
+
 def as_matrix(values: np.ndarray, name: str) -> np.ndarray:
     """Return real numbers of shape (examples, units), not yet known to be binary."""
     if values.size == 0:

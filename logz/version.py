@@ -2,4 +2,4 @@
 
 __version__ = "1.0.0"
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2

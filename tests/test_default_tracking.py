@@ -5,7 +5,7 @@ import pytest
 from test_estimation import hidden_mode, joined, random_rbm
 
 import logz
-from logz.tracking.filter import Filter
+from logz.tracking.presets import filter_for
 
 
 def jittered(parts, scale, rng):
@@ -72,7 +72,7 @@ def test_a_link_without_its_population_is_refused():
 
 def test_islands_that_take_turns_to_lead_do_not_raise_the_estimate():
     """Each island's gains sum to 0, so the estimate of each, and of any mix of them, is 0."""
-    stepper = Filter([logz.PopulationObserver()])
+    stepper = filter_for([logz.PopulationObserver()])
     for step in range(200):
         gains = np.tile([3.0, -3.0], 4) * (-1) ** step
         record = logz.Record(step, population={"log_ratio": gains, "reference_log_z": 0.0})

@@ -6,11 +6,9 @@ from scipy.linalg import block_diag
 from scipy.special import logsumexp
 
 import logz
-from logz.estimators.fixed_model import machine_of
-from logz.samplers.annealing import thesis_schedule
-from logz.samplers.population import carry
-from logz.samplers.reference import draw_reference, reference_log_z, reference_machine
-from logz.samplers.scout import scout_for
+from logz.models.families import target_of
+from logz.models.paths import thesis_schedule
+from logz.samplers.smc import carry
 from logz.statespace.gating import blame_on_belief
 
 
@@ -92,22 +90,22 @@ def test_samples_give_each_mode_its_mass():
 
 
 def test_carried_particles_estimate_z_without_bias_through_resampling():
-    rbm, reference = random_rbm(12, 6, 1.2), np.zeros(12, np.float32)
-    rng, start = np.random.default_rng(0), reference_machine(reference, 6)
-    visible = draw_reference(reference, 1000 * 32, rng)
-    carried = carry(visible, np.zeros((1000, 32)), start, machine_of(rbm), 6, rng)
-    log_z = reference_log_z(reference, 6) + logsumexp(carried.log_ratio) - np.log(1000)
+    rbm, rng = random_rbm(12, 6, 1.2), np.random.default_rng(0)
+    start, log_z, draw = target_of(rbm).reference(None)
+    path = start.line_to(target_of(rbm))
+    carried = carry(draw(1000 * 32, rng), np.zeros((1000, 32)), path, 6, rng)
+    log_z += logsumexp(carried.log_ratio) - np.log(1000)
     assert log_z == pytest.approx(rbm.exact_log_z(), abs=0.05)
     assert carried.log_ratio.std() > 0.2  # so the islands did resample
 
 
 def test_the_scout_samples_and_does_not_enumerate(monkeypatch):
     rbm, seen = random_rbm(30, 24, 0.2), []
-    model = machine_of(rbm)
+    model = target_of(rbm)
     log_q = model.log_q_hidden
     monkeypatch.setattr(model, "log_q_hidden", lambda h: seen.append(len(h)) or log_q(h))
     none = np.zeros((0, 30), np.uint8)
-    found = scout_for(model, none, np.random.default_rng(0)).weigh(model, 14_000, none, 8)
+    found = model.search(none, np.random.default_rng(0)).weigh(model, 14_000, none, 8)
     assert found.log_z == pytest.approx(rbm.exact_log_z(), abs=0.05)
     assert 0 < sum(seen) < 20_000
 

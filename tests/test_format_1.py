@@ -62,5 +62,5 @@ def test_state_under_an_unknown_name_is_not_dropped_silently(tmp_path):
     state = load_state(STORED / "tracker.nc", "tracker")
     state["monitor"]["recorder"]["generator"] = state["monitor"]["recorder"].pop("rng")
     save_state(state, tmp_path / "renamed.nc", "tracker")
-    with pytest.raises(logz.InputError, match=r"Recorder\.generator"):
+    with pytest.raises(logz.InputError, match="lacks 'rng' and has 'generator'"):
         logz.Tracker.load(tmp_path / "renamed.nc")

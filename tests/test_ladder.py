@@ -5,23 +5,21 @@ from scipy.stats import chi2
 from tiny_models import log_joint, marginal, numbers_of, random_rbm, train
 
 import logz
-from logz.models.rbm.kernels import Machine
-from logz.samplers import ladder as ladder_module
+from logz.models.families import target_of as machine
+from logz.models.rbm import paths
 from logz.samplers.flow import Flow
-from logz.samplers.ladder import Ladder
 from logz.samplers.swaps import SCHEDULES
+from logz.samplers.tempering import Ladder
 
 # Its hidden units saturate in some visible states only, which is where wrong swap rules go wrong.
 TINY = logz.RBM(-1 - np.abs(random_rbm(4, 8).weights), [2.0, 1.0, 0.0, -1.0], np.zeros(8))
-REFERENCES = {"uniform": np.zeros(4, "f4"), "data": np.array([1.5, -1, 0.5, -2], "f4")}
-
-
-def machine(rbm):
-    return Machine(rbm.weights, rbm.visible_bias, rbm.hidden_bias)
+REFERENCES = {"uniform": None, "data": np.arange(20)[:, None] < [17, 5, 13, 2]}
 
 
 def tiny_ladder(reference="data", **options):
-    return Ladder(REFERENCES[reference], 8, np.random.default_rng(0), rungs=4, **options)
+    return Ladder(
+        machine(TINY).reference(REFERENCES[reference]), np.random.default_rng(0), rungs=4, **options
+    )
 
 
 def least_p_value(swaps, reference):
@@ -31,8 +29,8 @@ def least_p_value(swaps, reference):
         ladder.sweep(model)
         if sweep < 40:
             continue
-        for beta, rows in zip(ladder.betas, np.split(ladder.visible, 4), strict=True):
-            expected = 2500 * marginal(TINY, beta, ladder.reference)
+        for beta, rows in zip(ladder.betas, np.split(ladder.states, 4), strict=True):
+            expected = 2500 * marginal(TINY, beta, ladder.reference.model.visible_bias)
             counts = np.bincount(numbers_of(rows), minlength=16)
             cell = np.where(expected < 10, expected.argmax(), np.arange(16))  # merge the rare
             expected, counts = (
@@ -54,7 +52,7 @@ def test_swapping_by_the_tempered_free_energy_would_be_caught(swaps, monkeypatch
     def scaled_outside(fields, beta):
         return (beta.T * np.logaddexp(0, fields).sum(axis=1)).T
 
-    monkeypatch.setattr(ladder_module, "softplus_sums", scaled_outside)
+    monkeypatch.setattr(paths, "softplus_sums", scaled_outside)
     assert least_p_value(swaps, "data") < 1e-10
 
 
@@ -80,7 +78,7 @@ def test_a_schedule_offers_the_pairs_that_define_it(swaps, rungs):
 
 
 def log_q(rbm, beta, ladder):
-    return logsumexp(log_joint(rbm, beta, ladder.reference), axis=1)
+    return logsumexp(log_joint(rbm, beta, ladder.reference.model.visible_bias), axis=1)
 
 
 @pytest.mark.parametrize("swaps", SCHEDULES)
@@ -92,7 +90,7 @@ def test_the_change_in_log_q_follows_the_model_the_betas_and_a_new_rung(swaps):
             ladder.flow.swap_rates[:] = 0
             ladder.grow()
         new, betas = random_rbm(4, 8, seed=step), ladder.betas
-        samples = numbers_of(ladder.visible).reshape(-1, 20)
+        samples = numbers_of(ladder.states).reshape(-1, 20)
         record = ladder.advance(machine(new))
         expected = np.array(
             [
@@ -150,11 +148,11 @@ def test_a_new_rung_splits_the_largest_step_of_f_up_and_copies_its_hotter_neighb
     ladder.grow()
     assert len(ladder.betas) == 4
     ladder.flow.swap_rates[:] = 0.39
-    before = ladder.visible.reshape(4, 20, 4)
+    before = ladder.states.reshape(4, 20, 4)
     ladder.grow()
     np.testing.assert_allclose(ladder.betas, [1, 2 / 3, 1 / 2, 1 / 3, 0])
     assert ladder.ids.tolist() == [0, 1, 4, 2, 3]
-    assert (ladder.visible.reshape(5, 20, 4) == before[[0, 1, 2, 2, 3]]).all()
+    assert (ladder.states.reshape(5, 20, 4) == before[[0, 1, 2, 2, 3]]).all()
 
 
 STEEP = random_rbm(40, 8, scale=3)  # most of its entropy goes at small β

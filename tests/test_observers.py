@@ -6,8 +6,7 @@ import xarray as xr
 from tiny_models import errors, random_rbm, train
 
 import logz
-from logz.tracking.filter import Filter
-from logz.tracking.snapshot import restore, snapshot
+from logz.tracking.presets import filter_for
 
 
 class FaultyGauge(logz.Observer):
@@ -74,16 +73,18 @@ def test_the_contract(cls, run, records):
     observers = team(cls)
     assert cls.__doc__
     assert observers[-1].name.isidentifier()
-    # It reads only the kinds that it names; the filter itself looks whether there is data.
+    # It reads only the kinds that it names; the data are always checked.
     kinds = {"data"}.union(*(observer.needs for observer in observers))
     narrow = [logz.Record(r.step, **{k: r[k] for k in kinds & r.keys()}) for r in records]
+    for record in narrow:
+        record.refined = record.step in run["eval_step"]
 
-    stepper, resumed, beliefs = Filter(observers), Filter(observers), []
+    stepper, resumed, beliefs = filter_for(observers), filter_for(observers), []
     for record in narrow:
         beliefs.append(stepper.step(record).belief)
         assert np.linalg.eigvalsh(beliefs[-1].covariance)[0] > -1e-8
         if record.step == 120:
-            restore(resumed, copy.deepcopy(snapshot(stepper)))
+            resumed.restore(copy.deepcopy(stepper.state()))
         if record.step > 120:  # all that it remembers survives a checkpoint
             assert (resumed.step(record).belief.mean == beliefs[-1].mean).all()
 
@@ -160,7 +161,7 @@ def gaussian_ladder(rng, distance, chains, previous=np.nan):
 
 
 def test_the_bridge_is_right_and_its_sd_is_its_error():
-    rng, stepper = np.random.default_rng(0), Filter([logz.BridgeObserver()])
+    rng, stepper = np.random.default_rng(0), filter_for([logz.BridgeObserver()])
     ladders = (gaussian_ladder(rng, 2, 100) for _ in range(400))
     outcomes = [stepper.step(logz.Record(i, ladder=each)) for i, each in enumerate(ladders)]
     log_z, sd = np.array([outcome.estimate("log_z") for outcome in outcomes]).T
@@ -171,7 +172,7 @@ def test_the_bridge_is_right_and_its_sd_is_its_error():
 
 @pytest.mark.parametrize("distance", [12, 200])
 def test_rungs_without_overlap_are_dropped_and_flagged(distance):
-    rng, stepper = np.random.default_rng(0), Filter([logz.BridgeObserver()])
+    rng, stepper = np.random.default_rng(0), filter_for([logz.BridgeObserver()])
     for step in range(20):
         outcome = stepper.step(logz.Record(step, ladder=gaussian_ladder(rng, distance, 10)))
         assert outcome.warnings("log_z")[0].startswith("no-overlap")

@@ -15,8 +15,8 @@ from matplotlib.image import imread
 
 import logz
 from logz.analysis import findings
+from logz.diagnostics import FLAGGED
 from logz.io.files import write_dataset
-from logz.observers.alarms import CODES
 from logz.sweeping.cluster import Failure
 from logz.sweeping.grid import Grid
 from logz.sweeping.ranking import rank
@@ -124,8 +124,8 @@ def test_a_sweep(run, tmp_path):
 
 
 def test_warnings_are_in_plain_words(tmp_path):
-    assert set(findings.PLAIN_WORDS) == set(CODES) - {"other"}
-    bits = 1 << CODES.index("diverged") | 1 << CODES.index("other")
+    assert set(findings.PLAIN_WORDS) == set(FLAGGED) - {"other"}
+    bits = 1 << FLAGGED.index("diverged") | 1 << FLAGGED.index("other")
     run = bare(warnings=json.dumps(["mine: look here."])).assign(
         warning_averaged=("step", [0, bits, bits])
     )

@@ -15,7 +15,7 @@ from logz.statespace import kalman
 from logz.statespace.model import DIFFUSE
 from logz.statespace.smoother import step_back
 from logz.tracking import replay
-from logz.tracking.filter import Filter
+from logz.tracking.presets import filter_for
 
 exact = np.vectorize(decimal.Decimal, otypes=[object])
 
@@ -93,13 +93,14 @@ class Scripted(logz.Observer):
 
 def assert_equals_dense(script, tolerance=1e-8):
     def outcomes(keep_pairs):
-        stepper = Filter([Scripted(script)], keep_pairs)
+        stepper = filter_for([Scripted(script)])
+        stepper.keep_pairs = keep_pairs
         return [stepper.step(logz.Record(step)) for step in range(len(script))]
 
     kept = outcomes(True)
     smoothed = [kept[-1].belief]
     for later, earlier in pairwise(reversed(kept)):
-        smoothed.insert(0, step_back(smoothed[0], later.pair, earlier.belief.names))
+        smoothed.insert(0, step_back(smoothed[0], later.pair, earlier.belief))
     filtered = [outcome.belief for outcome in outcomes(False)]
     for found, truths in zip((filtered, smoothed), dense_beliefs(script), strict=True):
         for belief, truth in zip(found, truths, strict=True):
@@ -146,7 +147,7 @@ def test_the_published_model_equals_one_dense_gaussian(prior, drift, insert_at, 
 
 def test_a_far_more_diffuse_prior_changes_nothing():
     usual = dense_beliefs(ladder_script(DIFFUSE, DIFFUSE, 3))[0]
-    stepper = Filter([Scripted(ladder_script(1e10, 1e10, 3))])
+    stepper = filter_for([Scripted(ladder_script(1e10, 1e10, 3))])
     for step, truth in enumerate(usual):
         belief = stepper.step(logz.Record(step)).belief
         np.testing.assert_allclose(belief.mean, truth.mean, 0, 1e-4)
@@ -199,7 +200,7 @@ def test_filter_log_smooths_across_its_blocks(run, monkeypatch, insert_at):
 
 def test_the_covariance_stays_symmetric_and_positive():
     script = ladder_script(DIFFUSE, DIFFUSE, 500, steps=1500)
-    stepper = Filter([Scripted(script)])
+    stepper = filter_for([Scripted(script)])
     for step in range(len(script)):
         covariance = stepper.step(logz.Record(step)).belief.covariance
         assert (covariance == covariance.T).all()
@@ -246,7 +247,7 @@ def test_an_entry_that_would_poison_the_state_is_refused(entry):
 
 
 def test_an_undeclared_entry_is_named():
-    stepper = Filter([Scripted([([], [Measurement("other", 0, 1)])])])
+    stepper = filter_for([Scripted([([], [Measurement("other", 0, 1)])])])
     with pytest.raises(logz.InputError, match="'other'"):
         stepper.step(logz.Record(0))
     with pytest.raises(logz.InputError, match="'other'"):

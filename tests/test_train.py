@@ -25,7 +25,7 @@ from training_tools import (
 )
 
 import logz
-from logz.training import run as running
+from logz.training import loop
 
 LONGER = {"updates": 300, "eval_every": 100, "checkpoint_every": 130, "test": TEST}
 
@@ -215,7 +215,7 @@ def no_arguments():
     ],
 )
 def test_bad_input_is_refused_before_any_work(tmp_path, monkeypatch, bad, named):
-    monkeypatch.delattr(running.Run, "loop")
+    monkeypatch.delattr(loop, "_loop")
     monkeypatch.chdir(tmp_path)
     with pytest.raises(logz.InputError, match=named):
         logz.train(**{"rows": ROWS, "valid": VALID, "out": "runs/a"} | SMALL | bad)

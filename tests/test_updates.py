@@ -5,7 +5,7 @@ import pytest
 from scipy.special import expit
 
 import logz
-from logz.models.rbm.kernels import Machine
+from logz.models.rbm.target import RBMTarget
 from logz.samplers.average import Average
 from logz.training.chains import contrast
 from logz.training.settings import Settings
@@ -28,7 +28,7 @@ def problem():
 
 
 def ours(start, rows, phases, **settings):
-    model = Machine(*start)
+    model = RBMTarget(*start)
     rule = UpdateRule(Settings(**settings), model, rows)
     for data, chains in phases:
         fields = model.hidden_fields(data), model.hidden_fields(chains)
@@ -102,7 +102,7 @@ def test_only_centred_training_is_invariant_to_flipping_bits(problem, optimizer,
 
 
 def filled(value):
-    return Machine(np.full((3, 2), value), np.full(3, value), np.full(2, value))
+    return RBMTarget(np.full((3, 2), value), np.full(3, value), np.full(2, value))
 
 
 def test_average_forgets_with_its_time_constant():

@@ -9,7 +9,7 @@ import xarray as xr
 from logz.analysis.drawing import parsed
 from logz.analysis.page import Page
 from logz.analysis.ranking import runs_of
-from logz.observers.alarms import CODES
+from logz.diagnostics import FLAGGED
 from logz.training.settings import Settings
 
 PLAIN_WORDS = {
@@ -154,7 +154,7 @@ def _flagged(run: xr.Dataset, model: str) -> list[list[str]]:
     bits, steps = np.nan_to_num(variable.values).astype(int), run["step"].values
     rows = []
     # The file's own list, since another version may have numbered the bits otherwise.
-    for bit, code in enumerate(variable.attrs.get("flag_meanings", " ".join(CODES)).split()):
+    for bit, code in enumerate(variable.attrs.get("flag_meanings", " ".join(FLAGGED)).split()):
         if len(hit := steps[bits >> bit & 1 > 0]):
             where = (
                 f"{model[1:] or 'live'} model, at {len(hit):,} of {len(steps):,} steps, from "

@@ -81,7 +81,7 @@ def plot_samples(
     """
     count = whole(count, "count")
     if isinstance(source, xr.Dataset | RBM) or hasattr(source, "intercept_visible_"):
-        from logz.estimators.ladder import sample  # slow to import
+        from logz.estimators.samples import sample  # slow to import
 
         model = _model(source)
         picture_shape(shape, model.n_visible)

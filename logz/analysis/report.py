@@ -17,7 +17,7 @@ from logz.diagnostics import InputError
 from logz.io.files import PathLike, is_logz_file, read_dataset
 from logz.io.models import load_model
 from logz.io.store import open_run
-from logz.observers.alarms import has_diverged
+from logz.models.rbm.model import has_diverged
 
 _REPORT, _SWEEP = "report.html", "sweep.nc"
 _SHOWN, _WARM_UP = 500, 500  # updates that are filtered again, whatever the run's length

@@ -105,15 +105,16 @@ def _curve(
     """Evaluate each checkpoint. One that has diverged must not cost the others."""
     from tqdm import tqdm
 
-    from logz.observers import alarms
+    from logz.models.families import diverged_rbm
+    from logz.models.rbm.model import has_diverged
 
     blank = dict.fromkeys(("mean", "log_z_sd", "sample_sd"), math.nan)
-    diverged = {"log_z": math.nan, "log_z_sd": math.nan, "warnings": [alarms.diverged()]}
+    diverged = {"log_z": math.nan, "log_z_sd": math.nan, "warnings": [diverged_rbm()]}
     diverged |= {"method": None, "likelihood": dict.fromkeys(splits, blank)}
     with tqdm(models.items(), unit="checkpoint", leave=False, disable=None) as bar:
         return [
             {"step": step}
-            | (diverged if alarms.has_diverged(model) else _evaluate(model, guide, splits, args))
+            | (diverged if has_diverged(model) else _evaluate(model, guide, splits, args))
             for step, model in bar
         ]
 

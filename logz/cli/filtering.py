@@ -66,7 +66,7 @@ def run(args: Namespace) -> Result:
 
 def _with_observers(path: str, tracking: str | None) -> tuple[Any, "list[logz.Observer] | None"]:
     from logz.io.files import is_logz_file
-    from logz.observers.presets import preset
+    from logz.tracking.presets import preset
 
     if tracking is None:
         return path, None

@@ -1,66 +1,17 @@
-"""Sampling from a model that no longer changes: draws, and an adapted ladder."""
+"""Adapt a ladder to one fixed RBM, and take Bennett's estimate along it."""
 
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from logz.checks import fits, one_of, whole
+from logz.checks import MAX_RUNGS, fits, one_of, whole
 from logz.estimators.bennett import filter_tempering_log
-from logz.estimators.fixed_model import machine_of
-from logz.models.rbm.kernels import Machine, bernoulli, dot_rows
+from logz.models import families
 from logz.models.rbm.model import RBM, as_rbm
 from logz.numerics.threads import limit
-from logz.rows import as_rows
-from logz.samplers.ladder import Ladder
-from logz.samplers.reference import data_logits
-from logz.samplers.scout import scout_for
 from logz.samplers.swaps import SCHEDULES
-from logz.tracking.log import Log
-from logz.training.settings import MAX_RUNGS
-
-
-def sample(
-    rbm: RBM,
-    count: int = 100,
-    rows: Any = None,
-    *,
-    sweeps: int = 1000,
-    seed: int = 0,
-    threads: int | None = None,
-) -> np.ndarray:
-    """Draw visible states from a model.
-
-    A Gibbs chain rarely leaves the mode that it starts in. So a search first weighs the modes, and
-    each chain starts in one with that probability.
-
-    Parameters
-    ----------
-    rbm : RBM or fitted sklearn.neural_network.BernoulliRBM
-    count : int
-    rows : array_like of shape (rows, visible), optional
-        Data like the model's training set. It shows the search where to look.
-    sweeps : int
-        Gibbs sweeps of each chain.
-    seed : int
-    threads : int, optional
-
-    Returns
-    -------
-    ndarray of uint8, of shape (count, visible)
-    """
-    model, count, sweeps = machine_of(as_rbm(rbm)), whole(count, "count"), whole(sweeps, "sweeps")
-    fits(12 * count * (model.n_visible + model.n_hidden), f"Drawing {count:,} samples")
-    rng = np.random.default_rng([whole(seed, "seed", 0), 3])
-    rows = (
-        np.zeros((0, model.n_visible), "u1")
-        if rows is None
-        else as_rows(rows, "rows", model.n_visible)
-    )
-    with limit(threads):
-        scout = scout_for(model, rows, rng)
-        hints = scout.weigh(model, 30_000, rows[:0], 64).visible
-        return model.gibbs(scout.weigh(model, 150_000, hints, count).visible, rng, sweeps)
+from logz.samplers.tempering import DIAGNOSTICS, Ladder
 
 
 def tune_ladder(
@@ -104,48 +55,42 @@ def tune_ladder(
         ``round_*`` variables, along ``round``, describe the ladder during each earlier round.
         The attribute ``ladder_capped`` is 1 if swaps were still rare at `max_rungs`.
     """
-    model = machine_of(as_rbm(rbm))
-    reference = np.zeros(model.n_visible, np.float32)
-    if rows is not None:
-        reference = data_logits(as_rows(rows, "rows", model.n_visible))
+    rbm = as_rbm(rbm)
+    model = families.checked_target_of(rbm)
+    reference = model.reference(None if rows is None else families.as_states(rbm, rows, "rows"))
     rungs, chains = whole(rungs, "rungs", 2, MAX_RUNGS), whole(chains, "chains")
     max_rungs = whole(max_rungs or max(rungs, 50), "max_rungs", rungs, MAX_RUNGS)
     steps, rounds = whole(steps, "steps", 20), whole(rounds, "rounds", 1, 30)
     last, size = steps << (rounds - 1), min(max_rungs, rungs + rounds) * chains
-    fits(size * (40 * last + 16 * (model.n_visible + model.n_hidden)), "Tuning this ladder")
+    fits(size * (40 * last + 16 * (rbm.n_visible + rbm.n_hidden)), "Tuning this ladder")
     rng = np.random.default_rng([whole(seed, "seed", 0), 4])
     ladder = Ladder(
         reference,
-        model.n_hidden,
         rng,
         rungs=rungs,
         chains=chains,
         max_rungs=max_rungs,
         swaps=one_of(swaps, "swaps", SCHEDULES),
     )
-    log = Log()
     with limit(threads):
-        for number, diagnostics in enumerate(ladder.tune(model, steps, rounds)):
-            log.note("tempering", number, diagnostics)
+        history = ladder.tune(model, steps, rounds)
         energies = np.array([_sweep(ladder, model) for _ in range(last)])
     result = filter_tempering_log(
         {"energy": energies, "beta": ladder.betas},
         axes="step,rung,chain",
         burn_in=last // 10,
-        reference_log_z=ladder.reference_log_z,
+        reference_log_z=reference.log_z,
     )
-    history = log.flush()
-    history = history.pad(rung=(0, len(ladder.betas) - history.sizes["rung"]), keep_attrs=True)
     for name in ("beta", "f_up", "swap_rate", "return_time"):
-        each = history[name]
-        result[f"round_{name}"] = ("round", *each.dims[1:]), each.values, each.attrs
+        (dims, meaning), values = DIAGNOSTICS[name], [each[name] for each in history]
+        if dims:  # earlier rounds may have had fewer rungs
+            values = [np.append(v, [np.nan] * (len(ladder.betas) - len(v))) for v in values]
+        result[f"round_{name}"] = ("round", *dims.split()), values, {"long_name": meaning}
     return result.assign_attrs(ladder_capped=int(ladder.capped))
 
 
-def _sweep(ladder: Ladder, model: Machine) -> np.ndarray:
-    """Sweep; return energies, of both layers together, whose density is ``exp(−β energy)``."""
+def _sweep(ladder: Ladder, model: Any) -> np.ndarray:
+    """Sweep; return the energies of each rung's chains."""
     ladder.sweep(model)
-    fields = model.hidden_fields(ladder.visible)
-    hidden = bernoulli(fields, ladder.rng, ladder.betas.repeat(ladder.chains))
-    linear = dot_rows(ladder.visible, model.visible_bias - ladder.reference.astype(np.float64))
-    return -(linear + (hidden * fields).sum(axis=1, dtype=np.float64)).reshape(-1, ladder.chains)
+    betas, path = ladder.betas.repeat(ladder.chains), model.tempering(ladder.reference)
+    return path.energies(ladder.states, betas, ladder.rng).reshape(-1, ladder.chains)

@@ -4,8 +4,10 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from logz.models.rbm.model import RBM
-from logz.rows import as_rows
+import numpy as np
+
+from logz.diagnostics import Alarm
+from logz.models.families import as_states
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,8 +42,9 @@ class Estimate:
     log_z, sd : float
         In nats. ``log_z ± 1.96 sd`` is a 95% interval.
     warnings : list of str
-        Empty when all is well. Each is ``"code: what is wrong, and what to change"``.
-    model : RBM
+        Empty when all is well. Each is ``"code: what is wrong, and what to change"``, and has that
+        code as its attribute ``code``.
+    model : RBM or Model
         The model that it describes.
     method : str
         ``"running"`` or ``"refined"`` from a tracker, or the method of `estimate_log_z`.
@@ -55,13 +58,16 @@ class Estimate:
 
     log_z: float
     sd: float
-    warnings: list[str]
-    model: RBM = field(repr=False, compare=False)
+    warnings: list[Alarm]
+    model: Any = field(repr=False, compare=False)
     method: str
     step: int | None = None
     averaged: bool = False
     train_likelihood: float | None = None
     valid_likelihood: float | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "warnings", list(map(Alarm, self.warnings)))
 
     def __str__(self) -> str:
         places = 3 + sum(0 < self.sd < small for small in (1e-3, 1e-4))  # only exact reads ± 0
@@ -70,7 +76,7 @@ class Estimate:
 
     def likelihood(self, rows: Any) -> Likelihood:
         """Return the mean log-likelihood of these rows under the model."""
-        log_q = -self.model.free_energy(as_rows(rows, "the data", self.model.n_visible))
+        log_q = np.asarray(self.model.log_q(as_states(self.model, rows, "the data")), np.float64)
         error = log_q.std(ddof=1) / math.sqrt(len(log_q)) if len(log_q) > 1 else math.inf
         mean = float(log_q.mean() - self.log_z)
         return Likelihood(mean=mean, log_z_sd=self.sd, sample_sd=float(error))

@@ -37,7 +37,18 @@ def resample(log_weights: np.ndarray, count: int, rng: np.random.Generator) -> n
     return np.searchsorted(shares(log_weights).cumsum()[:-1], points, side="right")
 
 
+def resample_groups(
+    log_weights: np.ndarray, count: int, groups: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Return `count` indices, as equal runs that are drawn from separate shares of the samples."""
+    size = len(log_weights)
+    parts = np.array_split(np.resize(rng.permutation(size), max(size, groups)), groups)
+    return np.concatenate(
+        [rng.permutation(p[resample(log_weights[p], count // groups, rng)]) for p in parts]
+    )
+
+
 def distinct_rows(rows: np.ndarray) -> np.ndarray:
     """Return the index of one copy of each row of states, so that none is weighed twice."""
-    packed = np.ascontiguousarray(np.packbits(rows, axis=1))
-    return np.unique(packed.view(f"V{packed.shape[1]}"), return_index=True)[1]
+    rows = np.ascontiguousarray(rows + 0)  # −0.0 and 0.0 are one state
+    return np.unique(rows.view(f"V{rows.shape[1] * rows.itemsize}"), return_index=True)[1]

@@ -30,6 +30,7 @@ class AISObserver(Observer):
     """
 
     needs = ("ladder",)
+    _stored_as = {"_history": "ais.pooled"}
 
     def __init__(
         self, bias_variance: float = 1e-6, bias_drift: float = 1e-7, drift: float = DIFFUSE

@@ -1,9 +1,11 @@
 """The contract of an observer: records in, measurements out."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from logz.samplers.record import LIVE, Record
+from logz.observers.entries import LIVE
+from logz.samplers.base import Sampler
+from logz.samplers.record import Record
 from logz.statespace.model import Belief, Entry, Measurement
 
 
@@ -36,15 +38,20 @@ class Observer:
     ----------
     needs : tuple of str
         The kinds of record that it reads: ``"ladder"``, ``"population"``, ``"probe"``, ``"link"``,
-        ``"scout"``, ``"data"`` or ``"model"``.
+        ``"scout"``, ``"data"``, ``"model"``, or that of a sampler which an observer brings.
     """
 
     needs: tuple[str, ...] = ()
+    _stored_as: Mapping[str, str] = {}  # the fixed names of a built-in observer's attributes
 
     @property
     def name(self) -> str:
         """What its innovations are called in results: ``"bridge"`` for `BridgeObserver`."""
         return type(self).__name__.removesuffix("Observer").lower() or "observer"
+
+    def samplers(self) -> Iterable[Sampler]:
+        """Return the samplers of your own that it reads. Built-in ones need only `needs`."""
+        return ()
 
     def entries(self, record: Record) -> Iterable[Entry]:
         """Declare the entries of the state that it reads. ``"log_z"`` is always there.
@@ -59,4 +66,8 @@ class Observer:
 
     def observe(self, record: Record, belief: Belief) -> Iterable[Measurement | Doubt]:
         """Yield measurements of this step's state, given the belief after earlier observers."""
+        return ()
+
+    def retire_entries(self, record: Record) -> Iterable[str]:
+        """Name the entries that end with this step. The others keep what they learned from them."""
         return ()

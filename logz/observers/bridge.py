@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 from logz.checks import number
+from logz.diagnostics import Code
 from logz.observers.base import Doubt, Observer
 from logz.observers.rungs import mean_and_variance, pooled, rung_entries, rung_names
 from logz.samplers.record import Record
@@ -26,6 +27,7 @@ class BridgeObserver(Observer):
     """
 
     needs = ("ladder",)
+    _stored_as = {"_history": "bridge.pooled"}
 
     def __init__(self, drift: float = DIFFUSE) -> None:
         self.drift = number(drift, "drift")
@@ -50,10 +52,11 @@ class BridgeObserver(Observer):
                 yield Measurement(names, value[usable], variance[usable], gaps[usable])
             gap = int(usable.argmin())
             cold, hot = ladder["beta"][gap : gap + 2]
-            yield Doubt(
-                f"no-overlap: the samples of rungs {gap + 1} and {gap + 2} (β = {cold:.3g} and "
-                f"{hot:.3g}) have nothing in common. Use more rungs, or the default tracking."
+            alarm = Code.NO_OVERLAP(
+                f"the samples of rungs {gap + 1} and {gap + 2} (β = {cold:.3g} and {hot:.3g}) have "
+                "nothing in common. Use more rungs, or the default tracking."
             )
+            yield Doubt(alarm)
 
 
 def bridge(

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from logz.observers import calibration
 from logz.observers.base import Observer
 from logz.observers.bridge import MIN_OVERLAP, bridge
-from logz.samplers.record import LIVE, Record
+from logz.observers.entries import LIVE
+from logz.samplers.record import Record
 from logz.statespace.model import Belief, Measurement
 
 
@@ -19,6 +20,7 @@ class LadderObserver(Observer):
     """
 
     needs = ("ladder", "data")
+    _stored_as = {"_errors": "ladder.errors"}
 
     def __init__(self) -> None:
         self._errors = calibration.unlearned()

@@ -7,8 +7,10 @@ import numpy as np
 
 from logz.numerics.weights import log_mean_exp
 from logz.observers import calibration
+from logz.observers.alarms import collapsed
 from logz.observers.base import Doubt, Observer
-from logz.samplers.record import AVERAGED, LIVE, Record
+from logz.observers.entries import AVERAGED, LIVE
+from logz.samplers.record import Record
 from logz.statespace.model import Belief, Entry, Measurement
 
 _STUDENT = (2.365 / 1.96) ** 2  # widens a variance taken from 8 islands, at 95%
@@ -20,19 +22,6 @@ _USUAL = 2.5  # a running estimate's error beyond this many nominal sd is a jump
 _MOST_CORRECTED = 3.0  # nats; past this, the spread mostly lies between modes and says little
 _USELESS_SD = 10.0
 
-COLLAPSED_SD = 0.5
-
-
-def collapsed(entry: str) -> Doubt:
-    """Return the warning that stands if no observer has pinned this entry down."""
-    return Doubt(
-        "collapsed-weights: a few samples hold all the importance weight, so log Z may be far too "
-        "low. Lower the learning rate, prefer the averaged model, or evaluate this one with a "
-        "larger budget.",
-        entry,
-        outvoted_below=COLLAPSED_SD,
-    )
-
 
 class PopulationObserver(Observer):
     """Measures the changes of the averaged model's log Z, from particles that follow it.
@@ -42,6 +31,7 @@ class PopulationObserver(Observer):
     """
 
     needs = ("population",)
+    _stored_as = {"_leads": "population.leads"}
 
     def __init__(self) -> None:
         self._leads = np.zeros(1)  # each island's recent gain on the others
@@ -66,6 +56,7 @@ class LinkObserver(Observer):
     """Measures the live model against the averaged, by annealing the population across."""
 
     needs = ("link", "population")
+    _stored_as = {"_usual": "link.usual_variance"}
 
     def __init__(self) -> None:
         self._usual = 0.0  # a moving average of the variance
@@ -95,6 +86,7 @@ class ProbeObserver(Observer):
     """
 
     needs = ("probe",)
+    _stored_as = {"_errors": "probe.errors", "_jumps": "probe.jumps"}
 
     def __init__(self) -> None:
         self._errors = calibration.unlearned()  # in proportion to the spread of the weights
@@ -108,7 +100,7 @@ class ProbeObserver(Observer):
         value = max(value, floor)
         # The error of a mean of even weights, plus the mass that uneven ones miss.
         nominal = math.hypot(spread / math.sqrt(probe["particles"]), spread**2 / (8 + spread), 1e-4)
-        if "data" in record:
+        if record.refined:
             (refined,), ((variance,),) = belief.project(entries, matrix)
             if variance < 1e4:
                 unit = math.sqrt(nominal**2 + abs(variance))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from logz.numerics.jit import jit
-from logz.samplers.record import LIVE
+from logz.observers.entries import LIVE
 from logz.statespace.model import DIFFUSE, Entry
 
 _NEW_RUNG_VARIANCE = 1e4

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from logz.observers.alarms import disagreement
+from logz.observers.alarms import collapsed
 from logz.observers.base import Doubt, Observer
-from logz.observers.population import collapsed
-from logz.samplers.record import AVERAGED, LIVE, Record
+from logz.observers.entries import SUFFIX
+from logz.observers.outcome import disagreement
+from logz.samplers.record import Record
 from logz.statespace.model import Belief, Measurement
 
 WEAK = 0.05  # a variance that stands for under 20 effective samples
@@ -53,9 +54,9 @@ class ScoutObserver(Observer):
 
     def observe(self, record: Record, belief: Belief) -> Iterator[Measurement | Doubt]:
         """Yield the estimate of each model."""
-        for entry, suffix in ((AVERAGED, "_averaged"), (LIVE, "")):
-            if f"log_z{suffix}" not in record["scout"] or entry not in belief.names:
+        for entry, suffix in reversed(SUFFIX.items()):
+            names = [name + suffix for name in ("log_z", "variance", "floor")]
+            if entry not in belief.names or record["scout"].keys().isdisjoint(names):
                 continue
-            log_z, variance = (record["scout"][name + suffix] for name in ("log_z", "variance"))
-            floor = record["scout"][f"floor{suffix}"]
+            log_z, variance, floor = (record["scout"][name] for name in names)
             yield from findings(self.name, entry, log_z, variance, floor, belief)

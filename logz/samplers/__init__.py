@@ -1,1 +1,1 @@
-"""Samplers: they follow a model and make records."""
+"""Samplers follow a model and make records. They know `Model` and `Path`, and no RBM."""

@@ -1,22 +1,35 @@
 """The moving average of the parameters: a better model, and one that moves slowly."""
 
-from logz.models.rbm.kernels import Machine
+from typing import Any
+
+from logz.checks import unpack
+from logz.models.target import Target
 
 _STRIDE = 10  # updates; the parameters hardly change in fewer
 _WARM_UP = 8  # early on, average over an eighth of the updates so far
 
 
 class Average:
-    """An exponential moving average with a time constant in updates."""
+    """An exponential moving average with a time constant in updates.
 
-    saved = ("model", "step")
+    `model` is replaced and never changed, so others may keep it.
+    """
 
-    def __init__(self, model: Machine, time_constant: int) -> None:
+    def __init__(self, model: Target, time_constant: int) -> None:
         self.model, self.time_constant, self.step = model.copy(), time_constant, 0
 
-    def follow(self, model: Machine, step: int, now: bool = False) -> None:
+    def follow(self, model: Target, step: int, now: bool = False) -> None:
         """Take in the model after `step` updates, if it is time to or `now` is set."""
         if step - self.step >= (1 if now else _STRIDE):
             memory = min(self.time_constant, 1 + step / _WARM_UP)
-            self.model.move_towards(model, 1 - (1 - 1 / memory) ** (step - self.step))
+            self.model = self.model.interpolate(model, 1 - (1 - 1 / memory) ** (step - self.step))
             self.step = step
+
+    def state(self) -> dict[str, Any]:
+        """Return the average, and the step that it has reached."""
+        return {"model": self.model.parameters(), "step": self.step}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take back what `state` gave."""
+        parameters, self.step = unpack(state, "the averaged model", "model", "step")
+        self.model = self.model.restored(parameters)

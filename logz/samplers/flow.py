@@ -5,8 +5,11 @@ labelled up. Round trips are quickest when the share of up labels, ``f_up``, fal
 rung index (Katzgraber et al. 2006; Desjardins, Courville and Bengio 2010).
 """
 
+from typing import Any
+
 import numpy as np
 
+from logz.checks import unpack
 from logz.numerics.jit import jit
 
 _UP, _DOWN = 1, -1
@@ -15,8 +18,6 @@ _SWAP_MEMORY = 200  # steps
 
 class Flow:
     """The labels and ages of the particles, and moving averages of what each rung has seen."""
-
-    saved = ("labels", "ages", "counts", "swap_rates", "trips", "steps")
 
     def __init__(self, rungs: int, chains: int) -> None:
         self.labels = np.zeros((rungs, chains), np.int8)
@@ -60,6 +61,22 @@ class Flow:
         between = self.counts[:, rung - 1 : rung + 1].mean(axis=1)
         self.counts = np.insert(self.counts, rung, between, axis=1)
         self.swap_rates = np.insert(self.swap_rates, rung - 1, self.swap_rates[rung - 1])
+
+    def state(self) -> dict[str, Any]:
+        """Return the labels, the ages and the counts."""
+        return {
+            "labels": self.labels,
+            "ages": self.ages,
+            "counts": self.counts,
+            "swap_rates": self.swap_rates,
+            "trips": self.trips,
+            "steps": self.steps,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take back what `state` gave."""
+        saved = unpack(state, "the ladder's flow", *self.state())
+        self.labels, self.ages, self.counts, self.swap_rates, self.trips, self.steps = saved
 
 
 @jit

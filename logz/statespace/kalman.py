@@ -7,11 +7,13 @@ Every entry follows a random walk, ``now = before + change``. A step has three p
    couple the two steps, and keeps ``now``.
 3. `condition` takes in the measurements of ``now`` alone, one at a time.
 
+After that, `retire` may drop entries that nothing will read again.
+
 The joint is kept in terms of the change, not of ``now``, so that a diffuse drift is never added to
 a small variance and then subtracted again.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from math import inf
 from typing import NamedTuple
@@ -68,6 +70,13 @@ def declare(belief: Belief, entries: Sequence[Entry]) -> tuple[Belief, np.ndarra
     if not drifts.keys() <= set(belief.names):
         belief = grow(belief, entries)
     return belief, np.array([drifts.get(name, 0.0) for name in belief.names])
+
+
+def retire(belief: Belief, ended: Collection[str]) -> Belief:
+    """Drop some entries. That is marginalising, so the rest keep all that is known of them."""
+    selector(belief.names, tuple(ended))  # refuses a name that is not there
+    kept = tuple(name for name in belief.names if name not in ended)
+    return Belief(kept, *belief.project(kept, identity(len(kept))))
 
 
 def diffuse(belief: Belief, drift: np.ndarray) -> Belief:

@@ -4,29 +4,49 @@ The textbook gain would take the drift as the dynamics. This one comes from the 
 after those measurements.
 """
 
+from collections.abc import Collection
+
 import numpy as np
 
 from logz.statespace.kalman import Pair
 from logz.statespace.model import Belief
 
 
-def step_back(later: Belief, pair: Pair, names: tuple[str, ...]) -> Belief:
-    """Return the smoothed belief over the entries `names` of the step before `later`."""
-    size, kept = len(later.names), len(names)  # entries are only ever appended
-    now, before = slice(size), slice(size, size + kept)
-    covariance = pair.covariance[now, now]
+def step_back(later: Belief, pair: Pair, filtered: Belief, retired: Collection[str] = ()) -> Belief:
+    """Return the smoothed belief of the step before `later`, at which some entries were retired."""
+    kept = [i for i, name in enumerate(filtered.names) if name not in retired]
+    size = len(later.names)  # the kept entries come first in it, then those that are new
+    now, before = np.arange(size), size + np.arange(len(kept))
+    mean, covariance = _corrected(*pair, before, now, later.mean, later.covariance)
+    if retired:  # later steps bear on them only through the entries that were kept
+        every = np.arange(len(filtered.names))
+        mean, covariance = _corrected(
+            filtered.mean, filtered.covariance, every, np.array(kept), mean, covariance
+        )
+    return Belief(filtered.names, mean, 0.5 * (covariance + covariance.T))
 
+
+def _corrected(
+    mean: np.ndarray,
+    covariance: np.ndarray,
+    wanted: np.ndarray,
+    known: np.ndarray,
+    new_mean: np.ndarray,
+    new_covariance: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return some entries of a Gaussian, after the marginal of the `known` ones is replaced."""
+    old = covariance[known[:, None], known]
     # Scaling to correlations lets diffuse, tight and exactly known entries share one matrix.
-    scale = np.sqrt(np.maximum(covariance.diagonal(), 0))
+    scale = np.sqrt(np.maximum(old.diagonal(), 0))
     scale[scale == 0] = 1
-    correlation = covariance / np.outer(scale, scale) + np.diag(covariance.diagonal() <= 0)
-    cross = pair.covariance[now, before] / scale[:, None]
+    correlation = old / np.outer(scale, scale) + np.diag(old.diagonal() <= 0)
+    cross = covariance[known[:, None], wanted] / scale[:, None]
     try:
         solved = np.linalg.solve(correlation, cross)
     except np.linalg.LinAlgError:  # two entries that are known to be equal
         solved = np.linalg.lstsq(correlation, cross)[0]
     gain = solved.T / scale
-
-    mean = pair.mean[before] + gain @ (later.mean - pair.mean[now])
-    smoothed = pair.covariance[before, before] + gain @ (later.covariance - covariance) @ gain.T
-    return Belief(names, mean, 0.5 * (smoothed + smoothed.T))
+    return (
+        mean[wanted] + gain @ (new_mean - mean[known]),
+        covariance[wanted[:, None], wanted] + gain @ (new_covariance - old) @ gain.T,
+    )

@@ -42,7 +42,7 @@ class Job:
 
     def run(self) -> xr.Dataset:
         """Train, or resume; return the recommended model with its audited figures."""
-        from logz.training.run import train  # slow, and neither client nor scheduler needs it
+        from logz.training.loop import train  # slow, and neither client nor scheduler needs it
 
         if self.version != __version__:
             raise InputError(f"The worker has logz {__version__}, and the client {self.version}.")

@@ -1,51 +1,51 @@
 """Gather the steps of a run, and label them as Datasets."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from logz.diagnostics import InputError
-from logz.observers.alarms import CODES, flags
+from logz.diagnostics import FLAGGED, Alarm, InputError
+from logz.observers.entries import AVERAGED, LIVE, SUFFIX, mean_and_sd
+from logz.observers.outcome import Outcome
 from logz.observers.rungs import is_rung, rung_names
-from logz.samplers.record import AVERAGED, FIELDS, LIVE, Record
-from logz.tracking.filter import Outcome, mean_and_sd
+from logz.samplers.record import Fields, Record
+from logz.samplers.tempering import DIAGNOSTICS
 
 _MODELS = {LIVE: "live", AVERAGED: "averaged"}
-_TEMPERING = {
-    "beta": ("rung", "inverse temperature"),
-    "f_up": ("rung", "share of the particles that last visited the coldest rung"),
-    "swap_rate": ("rung", "swap acceptance with the next hotter rung"),
-    "return_time": ("", "mean age of the particles, in updates"),
-    "round_trips": ("", "round trips completed so far"),
-    "round_trip_steps": ("", "total length of those round trips, in updates"),
-}
 _KNOWN = {
     LIVE: ("", "log Z of the live model"),
     AVERAGED: ("", "log Z of the averaged model"),
     "bias": ("", "bias of the cold rung's measured change"),
     "rung_log_z": ("rung", "log Z of each rung"),
     **{
-        f"{rows}_likelihood{entry.removeprefix(LIVE)}": (
+        f"{rows}_likelihood{SUFFIX[entry]}": (
             "",
             f"mean log-likelihood of the {words} rows under the {model} model",
         )
         for rows, words in (("train", "training"), ("valid", "validation"))
         for entry, model in _MODELS.items()
     },
-    **_TEMPERING,
-    **{f"{kind}_{name}": about for kind in FIELDS for name, about in FIELDS[kind].items()},
+    **DIAGNOSTICS,
 }
 _TAKEN = {*_KNOWN, "step", "warning", "weights", "visible_bias", "hidden_bias"} - {*_MODELS, "bias"}
+_OF_ESTIMATES = {f"{entry}_sd" for entry in _KNOWN} | {"warning_averaged", "log_z_filtered"}
 
 
 class Log:
-    """The steps since the last `flush`. It keeps the records of the given kinds too."""
+    """The steps since the last `flush`. It keeps the records of the kinds in `kept` too."""
 
-    def __init__(self, kinds: Collection[str] = ()) -> None:
-        self.kinds = kinds
+    def __init__(self, kept: Mapping[str, Fields] | None = None) -> None:
+        self.kept = kept or {}
+        self._about = dict(_KNOWN)
+        for kind, fields in self.kept.items():
+            for field, about in fields.items():
+                if (name := f"{kind}_{field}") in {*self._about, *_TAKEN, *_OF_ESTIMATES}:
+                    raise InputError(f"A run already has a variable {name}. Rename that field.")
+                self._about[name] = about
+        self._taken = _TAKEN | (self._about.keys() - _KNOWN.keys())
         self._tables: dict[str, list[dict[str, Any]]] = defaultdict(list)
 
     def __len__(self) -> int:
@@ -55,11 +55,11 @@ class Log:
         """Note one step; without an outcome, it was not tracked."""
         row = {"step": record.step, LIVE: np.nan, f"{LIVE}_sd": np.nan, **more}
         if outcome:
-            row |= _estimates(outcome)
-            if "data" in record:
+            row |= _estimates(outcome, self._taken)
+            if record.refined:
                 self.note("eval", record.step, _evaluation(record, outcome))
         self._tables["step"].append(row)
-        for kind in self.kinds:
+        for kind in self.kept:
             if kind in record:
                 self.note(kind, record.step, record[kind])
 
@@ -73,8 +73,8 @@ class Log:
         for time, rows in self._tables.items():
             pace = time.removesuffix("_step")
             for key in dict.fromkeys(key for row in rows for key in row):
-                name = f"{pace}_{key}" if pace in FIELDS and key != time else key
-                dims, attrs = _describe(name)
+                name = f"{pace}_{key}" if pace in self.kept and key != time else key
+                dims, attrs = _describe(name, self._about)
                 values = stacked([row.get(key) for row in rows])
                 variables[name] = xr.Variable((time, *dims), values, attrs)
         # The ladder may have grown since a slower table last looked at it.
@@ -94,7 +94,7 @@ class Log:
 
 def likelihoods(record: Record, outcome: Outcome, entry: str) -> dict[str, float]:
     """Return the mean log-likelihoods under one of the two models, at a refinement."""
-    suffix, log_z = entry.removeprefix(LIVE), outcome.estimate(entry)[0]
+    suffix, log_z = SUFFIX[entry], outcome.belief.marginal(entry)[0]
     return {
         f"{rows}_likelihood": float(record["data"][rows + suffix] - log_z)
         for rows in ("train", "valid")
@@ -114,16 +114,16 @@ def stacked(values: list[Any]) -> np.ndarray:
     return padded
 
 
-def _estimates(outcome: Outcome) -> dict[str, Any]:
+def _estimates(outcome: Outcome, taken: set[str]) -> dict[str, Any]:
     row: dict[str, Any] = {}
     for entry in outcome.belief.names:
-        if entry in _TAKEN or "/" in entry:  # netCDF would make a group of it
+        if entry in taken or "/" in entry:  # netCDF would make a group of it
             raise InputError(f"A run cannot take a variable called {entry}. Rename that entry.")
         if not is_rung(entry):
-            row[entry], row[f"{entry}_sd"] = outcome.estimate(entry)
+            row[entry], row[f"{entry}_sd"] = mean_and_sd(outcome.belief, entry)
         if entry in _MODELS:
-            bits = flags(outcome.warnings(entry)) if outcome.doubts else 0
-            row["warning" + entry.removeprefix(LIVE)] = bits
+            bits = _bits(outcome.warnings(entry)) if outcome.doubts else 0
+            row["warning" + SUFFIX[entry]] = bits
     for name, innovation in outcome.innovations.items():
         row[f"innovation_{name}"] = innovation
     for name in outcome.outvoted:
@@ -131,30 +131,35 @@ def _estimates(outcome: Outcome) -> dict[str, Any]:
     return row
 
 
+def _bits(warnings: Iterable[Alarm]) -> int:
+    """Return the bits that stand for these warnings. The last is for any other code."""
+    return sum({1 << FLAGGED.index(w.code if w.code in FLAGGED else "other") for w in warnings})
+
+
 def _evaluation(record: Record, outcome: Outcome) -> dict[str, Any]:
     row: dict[str, Any] = {}
     for entry in _MODELS:
         if entry in outcome.belief.names:
             found = likelihoods(record, outcome, entry)
-            row |= {name + entry.removeprefix(LIVE): found[name] for name in found}
+            row |= {name + SUFFIX[entry]: found[name] for name in found}
     if "ladder" in record and set(rungs := rung_names(record["ladder"])) <= {*outcome.belief.names}:
         both = np.array([mean_and_sd(outcome.belief, rung) for rung in rungs])
         row["rung_log_z"], row["rung_log_z_sd"] = both.T
     return row
 
 
-def _describe(name: str) -> tuple[list[str], dict[str, Any]]:
+def _describe(name: str, about: Fields) -> tuple[list[str], dict[str, Any]]:
     """Return a variable's dimensions after time, and its attributes."""
     head, _, tail = name.partition("_")
-    if name in _KNOWN:
-        return _KNOWN[name][0].split(), {"long_name": _KNOWN[name][1]}
+    if name in about:
+        return about[name][0].split(), {"long_name": about[name][1]}
     if name.endswith("_sd"):
-        return _describe(name[:-3])[0], {"long_name": f"sd of {name[:-3]}"}
+        return _describe(name[:-3], about)[0], {"long_name": f"sd of {name[:-3]}"}
     if head == "warning":
         return [], {
             "long_name": f"warnings about the {tail or 'live'} model's log Z, as bits",
-            "flag_masks": [1 << bit for bit in range(len(CODES))],
-            "flag_meanings": " ".join(CODES),
+            "flag_masks": [1 << bit for bit in range(len(FLAGGED))],
+            "flag_meanings": " ".join(FLAGGED),
         }
     if name == "step" or name.endswith("_step"):
         return [], {"long_name": "updates"}

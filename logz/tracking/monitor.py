@@ -1,75 +1,98 @@
-"""What `train` and `Tracker` share: samplers, filter, log and selection, behind one step."""
+"""The one online step, for `train` and `Tracker` alike: sample, filter, log and select."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Collection, Sequence
+from typing import Any
 
-from logz.diagnostics import InputError
+from logz.checks import unpack
 from logz.estimators.result import Estimate
-from logz.models.rbm.exact import MAX_UNITS
-from logz.models.rbm.kernels import Machine
-from logz.models.rbm.model import RBM
+from logz.models.base import Model
+from logz.models.target import Target
 from logz.observers.base import Observer
-from logz.observers.exact import ExactObserver
-from logz.samplers.record import AVERAGED, LIVE, Record
+from logz.observers.entries import AVERAGED, LIVE, mean_and_sd
+from logz.observers.outcome import Outcome
+from logz.samplers.built_in import FIELDS
+from logz.samplers.record import Record
 from logz.samplers.recorder import Recorder
-from logz.tracking.filter import Filter, Outcome
+from logz.tracking.filter import Filter
 from logz.tracking.log import Log, likelihoods
+from logz.tracking.presets import filter_for
 from logz.tracking.selection import Selection
 
-_BURST = 100  # steps
+# Steps wait and are filtered in bursts of this many. That is much quicker, since sampling pushes
+# the filter's code out of the processor's caches.
+_BURST = 100
 
 
 class Monitor:
-    """Follows a model from the outside. With no observers it only keeps the average and the log."""
+    """Follows a model from the outside. With no observers it only keeps the average and the log.
 
-    saved = ("recorder", "filter", "selection")
+    The latest step stays open, since it may yet be refined. Until the next, it goes through a copy
+    of the filter. That leaves one record per step, which can be filtered again to the same result.
+    """
 
-    def __init__(self, recorder: Recorder, observers: Sequence[Observer], log: Log) -> None:
-        self.recorder, self.filter, self.log = recorder, Filter(observers), log
-        self.selection = Selection()
+    def __init__(
+        self, recorder: Recorder, observers: Sequence[Observer], logged: Collection[str]
+    ) -> None:
+        self.recorder, self.filter, self.selection = recorder, filter_for(observers), Selection()
+        fields = FIELDS | {kind: each.fields for kind, each in recorder.samplers.items()}
+        self.log = Log({kind: fields[kind] for kind in sorted(logged)})
         self._waiting: list[Record] = []
+        self._open: Record | None = None
+        self._filtered: tuple[Filter, Outcome] | None = None
 
-    def step(self, record: Record, live: Machine, refine: bool) -> Outcome | None:
-        """Sample one step; return its outcome if it is a refinement.
+    def step(self, record: Record, live: Target, refine: bool, shown: Model | None = None) -> None:
+        """Take in the next model. Estimates describe it as `shown`, if that is given."""
+        self._close()
+        if len(self._waiting) >= _BURST:
+            self.catch_up()
+        self.reopen(record, live, shown)
+        self.recorder.step(record, live)
+        if refine:
+            self.refine()
 
-        Other steps wait and are filtered in bursts. That is much quicker, since sampling pushes the
-        filter's code out of the processor's caches.
-        """
-        self.recorder.follow(record, live)
-        self._waiting.append(record)
-        if not refine:
-            if len(self._waiting) >= _BURST:
-                self.catch_up()
-            return None
-        self.recorder.refine(record, live)
-        if outcome := self.catch_up():
-            self.selection.consider(self.estimates(record, outcome, model_of(live)))
-        return outcome
+    def reopen(self, record: Record, live: Target, shown: Model | None = None) -> None:
+        """Make a step that has been sampled, but not filtered, the open one."""
+        self._open, self._live, self._shown = record, live, shown
 
-    def catch_up(self) -> Outcome | None:
-        """Filter and log the steps that are waiting; return the outcome of the last."""
-        outcome = None
-        for record in self._waiting:
-            outcome = self.filter.step(record) if self.filter.observers else None
-            self.log.add(record, outcome)
-        self._waiting.clear()
-        return outcome
+    @property
+    def record(self) -> Record:
+        """That of the open step."""
+        assert self._open is not None
+        return self._open
 
-    def estimates(self, record: Record, outcome: Outcome, live: RBM) -> list[Estimate]:
+    def refine(self) -> None:
+        """Do the costly sampling of the open step, and let its models compete."""
+        self.recorder.refine(self.record, self._live)
+        self._filtered = None
+        if self.filter.observers:
+            self.selection.consider(self.estimates())
+
+    def outcome(self) -> Outcome:
+        """Return what the filter makes of the open step."""
+        if not self._filtered:
+            self.catch_up()
+            stepped = copy.deepcopy(self.filter)
+            self._filtered = stepped, stepped.step(self.record)
+        return self._filtered[1]
+
+    def estimates(self) -> list[Estimate]:
         """Return the estimate of the live model, and at a refinement that of the averaged too."""
-        refined, models = "data" in record, {LIVE: live}
-        if refined and AVERAGED in outcome.belief.names:
-            models[AVERAGED] = model_of(self.recorder.average.model)
+        record, outcome = self.record, self.outcome()
+        models = {LIVE: self._shown or self._live.public()}
+        if record.refined and AVERAGED in outcome.belief.names:
+            models[AVERAGED] = self.recorder.average.model.public()
         estimates = []
         for entry, model in models.items():
-            log_z, sd = outcome.estimate(entry)
-            found = likelihoods(record, outcome, entry) if refined else {}
+            log_z, sd = mean_and_sd(outcome.belief, entry)
+            found = likelihoods(record, outcome, entry) if record.refined else {}
             estimates.append(
                 Estimate(
                     log_z=log_z,
                     sd=sd,
                     warnings=outcome.warnings(entry),
                     model=model,
-                    method="refined" if refined else "running",
+                    method="refined" if record.refined else "running",
                     step=record.step,
                     averaged=entry == AVERAGED,
                     train_likelihood=found.get("train_likelihood"),
@@ -78,22 +101,37 @@ class Monitor:
             )
         return estimates
 
+    def catch_up(self) -> None:
+        """Filter and log the steps before the open one."""
+        for record in self._waiting:
+            self.log.add(record, self.filter.step(record) if self.filter.observers else None)
+        self._waiting.clear()
 
-def kinds_for(observers: Sequence[Observer]) -> set[str]:
-    """Return the kinds of record to make for these observers. Likelihoods need the data's."""
-    return {kind for observer in observers for kind in ("data", *observer.needs)}
+    def settle(self) -> None:
+        """Filter and log every step, the open one too, which can then no longer be refined."""
+        self._close()
+        self.catch_up()
 
+    def _close(self) -> None:
+        if self._filtered:
+            self.filter, outcome = self._filtered
+            self.log.add(self.record, outcome)
+        elif self._open is not None:
+            self._waiting.append(self._open)
+        self._open = self._filtered = None
 
-def check_observable(observers: Sequence[Observer], n_visible: int, n_hidden: int) -> None:
-    """Refuse a model that an observer would only fail on at the first refinement."""
-    exact = any(isinstance(observer, ExactObserver) for observer in observers)
-    if exact and min(n_visible, n_hidden) > MAX_UNITS:
-        raise InputError(
-            f"ExactObserver needs a layer of at most {MAX_UNITS} units, but this model is "
-            f"{n_visible} × {n_hidden}. Leave it out."
-        )
+    def state(self) -> dict[str, Any]:
+        """Return the state of its parts, once it has caught up. The filter's lacks an open step."""
+        assert not self._waiting
+        return {
+            "recorder": self.recorder.state(),
+            "filter": self.filter.state(),
+            "selection": self.selection.state(),
+        }
 
-
-def model_of(machine: Machine) -> RBM:
-    """Return a copy of a sampler's model, for users."""
-    return RBM(machine.weights, machine.visible_bias, machine.hidden_bias)
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take back what `state` gave."""
+        recorder, filtered, selection = unpack(state, "the monitor", *self.state())
+        self.recorder.restore(recorder)
+        self.filter.restore(filtered)
+        self.selection.restore(selection, self.recorder.average.model.public())

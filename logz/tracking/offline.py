@@ -10,18 +10,19 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from logz.diagnostics import InputError
+from logz.diagnostics import InputError, option
 from logz.estimators.bennett import filter_tempering_log
 from logz.io.files import is_logz_file
 from logz.io.store import join, open_run
 from logz.io.store.layout import is_time
 from logz.numerics.threads import limit
-from logz.observers import presets
 from logz.observers.base import Observer
-from logz.samplers.record import LIVE
+from logz.observers.entries import LIVE, mean_and_sd
+from logz.observers.outcome import Outcome
 from logz.statespace.model import Belief
 from logz.statespace.smoother import step_back
-from logz.tracking.filter import Filter, Outcome
+from logz.tracking import presets
+from logz.tracking.filter import Filter
 from logz.tracking.log import Log
 from logz.tracking.replay import Replay
 
@@ -94,7 +95,9 @@ def filter_log(
         return filter_tempering_log(log, smooth=smooth, **options)
     chosen = options | {"burn_in": burn_in or None, "skip_nan": skip_nan or None}
     if given := [name for name, value in chosen.items() if value is not None]:
-        raise InputError(f"{given[0]} is for other programs' tempering logs; this is a logz run.")
+        raise InputError(
+            f"{option(given[0])} is for other programs' tempering logs; this is a logz run."
+        )
     with limit(None):
         return _filter_run(run, observers, smooth)
 
@@ -116,7 +119,7 @@ def _filter_run(run: xr.Dataset, observers: Sequence[Observer] | None, smooth: b
         observers = observers or presets.preset("paper", ladder=True)  # it was not tracked
     observers = presets.checked(observers)
     replay = Replay(run, observers)
-    stepper, log, segments, starts = Filter(observers), Log(), [], []
+    stepper, log, segments, starts = presets.filter_for(observers), Log(), [], []
     for steps in replay.blocks:
         if smooth:
             starts.append(copy.deepcopy(stepper))
@@ -147,16 +150,16 @@ def _smoothed(replay: Replay, starts: list[Filter]) -> Iterator[xr.Dataset]:
         stepper, log = starts.pop(), Log()
         stepper.keep_pairs = True
         taken = [(record, stepper.step(record)) for record in replay.records(steps)]
-        filtered = [outcome.estimate(LIVE) for _, outcome in taken]
+        filtered = [mean_and_sd(outcome.belief, LIVE) for _, outcome in taken]
         for _, outcome in reversed(taken):
             if later:
-                outcome.belief = _back(later, outcome.belief)
+                outcome.belief = _back(later, outcome)
             later = outcome
         for (record, outcome), (mean, sd) in zip(taken, filtered, strict=True):
             log.add(record, outcome, log_z_filtered=mean, log_z_filtered_sd=sd)
         yield log.flush()
 
 
-def _back(later: Outcome, belief: Belief) -> Belief:
+def _back(later: Outcome, earlier: Outcome) -> Belief:
     assert later.pair is not None
-    return step_back(later.belief, later.pair, belief.names)
+    return step_back(later.belief, later.pair, earlier.belief, earlier.retired)

@@ -2,13 +2,19 @@
 
 import json
 from collections.abc import Sequence
+from typing import Any, NoReturn
 
 import numpy as np
 import xarray as xr
 
-from logz.diagnostics import InputError
+from logz.diagnostics import InputError, worded
+from logz.models.rbm.model import AXES
 from logz.observers.base import Observer
-from logz.samplers.record import FIELDS, Record
+from logz.samplers.built_in import FIELDS
+from logz.samplers.data import Parameters, Scores, parameter_fields
+from logz.samplers.own import stored_fields
+from logz.samplers.record import Fields, Record
+from logz.tracking.presets import kinds_for, samplers_for
 
 _BLOCK, _BLOCK_BYTES = 1000, 2**25
 _WHOLE = "Filter the whole run, and select from the result."
@@ -18,18 +24,21 @@ class Replay:
     """The records that some observers need, up to the run's last step, in blocks of steps."""
 
     def __init__(self, run: xr.Dataset, observers: Sequence[Observer]) -> None:
-        stored = {kind for kind in FIELDS if run.sizes.get(f"{kind}_step")}
+        declared = FIELDS | {Parameters.kind: parameter_fields(AXES)}
+        declared |= {sampler.kind: stored_fields(sampler) for sampler in samplers_for(observers)}
+        stored = {kind for kind in declared if run.sizes.get(f"{kind}_step")}
         for observer in observers:
             if missing := [kind for kind in observer.needs if kind not in stored]:
                 raise InputError(
                     f"{type(observer).__name__} needs {missing[0]!r} records, but this run has "
-                    f"{', '.join(sorted(stored)) or 'no chain log'}. Train with chain_log on and "
-                    "with observers that need them, or choose other observers."
+                    f"{', '.join(sorted(stored)) or 'no chain log'}. Train with "
+                    f"{worded('chain_log on', '--chain-log')} and with observers that need them, "
+                    f"or choose {worded('other observers', 'another --tracking')}."
                 )
-        kinds = sorted(stored & {"data", *(kind for each in observers for kind in each.needs)})
+        kinds = sorted(stored & kinds_for(observers))
         self.shown = _pace(run, "step")
         self.paces = {kind: _pace(run, f"{kind}_step") for kind in kinds}
-        self.fields = {kind: _fields(run, kind, "population" in stored) for kind in kinds}
+        self.fields = {kind: _fields(run, kind, declared[kind]) for kind in kinds}
         steps = np.unique(np.concatenate([self.shown, *self.paces.values()]))
         steps = steps[steps <= self.shown[-1]]
         self._check_changes(observers, steps, "updates" in _settings(run))
@@ -44,7 +53,7 @@ class Replay:
             rows = slice(pace.searchsorted(steps[0]), pace.searchsorted(steps[-1], "right"))
             if rows.start == rows.stop:
                 continue
-            columns = {name: each[rows].values for name, each in self.fields[kind].items()}
+            columns = _Stored(kind, {name: v[rows].values for name, v in self.fields[kind].items()})
             if kind == "ladder":
                 columns["id"] = columns["id"].astype(np.float32)  # the observers key on its bytes
                 _check_rungs(columns["beta"], columns["id"])
@@ -53,7 +62,8 @@ class Replay:
                 if kind == "ladder" and np.isnan(fields["beta"][-1]):
                     rungs = np.isnan(fields["beta"]).argmax()
                     fields = {name: v[:rungs] if v.ndim else v for name, v in fields.items()}
-                records[step][kind] = fields
+                records[step][kind] = _Stored(kind, fields)
+                records[step].refined |= kind == Scores.kind  # that is how a run marks them
         return list(records.values())
 
     def _check_changes(self, observers: Sequence[Observer], steps: np.ndarray, dense: bool) -> None:
@@ -84,20 +94,31 @@ def _pace(run: xr.Dataset, name: str) -> np.ndarray:
     return steps
 
 
-def _fields(run: xr.Dataset, kind: str, averaged: bool) -> dict[str, xr.Variable]:
+class _Stored(dict[str, Any]):
+    """The fields that a run has. It may be older than some, which matters only if one is read."""
+
+    def __init__(self, kind: str, fields: dict[str, Any]) -> None:
+        super().__init__(fields)
+        self.kind = kind
+
+    def __missing__(self, field: str) -> NoReturn:
+        raise InputError(f"This run lacks the variable {self.kind}_{field}. {_WHOLE}")
+
+
+def _fields(run: xr.Dataset, kind: str, declared: Fields) -> dict[str, xr.Variable]:
     """Return the variables of one kind of record, with their axes in the observers' order."""
-    fields = {}
-    for field, (axes, _) in FIELDS[kind].items():
-        name, dims = f"{kind}_{field}", (f"{kind}_step", *axes.split())
-        if name not in run:
-            unmade = kind == "scout" and field.endswith("_averaged") and not averaged
-            if unmade or field.startswith("valid"):
-                continue
-            raise InputError(f"This run lacks the variable {name}. {_WHOLE}")
-        variable = run.variables[name]
-        if set(variable.dims) != set(dims):
-            raise InputError(f"{name} has the dimensions {variable.dims}, not {dims}. {_WHOLE}")
-        fields[field] = variable if variable.dims == dims else variable.transpose(*dims)
+    fields, time = {}, f"{kind}_step"
+    for name, variable in run.variables.items():
+        field = str(name).removeprefix(f"{kind}_")
+        if field == name or name == time:
+            continue
+        if field in declared:
+            dims = time, *declared[field][0].split()
+            if set(variable.dims) != set(dims):
+                raise InputError(f"{name} has the dimensions {variable.dims}, not {dims}. {_WHOLE}")
+            fields[field] = variable if variable.dims == dims else variable.transpose(*dims)
+        elif time in variable.dims:
+            fields[field] = variable.transpose(time, ...)
     return fields
 
 

@@ -1,18 +1,26 @@
 """Choose the best model of a run, and audit it, since choosing favours errors."""
 
 from collections.abc import Iterable
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from logz.checks import unpack
+from logz.diagnostics import Alarm, Code
 from logz.estimators.fixed_model import DEFAULT_BUDGET, estimate_log_z
 from logz.estimators.result import Estimate
-from logz.models.rbm.model import RBM, parameters
-from logz.observers.alarms import disagreement, no_winner
+from logz.models.base import Model
+from logz.models.own import parameters_of
+from logz.observers.outcome import disagreement
 
 _LATE = "This concerns the tracking at the end of training, whose last model is in the run too."
-_CURABLE = "collapsed-weights:", "disagreement:"
+_NO_WINNER = Code.NO_WINNER(
+    "every estimate had a warning, so the recommended model is just the last one. Lower the "
+    "learning rate, or evaluate it on its own."
+)
+_CURABLE = Code.COLLAPSED_WEIGHTS, Code.DISAGREEMENT  # by more sampling
+_FIGURES = "log_z", "sd", "method", "step", "averaged", "train_likelihood", "valid_likelihood"
 _MISLEADING = 0.5  # nats; a smaller error can hardly have spoilt the choice
 
 
@@ -24,13 +32,11 @@ class Selection:
     its tracked estimate cannot win, but a fresh one without a warning can.
     """
 
-    saved = ("state", "since_best", "lasting", "start")
-
     def __init__(self) -> None:
         self.leaders: dict[bool, Estimate] = {}  # by whether it is the averaged model
         self.hopeful: Estimate | None = None
         self.since_best = 0
-        self.lasting: list[str] = []  # what was wrong with training at the latest refinement
+        self.lasting: list[Alarm] = []  # what was wrong with training at the latest refinement
         self.start: float | None = None  # the first training likelihood that could be trusted
 
     @property
@@ -54,29 +60,38 @@ class Selection:
         if trusted:
             self.lasting = self._decline(max(trusted, key=lambda each: each.train_likelihood or 0))
         else:
-            self.lasting = [f"{text} {_LATE}" for text in candidates[-1].warnings]
+            self.lasting = [Alarm(f"{text} {_LATE}") for text in candidates[-1].warnings]
 
-    def _decline(self, latest: Estimate) -> list[str]:
+    def _decline(self, latest: Estimate) -> list[Alarm]:
         """Warn if training has left the model clearly worse than it found it."""
         now = latest.train_likelihood or 0.0
         start = self.start = now if self.start is None else self.start
         if now + 4 * latest.sd >= start - max(0.1 * abs(start), 1):
             return []
         return [
-            f"diverged: training has lowered the training log-likelihood from {start:.1f} to "
-            f"{now:.1f}. Lower the learning rate."
+            Code.DIVERGED(
+                f"training has lowered the training log-likelihood from {start:.1f} to {now:.1f}. "
+                "Lower the learning rate."
+            )
         ]
 
-    @property
     def state(self) -> dict[str, Any]:
-        """The kept estimates, as a checkpoint holds them."""
-        hopeful = self.hopeful and _packed(self.hopeful)
-        return {"leaders": list(map(_packed, self.leaders.values())), "hopeful": hopeful}
+        """Return the kept estimates, and how training has gone."""
+        return {
+            "leaders": list(map(_packed, self.leaders.values())),
+            "hopeful": self.hopeful and _packed(self.hopeful),
+            "since_best": self.since_best,
+            "lasting": self.lasting,
+            "start": self.start,
+        }
 
-    @state.setter
-    def state(self, state: dict[str, Any]) -> None:
-        self.leaders = {leader.averaged: leader for leader in map(_unpacked, state["leaders"])}
-        self.hopeful = state["hopeful"] and _unpacked(state["hopeful"])
+    def restore(self, state: dict[str, Any], like: Model) -> None:
+        """Take back what `state` gave, of models like this one."""
+        saved = unpack(state, "the selection", *self.state())
+        leaders, hopeful, self.since_best, lasting, self.start = saved
+        self.leaders = {each["averaged"]: _unpacked(each, like) for each in leaders}
+        self.hopeful = hopeful and _unpacked(hopeful, like)
+        self.lasting = list(map(Alarm, lasting))
 
     def audit(self, rows: np.ndarray, seed: int, budget: int | None) -> tuple[Estimate, Estimate]:
         """Return the winner as an independent estimate has it, and as it was tracked.
@@ -97,45 +112,48 @@ class Selection:
             audits.append((_audited(self.hopeful, rows, seed, more), self.hopeful))
 
         winner, tracked = max(audits, key=lambda pair: (not pair[0].warnings, _score(pair[0])))
-        doubts = [no_winner(), *leader.warnings] if leader.warnings else _misled(leader, checked)
+        doubts = [_NO_WINNER, *leader.warnings] if leader.warnings else _misled(leader, checked)
         doubts += [text for each, _ in audits for text in _passed_over(each, winner)]
         return replace(winner, warnings=list(dict.fromkeys(winner.warnings + doubts))), tracked
 
 
-def _passed_over(loser: Estimate, winner: Estimate) -> list[str]:
+def _passed_over(loser: Estimate, winner: Estimate) -> list[Alarm]:
     """Warn if only its audit's warning kept out a model that looks clearly better."""
     lead = _score(loser) - _score(winner)
     if lead <= _MISLEADING + 2 * loser.sd:
         return []
     return [
-        f"{loser.warnings[0].partition(':')[0]}: the {'averaged' if loser.averaged else 'live'} "
-        f"model of update {loser.step:,} looks {lead:.1f} nats better than the recommended one, "
-        "but its log Z could not be confirmed. Evaluate it, or the last averaged model, with a "
-        "larger budget."
+        Alarm(
+            f"{loser.warnings[0].code}: the {'averaged' if loser.averaged else 'live'} model of "
+            f"update {loser.step:,} looks {lead:.1f} nats better than the recommended one, but its "
+            "log Z could not be confirmed. Evaluate it, or the last averaged model, with a larger "
+            "budget."
+        )
     ]
 
 
 def _packed(estimate: Estimate) -> dict[str, Any]:
-    arrays = parameters(estimate.model)
-    return {each.name: getattr(estimate, each.name) for each in fields(estimate)} | {
-        "model": arrays
-    }
+    figures = {name: getattr(estimate, name) for name in _FIGURES}
+    return figures | {"warnings": estimate.warnings, "model": parameters_of(estimate.model)}
 
 
-def _unpacked(packed: dict[str, Any]) -> Estimate:
-    arguments: dict[str, Any] = packed | {"model": RBM(*packed["model"])}
-    return Estimate(**arguments)
+def _unpacked(packed: dict[str, Any], like: Model) -> Estimate:
+    *figures, warnings, model = unpack(packed, "a leading model", *_FIGURES, "warnings", "model")
+    named = dict(zip(_FIGURES, figures, strict=True))
+    return Estimate(**named, warnings=warnings, model=like.rebuild(model))
 
 
-def _misled(tracked: Estimate, audited: Estimate) -> list[str]:
+def _misled(tracked: Estimate, audited: Estimate) -> list[Alarm]:
     """Warn if the audit shows an error that the tracking was silent about."""
     gap = tracked.log_z - audited.log_z
     if abs(gap) <= max(4 * np.hypot(tracked.sd, audited.sd), _MISLEADING):
         return []
     return [
-        f"disagreement: the tracked log Z at update {tracked.step:,} was {abs(gap):.2g} nats "
-        f"{'above' if gap > 0 else 'below'} its audit, so the tracked curve and the choice of "
-        "model are in doubt. Lower the learning rate, and use the default tracking."
+        Code.DISAGREEMENT(
+            f"the tracked log Z at update {tracked.step:,} was {abs(gap):.2g} nats "
+            f"{'above' if gap > 0 else 'below'} its audit, so the tracked curve and the choice of "
+            "model are in doubt. Lower the learning rate, and use the default tracking."
+        )
     ]
 
 
@@ -179,6 +197,6 @@ def _score(estimate: Estimate) -> float:
 
 def _cautious(estimate: Estimate | None) -> float:
     """Return a score that allows for a doubtful log Z, if more sampling could remove the doubt."""
-    if estimate is None or not all(text.startswith(_CURABLE) for text in estimate.warnings):
+    if estimate is None or not all(each.code in _CURABLE for each in estimate.warnings):
         return -np.inf
     return _score(estimate) - estimate.sd

@@ -11,26 +11,28 @@ from typing import Any, Self
 import numpy as np
 import xarray as xr
 
-from logz.checks import whole
+from logz.checks import unpack, whole
 from logz.diagnostics import InputError
+from logz.estimators.exact import check_enumerable
 from logz.estimators.result import Estimate
 from logz.io.files import PathLike, is_logz_file, plain
+from logz.io.migrations import current_tracker
 from logz.io.state import load_state, save_state
 from logz.io.store import join
-from logz.models.rbm.kernels import Machine
-from logz.models.rbm.model import RBM, as_rbm, parameters
+from logz.models import families
+from logz.models.base import Model
+from logz.models.own import parameters_of
+from logz.models.rbm.model import RBM
 from logz.numerics.threads import limit
-from logz.observers import alarms, presets
 from logz.observers.base import Observer
-from logz.rows import as_rows, check_columns
+from logz.rows import check_columns
 from logz.samplers.record import Record
 from logz.samplers.recorder import Recorder
-from logz.samplers.reference import data_logits
-from logz.tracking.filter import Filter, Outcome
+from logz.tracking import held_rows, presets
 from logz.tracking.interrupts import Interrupts
 from logz.tracking.log import Log
-from logz.tracking.monitor import Monitor, check_observable, kinds_for
-from logz.tracking.snapshot import restore, snapshot
+from logz.tracking.monitor import Monitor
+from logz.version import FORMAT_VERSION
 
 _LAST_STEP = 10**15  # the log holds it exactly, even as a float
 _SEGMENT = 1000  # steps; packed into arrays, they take far less memory
@@ -59,6 +61,8 @@ class Tracker:
         Keep the samplers' records in `history`, so that `filter_log` can filter it again.
     threads : int, optional
         The most threads to use. The default is ``OMP_NUM_THREADS``, or else every core.
+    like : Model, optional
+        Any model of the class and shape to come; needed only if its states are not 0/1 or ±1.
     """
 
     def __init__(
@@ -72,10 +76,16 @@ class Tracker:
         averaging: int = 500,
         chain_log: bool = False,
         threads: int | None = None,
+        like: Model | None = None,
     ) -> None:
         check_columns(rows, valid=valid)
-        self._rows = as_rows(rows, "rows").copy()
-        self._valid = None if valid is None else as_rows(valid, "valid", self._rows.shape[1]).copy()
+        # The latest model, or until there is one, any like it.
+        self._like = None if like is None else families.as_model(like)
+        self._rows = held_rows.checked(rows, "rows", None, self._like)
+        width = self._rows.shape[1]
+        self._valid = (
+            None if valid is None else held_rows.checked(valid, "valid", width, self._like)
+        )
         chosen = presets.default_observers() if observers is None else presets.checked(observers)
         self._observers = copy.deepcopy(chosen)
         self._options = {
@@ -87,41 +97,38 @@ class Tracker:
         self._threads = None if threads is None else whole(threads, "threads")
         self._segments: list[xr.Dataset] = []
         self._refined_at = -math.inf
-        self._latest: _Step | None = None
+        self._monitor: Monitor | None = None
         self._diverged: Estimate | None = None
         self._midway = False
 
-    def update(self, rbm: RBM, step: int | None = None) -> None:
+    def update(self, rbm: Model, step: int | None = None) -> None:
         """Take in the latest model.
 
         Parameters
         ----------
-        rbm : RBM or fitted sklearn.neural_network.BernoulliRBM
+        rbm : RBM, Model or fitted sklearn.neural_network.BernoulliRBM
         step : int, optional
             Its number of updates, if you do not call this after every one. The default is one more
             than at the last call. The samplers keep pace by it, so give it if you skip updates.
         """
         self._require_whole()
-        rbm, last = as_rbm(rbm), self._latest
-        newest = self._diverged.step if self._diverged else last.record.step if last else None
+        model, monitor = families.as_model(rbm), self._monitor
+        newest = self._diverged.step if self._diverged else monitor.record.step if monitor else None
         least = 0 if newest is None else newest + 1
         step = max(least, 1) if step is None else whole(step, "step", least, _LAST_STEP)
-        shape = self._rows.shape[1], last.rbm.n_hidden if last else rbm.n_hidden
-        if rbm.weights.shape != shape:
-            raise InputError(
-                f"The model has {rbm.n_visible} × {rbm.n_hidden} weights, but the tracker's rows "
-                f"and earlier models call for {shape[0]} × {shape[1]}."
-            )
-        check_observable(self._observers, *shape)
-        if alarms.has_diverged(rbm):
-            self._diverged = _unknown(rbm, self._rows, step)
+        families.check_successor(model, self._like, self._rows.shape[1])
+        check_enumerable(self._observers, model)
+        if families.divergence(model):
+            self._diverged = self._unknown(model, step)
             return
+        monitor = monitor or self._start(model)
         with self._changing():
-            monitor = self._close(last) if last else self._start(rbm)
-            self._latest, self._diverged = _Step(monitor, Record(step), rbm), None
-            monitor.recorder.follow(self._latest.record, self._latest.machine)
-            if step - self._refined_at >= self._options["eval_every"]:
-                self._refine(self._latest)
+            self._monitor, self._like, self._diverged = monitor, model, None
+            if refine := step - self._refined_at >= self._options["eval_every"]:
+                self._refined_at = step
+            monitor.step(Record(step), families.target_of(model), refine, model)
+            if len(monitor.log) >= _SEGMENT:
+                self._segments.append(monitor.log.flush())
 
     def estimate(self, *, refine: bool = True, averaged: bool = False) -> Estimate:
         """Return the estimate for the latest model.
@@ -140,12 +147,12 @@ class Tracker:
         """
         if self._diverged:
             return self._diverged
-        latest = self._require_model()
-        if (refine or averaged) and "data" not in latest.record:
-            with self._changing():
-                self._refine(latest)
-        with limit(self._threads):
-            estimates = latest.estimates()
+        monitor = self._require_model()
+        with self._changing():
+            if (refine or averaged) and not monitor.record.refined:
+                self._refined_at = monitor.record.step
+                monitor.refine()
+            estimates = monitor.estimates()
         if averaged and len(estimates) == 1:
             raise InputError("These observers do not track the averaged model.")
         return estimates[1 if averaged else 0]
@@ -154,7 +161,7 @@ class Tracker:
         """Say whether validation likelihood has gone `patience` refinements without a new best."""
         if self._valid is None:
             raise InputError("Early stopping needs held-out rows: Tracker(rows, valid).")
-        stale = self._latest.monitor.selection.since_best if self._latest else 0
+        stale = self._monitor.selection.since_best if self._monitor else 0
         return stale >= whole(patience, "patience") or self._diverged is not None
 
     def best(self, budget: int | None = None) -> Estimate:
@@ -172,7 +179,7 @@ class Tracker:
         -------
         Estimate
         """
-        selection = self._require_model().monitor.selection
+        selection = self._require_model().selection
         self.estimate()
         with limit(self._threads):
             return selection.audit(self._rows, self._options["seed"], budget)[0]
@@ -180,15 +187,16 @@ class Tracker:
     @property
     def history(self) -> xr.Dataset:
         """Every estimate so far, in the form of a run."""
-        latest = self._require_model()
-        tail = Log(latest.monitor.log.kinds)
-        tail.add(latest.record, latest.filtered()[1])
+        monitor = self._require_model()
+        tail = Log(monitor.log.kept)
+        with self._changing():
+            tail.add(monitor.record, monitor.outcome())
         attrs = {
             "settings": json.dumps(self._options),
             "observers": json.dumps(presets.describe(self._observers)),
             "warnings": json.dumps(self.estimate(refine=False).warnings),
         }
-        segments = [*self._segments, latest.monitor.log.segment(), tail.segment()]
+        segments = [*self._segments, monitor.log.segment(), tail.segment()]
         return join(segments, xr.Dataset(attrs=attrs))
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
@@ -203,20 +211,18 @@ class Tracker:
         self._require_whole()
         if Path(path).exists() and not overwrite and is_logz_file(path) != "tracker":
             raise InputError(f"{path} exists, and is not a tracker. Choose another name.")
+        known = self._like or (self._diverged and self._diverged.model)
         state: dict[str, Any] = {
+            "format": FORMAT_VERSION,
             "options": self._options,
             "observers": presets.describe(self._observers),
-            "width": self._rows.shape[1],
-            "rows": [np.packbits(r, 1) for r in (self._rows, self._valid) if r is not None],
+            "own_model": type(known).__name__ if known and not isinstance(known, RBM) else None,
+            "rows": [held_rows.packed(r) for r in (self._rows, self._valid) if r is not None],
             "refined_at": self._refined_at,
+            "latest": self._monitor and self._latest(self._monitor),
+            "diverged": self._diverged
+            and {"step": self._diverged.step, "model": _arrays(self._diverged.model)},
         }
-        if latest := self._latest:
-            state["latest"] = [latest.record.step, dict(latest.record), parameters(latest.rbm)]
-            state["monitor"] = snapshot(latest.monitor)
-            log = join([*self._segments, latest.monitor.log.segment()], xr.Dataset())
-            state["log"] = {n: (v.dims, v.values, plain(v.attrs)) for n, v in log.variables.items()}
-        if self._diverged:
-            state["diverged"] = [self._diverged.step, parameters(self._diverged.model)]
         save_state(state, path, "tracker")
 
     @classmethod
@@ -226,6 +232,7 @@ class Tracker:
         *,
         observers: Sequence[Observer] | None = None,
         threads: int | None = None,
+        like: Model | None = None,
     ) -> Self:
         """Restore a saved tracker. It goes on exactly as the original would have.
 
@@ -235,49 +242,87 @@ class Tracker:
         observers : list of Observer, optional
             The same as before; needed only if some were your own.
         threads : int, optional
+        like : Model, optional
+            Any model of the class and shape that it tracked; needed only if that was your own.
         """
-        state = load_state(path, "tracker")
-        observers = presets.same_as(state["observers"], observers)
-        rows = [np.unpackbits(packed, 1, state["width"]) for packed in state["rows"]]
-        tracker = cls(*rows, observers=observers, threads=threads, **state["options"])
-        tracker._refined_at = state["refined_at"]
-        if "latest" in state:
-            step, kinds, arrays = state["latest"]
-            monitor = restore(tracker._start(rbm := RBM(*arrays)), state["monitor"])
-            tracker._latest = _Step(monitor, Record(step, **kinds), rbm)
-            tracker._segments = [xr.Dataset(state["log"])]
-        if "diverged" in state:
-            step, arrays = state["diverged"]
-            tracker._diverged = _unknown(RBM(*arrays), tracker._rows, step)
+        names = "options", "observers", "own_model", "rows", "refined_at", "latest", "diverged"
+        saved = unpack(current_tracker(load_state(path, "tracker")), str(path), *names, "format")
+        options, described, own_model, rows, refined_at, latest, diverged, _ = saved
+        if own_model and type(like).__name__ != own_model:
+            raise InputError(
+                f"This tracked a {own_model}, whose code is not stored. Pass one, as like=."
+            )
+        observers, like = presets.same_as(described, observers), like if own_model else None
+        rows = map(held_rows.unpacked, rows)
+        tracker = cls(*rows, observers=observers, threads=threads, like=like, **options)
+        tracker._refined_at = refined_at
+        if latest:
+            tracker._resume(latest)
+        if diverged:
+            model = tracker._rebuilt(diverged["model"])
+            tracker._diverged = tracker._unknown(model, diverged["step"])
         return tracker
 
-    def _start(self, rbm: RBM) -> Monitor:
-        kinds, options = kinds_for(self._observers), self._options
-        recorder = Recorder(
-            kinds,
-            Machine(*parameters(rbm)),
-            self._rows,
-            self._valid,
-            data_logits(self._rows),
-            options["averaging"],
-            options["seed"],
-        )
-        return Monitor(
-            recorder, self._observers, Log(sorted(kinds) if options["chain_log"] else ())
-        )
+    def _latest(self, monitor: Monitor) -> dict[str, Any]:
+        """Return the open step, and all that led up to it."""
+        with self._changing():
+            monitor.catch_up()
+        log = join([*self._segments, monitor.log.segment()], xr.Dataset())
+        return {
+            "first": _arrays(self._first),
+            "model": _arrays(self._like),
+            "step": monitor.record.step,
+            "refined": monitor.record.refined,
+            "record": dict(monitor.record),
+            "monitor": monitor.state(),
+            "log": {name: (v.dims, v.values, plain(v.attrs)) for name, v in log.variables.items()},
+        }
 
-    def _close(self, last: "_Step") -> Monitor:
-        """Make the latest step final, now that no refinement of it can follow."""
-        monitor = last.monitor
-        monitor.filter, outcome = last.filtered(final=True)
-        monitor.log.add(last.record, outcome)
-        if len(monitor.log) >= _SEGMENT:
-            self._segments.append(monitor.log.flush())
-        return monitor
+    def _resume(self, latest: dict[str, Any]) -> None:
+        """Take back what `_latest` gave."""
+        names = "first", "model", "step", "refined", "record", "monitor", "log"
+        first, arrays, step, refined, kinds, state, log = unpack(latest, "the tracker", *names)
+        model, record = self._rebuilt(arrays), Record(step, **kinds)
+        families.check_successor(model, self._like, self._rows.shape[1])
+        self._monitor = self._start(self._rebuilt(first) if first else model)
+        self._monitor.restore(state)
+        record.refined = refined
+        self._monitor.reopen(record, families.target_of(model), model)
+        self._like, self._segments = model, [xr.Dataset(log)]
 
-    def _refine(self, latest: "_Step") -> None:
-        latest.refine()
-        self._refined_at = latest.record.step
+    def _rebuilt(self, parameters: dict[str, np.ndarray]) -> Model:
+        return RBM(**parameters) if self._like is None else self._like.rebuild(parameters)
+
+    def _start(self, model: Model) -> Monitor:
+        rows = families.as_states(model, self._rows, "rows")
+        valid = None if self._valid is None else families.as_states(model, self._valid, "valid")
+        kinds, own = presets.kinds_for(self._observers), presets.samplers_for(self._observers)
+        target, options = families.target_of(model), self._options
+        with limit(self._threads):
+            recorder = Recorder(
+                kinds,
+                own,
+                target,
+                target.reference(rows),
+                rows,
+                valid,
+                averaging=options["averaging"],
+                seed=options["seed"],
+            )
+        # An RBM's reference depends on the rows alone. That of another model may not.
+        self._first = None if isinstance(model, RBM) else model
+        self._rows, self._valid = rows, valid
+        return Monitor(recorder, self._observers, kinds if options["chain_log"] else ())
+
+    def _unknown(self, model: Model, step: int) -> Estimate:
+        """Return all that can be said of a diverged model: a lower bound, of unknown slack."""
+        bound, warnings = 0.0, [alarm] if (alarm := families.divergence(model)) else []
+        if isinstance(model, RBM):
+            with np.errstate(all="ignore"):
+                bound = float(np.nan_to_num(model.log_q(self._rows[:100] > 0).max()))
+        return Estimate(
+            log_z=bound, sd=math.inf, warnings=warnings, model=model, method="running", step=step
+        )
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
@@ -294,46 +339,14 @@ class Tracker:
                 "Load a saved tracker, or make a new one."
             )
 
-    def _require_model(self) -> "_Step":
+    def _require_model(self) -> Monitor:
         self._require_whole()
-        if not self._latest:
+        if not self._monitor:
             raise InputError(
-                alarms.diverged() if self._diverged else "Call tracker.update(rbm) first."
+                self._diverged.warnings[0] if self._diverged else "Call tracker.update(rbm) first."
             )
-        return self._latest
+        return self._monitor
 
 
-class _Step:
-    """The latest step. It may yet be refined, so for now it goes through copies of the filter.
-
-    That leaves one record per step, and so the history can be filtered again to the same result.
-    """
-
-    def __init__(self, monitor: Monitor, record: Record, rbm: RBM) -> None:
-        self.monitor, self.record, self.rbm = monitor, record, rbm
-        self.machine = Machine(*parameters(rbm))
-        self._filtered: tuple[Filter, Outcome] | None = None
-
-    def filtered(self, final: bool = False) -> tuple[Filter, Outcome]:
-        if not self._filtered:
-            stepped = self.monitor.filter if final else copy.deepcopy(self.monitor.filter)
-            self._filtered = stepped, stepped.step(self.record)
-        return self._filtered
-
-    def estimates(self) -> list[Estimate]:
-        return self.monitor.estimates(self.record, self.filtered()[1], self.rbm)
-
-    def refine(self) -> None:
-        self.monitor.recorder.refine(self.record, self.machine)
-        self._filtered = None
-        self.monitor.selection.consider(self.estimates())
-
-
-def _unknown(rbm: RBM, rows: np.ndarray, step: int) -> Estimate:
-    """Return all that can be said of a diverged model: a lower bound, of unknown slack."""
-    with np.errstate(all="ignore"):
-        bound = float(np.nan_to_num(-rbm.free_energy(rows[:100]).min()))
-    warnings = [alarms.diverged()]
-    return Estimate(
-        log_z=bound, sd=math.inf, warnings=warnings, model=rbm, method="running", step=step
-    )
+def _arrays(model: Model | None) -> dict[str, np.ndarray] | None:
+    return None if model is None else parameters_of(model)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from logz.checks import unpack
 from logz.diagnostics import InputError
 from logz.rows import as_rows
 
@@ -17,7 +18,7 @@ _SAMPLE = 2000  # rows of a stream that stand in for the training set
 class Shuffled:
     """Rows in a new random order at every epoch."""
 
-    saved, exhausted = ("queue",), False
+    exhausted = False
 
     def __init__(self, rows: np.ndarray, size: int, rng: np.random.Generator) -> None:
         self.rows, self.size, self.rng = rows, size, rng
@@ -32,11 +33,19 @@ class Shuffled:
         chosen, self.queue = self.queue[: self.size], self.queue[self.size :]
         return self.rows.take(chosen, 0)
 
+    def state(self) -> dict[str, Any]:
+        """Return the rest of the epoch."""
+        return {"queue": self.queue}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take back what `state` gave."""
+        (self.queue,) = unpack(state, "the batches", "queue")
+
 
 class Drawn:
     """Fresh batches from ``source(rng, count)``."""
 
-    saved, exhausted = (), False
+    exhausted = False
 
     def __init__(self, source: Callable, size: int, rng: np.random.Generator) -> None:
         try:
@@ -55,11 +64,17 @@ class Drawn:
         """Return the next batch."""
         return _batch(self.source(self.rng, self.size), self.rows.shape[1])
 
+    def state(self) -> dict[str, Any]:
+        """Return nothing: the generator is the trainer's."""
+        return {}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take back nothing."""
+        unpack(state, "the batches")
+
 
 class Iterated:
     """Batches as an iterator yields them. Resuming checks and skips those that were used."""
-
-    saved = ("taken", "checksum")
 
     def __init__(self, source: Iterator) -> None:
         head: list[np.ndarray] = []
@@ -91,6 +106,14 @@ class Iterated:
         batch, self._next, self.taken = self._next, None, self.taken + 1
         self.checksum = zlib.crc32(batch.data, self.checksum)
         return batch
+
+    def state(self) -> dict[str, Any]:
+        """Return how many batches were used, and their checksum."""
+        return {"taken": self.taken, "checksum": self.checksum}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take back what `state` gave."""
+        self.taken, self.checksum = unpack(state, "the batches", "taken", "checksum")
 
     def _skip_used(self) -> None:
         self._started, checksum = True, 0

@@ -1,21 +1,20 @@
 """The progress bar."""
 
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 from tqdm import tqdm
 
-from logz.samplers.record import LIVE, Record
-from logz.tracking.filter import Outcome
+from logz.observers.entries import LIVE, mean_and_sd
+from logz.observers.outcome import Outcome
+from logz.samplers.record import Record
 from logz.tracking.log import likelihoods
-
-if TYPE_CHECKING:
-    from logz.training.run import Run
+from logz.training.run import Run
 
 
 class Progress:
     """Shows log Z ± sd and validation likelihood as last refined, the rungs and the swap rate."""
 
-    def __init__(self, run: "Run", visible: bool) -> None:
+    def __init__(self, run: Run, visible: bool) -> None:
         self.ladder, self.bar = run.trainer.ladder, None
         self.tracked = bool(run.observers)
         if visible:
@@ -47,7 +46,9 @@ class Progress:
         figures = []
         if outcome:
             mark = " (!)" if outcome.warnings(LIVE) else ""
-            figures.append("log Z {:.3f} ± {:.3f}".format(*outcome.estimate(LIVE)) + mark)
+            figures.append(
+                "log Z {:.3f} ± {:.3f}".format(*mean_and_sd(outcome.belief, LIVE)) + mark
+            )
             if "valid_likelihood" in (found := likelihoods(record, outcome, LIVE)):
                 figures.append(f"valid {found['valid_likelihood']:.2f}")
         if self.ladder:

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from logz.diagnostics import InputError
+from logz.diagnostics import InputError, option
 from logz.io.files import PathLike
 from logz.io.store.folder import CHECKPOINT, Checkpoint
 from logz.models.rbm.model import RBM
 from logz.observers.base import Observer
-from logz.observers.presets import describe
+from logz.tracking.presets import completed, describe
 from logz.training.settings import Settings
 
 _ABSENT = "absent"
@@ -44,16 +44,19 @@ def continued(before: dict[str, Any], now: dict[str, Any], step: int) -> dict[st
     """Return the identity to go on with. Refuse to be another run, naming each difference."""
     if now["init"] == _ABSENT:  # it has served its purpose, so need not be given again
         now = now | {"init": before["init"]}
-    old, new = _facts(before), _facts(now)
+    old, new = _facts(before | {"observers": completed(before["observers"])}), _facts(now)
+    updates = option("updates")
     differences = [
-        f"{name} was {old[name]}, and is now {new[name]}"
+        f"{option(name)} was {old[name]}, and is now {new[name]}"
         for name in old
         if name != "updates" and old[name] != new[name]
     ]
     if differences:
-        raise InputError(f"Cannot resume, since {'; '.join(differences)}. Only updates may change.")
+        raise InputError(
+            f"Cannot resume, since {'; '.join(differences)}. Only {updates} may change."
+        )
     if new["updates"] < step:
-        raise InputError(f"updates is {new['updates']:,}, but the run has already made {step:,}.")
+        raise InputError(f"{updates} is {new['updates']:,}, but the run has already made {step:,}.")
     return now
 
 

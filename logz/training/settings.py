@@ -8,10 +8,8 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Self, TypeVar
 
-from logz.checks import fits, number, one_of, whole
-from logz.diagnostics import InputError
-
-MAX_RUNGS = 500
+from logz.checks import MAX_RUNGS, fits, number, one_of, whole
+from logz.diagnostics import InputError, option, worded
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -82,14 +80,21 @@ class Settings:
                 below = {"momentum": 1, "beta_rate": 1, "decay_after": 1e30}.get(name, 1e7)
                 value = number(value, name, below=below, positive=name == "decay_after")
             elif not isinstance(value, bool):
-                raise InputError(f"{name} must be True or False, not {value!r}.")
+                raise InputError(f"{option(name)} must be True or False, not {value!r}.")
             object.__setattr__(self, name, value)
         if self.sampler == "apt" and self.rungs > self.max_rungs:
-            raise InputError(f"rungs is {self.rungs}, above max_rungs ({self.max_rungs}).")
+            cap = f"{option('max_rungs')} ({self.max_rungs})"
+            raise InputError(f"{option('rungs')} is {self.rungs}, above {cap}.")
         if self.rate(0) * self.weight_decay >= 1:
-            raise InputError("learning_rate × weight_decay must be below 1, or the weights flip.")
+            raise InputError(
+                f"{option('learning_rate')} × {option('weight_decay')} must be below 1, or the "
+                "weights flip."
+            )
         if self.patience and self.tracking is None:
-            raise InputError("patience needs the tracked likelihood. Turn tracking on.")
+            raise InputError(
+                f"{option('patience')} needs the tracked likelihood. "
+                f"{worded('Turn tracking on', 'Leave out --tracking none')}."
+            )
 
     @classmethod
     def of(cls, given: dict[str, Any]) -> Self:

@@ -1,6 +1,6 @@
 """Where a run's segments go: to a folder, or to a list."""
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import xarray as xr
 
@@ -9,9 +9,7 @@ from logz.io.models import save_model
 from logz.io.store import RunWriter, join, open_run
 from logz.io.store.folder import MODEL
 from logz.training import summary
-
-if TYPE_CHECKING:
-    from logz.training.run import Run
+from logz.training.run import Run
 
 
 class Memory:
@@ -22,7 +20,7 @@ class Memory:
     def __init__(self) -> None:
         self.segments: list[xr.Dataset] = []
 
-    def commit(self, run: "Run") -> None:
+    def commit(self, run: Run) -> None:
         """Take the steps since the last commit."""
         self.segments.append(run.monitor.log.flush())
 
@@ -48,7 +46,7 @@ class Folder:
         """The last checkpoint, if there is one."""
         return self.writer.state
 
-    def commit(self, run: "Run") -> None:
+    def commit(self, run: Run) -> None:
         """Store the steps since the last commit, and all that resuming needs."""
         self.writer.commit(run.monitor.log.flush(), summary.so_far(run), run.state())
 

@@ -4,30 +4,27 @@ import json
 import platform
 from functools import cache
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import xarray as xr
 
+from logz.diagnostics import Alarm
 from logz.estimators.fixed_model import DEFAULT_BUDGET
 from logz.estimators.result import Estimate
-from logz.models.rbm.model import RBM
-from logz.observers import alarms
-from logz.tracking.monitor import model_of
+from logz.models.families import diverged_rbm
+from logz.models.rbm.model import AXES, RBM
+from logz.training.run import Run
 
-if TYPE_CHECKING:
-    from logz.training.run import Run
-
-_PARAMETERS = {"weights": ("visible", "hidden"), "visible_bias": "visible", "hidden_bias": "hidden"}
 _AUDIT_SWEEPS = 25  # per update, so that the audit stays a small part of the run
 
 
-def so_far(run: "Run") -> xr.Dataset:
+def so_far(run: Run) -> xr.Dataset:
     """Summarise a run at a checkpoint. Its leader is not audited yet, so has no figures."""
     ranked = run.monitor.selection.ranked
     return _summary(run, ranked[0] if ranked else None, _troubles(run))
 
 
-def audited(run: "Run") -> xr.Dataset:
+def audited(run: Run) -> xr.Dataset:
     """Summarise a run that has ended."""
     ranked = run.monitor.selection.ranked
     if not ranked:  # it was not tracked
@@ -53,32 +50,32 @@ def audited(run: "Run") -> xr.Dataset:
 
 def model_in(summary: xr.Dataset, prefix: str) -> RBM:
     """Return the model whose variables start with this prefix."""
-    return RBM(*(summary[prefix + name].values for name in _PARAMETERS))
+    return RBM(*(summary[prefix + name].values for name in AXES))
 
 
-def _troubles(run: "Run", cleared: bool = False) -> list[str]:
+def _troubles(run: Run, cleared: bool = False) -> list[Alarm]:
     """Return the warnings of a run that went bad, which stand even if an early model wins."""
     if run.stopped == "diverged":
-        return [f"{alarms.diverged()} Training stopped at update {run.trainer.step:,}."]
+        return [Alarm(f"{diverged_rbm()} Training stopped at update {run.trainer.step:,}.")]
     selection = run.monitor.selection
     return [] if cleared or any(each.warnings for each in selection.ranked) else selection.lasting
 
 
-def _summary(run: "Run", best: Estimate | None, warnings: list[str]) -> xr.Dataset:
-    final = model_of(run.trainer.model)
+def _summary(run: Run, best: Estimate | None, warnings: list[Alarm]) -> xr.Dataset:
+    final = run.trainer.model.public()
     models = {
         "": ("recommended", best.model if best else final),
         "final_": ("last live", final),
-        "averaged_": ("last averaged", model_of(run.monitor.recorder.average.model)),
+        "averaged_": ("last averaged", run.monitor.recorder.average.model.public()),
     }
     variables: dict[str, Any] = {
         prefix + name: (
-            dims,
+            dims.split(),
             getattr(model, name),
             {"long_name": f"{name.replace('_', ' ')} of the {words} model"},
         )
         for prefix, (words, model) in models.items()
-        for name, dims in _PARAMETERS.items()
+        for name, dims in AXES.items()
     }
     step = best.step if best else run.trainer.step
     variables["best_step"] = (), step, {"long_name": "recommended model: its number of updates"}

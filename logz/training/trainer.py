@@ -5,15 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from logz.diagnostics import InputError
-from logz.models.rbm.kernels import Machine
-from logz.models.rbm.model import RBM
-from logz.observers.alarms import diverged, has_diverged
-from logz.samplers.ladder import Ladder
+from logz.checks import unpack
+from logz.diagnostics import InputError, option
+from logz.models.families import diverged_rbm
+from logz.models.rbm.model import RBM, has_diverged
+from logz.models.rbm.reference import data_logits
+from logz.models.rbm.target import RBMTarget
 from logz.samplers.record import Record
-from logz.samplers.reference import data_logits
+from logz.samplers.tempering import Tempering
 from logz.training.batches import batches_of
-from logz.training.chains import Contrastive, FastPersistent, Persistent, contrast
+from logz.training.chains import Contrastive, FastPersistent, Persistent, Tempered, contrast
 from logz.training.settings import Settings
 from logz.training.updates import UpdateRule
 
@@ -22,8 +23,6 @@ _INITIAL_SD = 0.01
 
 class Trainer:
     """A model, its negative-phase sampler and its update rule."""
-
-    saved = ("step", "model", "rng", "batches", "sampler", "rule")
 
     def __init__(self, data: Any, settings: Settings, init: RBM | None = None) -> None:
         self.settings, self.step, self.warm = settings, -1, init is not None
@@ -34,19 +33,21 @@ class Trainer:
         settings.check_memory(shape[0])
         logits = data_logits(self.rows)
         if init is not None and has_diverged(init):
-            raise InputError(f"init cannot be trained, since it has {diverged()}")
+            raise InputError(f"{option('init')} cannot be trained, since it has {diverged_rbm()}")
         if init is None:
-            self.model = Machine(self.rng.normal(0, _INITIAL_SD, shape), logits, np.zeros(shape[1]))
+            self.model = RBMTarget(
+                self.rng.normal(0, _INITIAL_SD, shape), logits, np.zeros(shape[1])
+            )
         elif init.weights.shape == shape:
-            self.model = Machine(init.weights, init.visible_bias, init.hidden_bias)
+            self.model = RBMTarget(init.weights, init.visible_bias, init.hidden_bias)
         else:
             raise InputError(
-                f"init has {init.n_visible} × {init.n_hidden} weights, but the data and n_hidden "
-                f"call for {shape[0]} × {shape[1]}."
+                f"{option('init')} has {init.n_visible} × {init.n_hidden} weights, but the "
+                f"data and {option('n_hidden')} call for {shape[0]} × {shape[1]}."
             )
-        self.reference = logits if settings.reference == "data" else np.zeros_like(logits)
+        self.reference = self.model.reference(self.rows if settings.reference == "data" else None)
         self.sampler = self._sampler()
-        self.ladder = self.sampler if isinstance(self.sampler, Ladder) else None
+        self.ladder = self.sampler if isinstance(self.sampler, Tempered) else None
         self.rule = UpdateRule(settings, self.model, self.rows)
 
     @property
@@ -67,20 +68,39 @@ class Trainer:
             self.rule.apply(self.model, *phases)
             yield self._record()
 
+    def state(self) -> dict[str, Any]:
+        """Return the model, and all that its next updates depend on."""
+        return {
+            "step": self.step,
+            "model": self.model.parameters(),
+            "generator": self.rng.bit_generator.state,
+            "batches": self.batches.state(),
+            "chains": self.sampler.state(),
+            "rule": self.rule.state(),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take back what `state` gave."""
+        saved = unpack(state, "the trainer", *self.state())
+        self.step, model, self.rng.bit_generator.state, batches, chains, rule = saved
+        self.model = self.model.restored(model)
+        self.batches.restore(batches)
+        self.sampler.restore(chains)
+        self.rule.restore(rule)
+
     def _record(self) -> Record:
         self.step += 1
         record = Record(self.step)
         if self.ladder:
-            record["ladder"] = self.ladder.advance(self.model)
+            record[Tempering.kind] = self.ladder.advance(self.model)
         return record
 
-    def _sampler(self) -> Ladder | Contrastive | Persistent | FastPersistent:
+    def _sampler(self) -> Tempered | Contrastive | Persistent | FastPersistent:
         s = self.settings
         if s.tempered:
             adaptive = s.sampler == "apt"
-            return Ladder(
+            return Tempered(
                 self.reference,
-                s.n_hidden,
                 self.rng,
                 rungs=s.rungs,
                 chains=s.chain_count,

@@ -1,9 +1,11 @@
 """Update rules: from the statistics of both phases to new parameters."""
 
 import math
+from typing import Any
 
 import numpy as np
 
+from logz.checks import unpack
 from logz.models.rbm.kernels import Machine, adam_step, add_outer, column_sums, momentum_step
 from logz.models.rbm.model import parameters
 from logz.training.chains import ascend
@@ -21,8 +23,6 @@ class UpdateRule:
     gradient that had been carried back to the plain ones, the biases would no longer make up for
     the weights' step, and training would diverge.
     """
-
-    saved = ("hidden_offset", "first", "second", "steps")
 
     def __init__(self, settings: Settings, model: Machine, rows: np.ndarray) -> None:
         self.settings, self.steps = settings, 0
@@ -53,6 +53,20 @@ class UpdateRule:
             model.visible_bias -= after[0] - before[0]
             model.hidden_bias -= after[1] - before[1]
         model.changed()
+
+    def state(self) -> dict[str, Any]:
+        """Return the moving averages, and the number of updates."""
+        return {
+            "hidden_offset": self.hidden_offset,
+            "first": self.first,
+            "second": self.second,
+            "steps": self.steps,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take back what `state` gave."""
+        saved = unpack(state, "the update rule", *self.state())
+        self.hidden_offset, self.first, self.second, self.steps = saved
 
     def _shifts(self, model: Machine) -> tuple[np.ndarray, np.ndarray]:
         """Return the centred biases less the plain ones."""

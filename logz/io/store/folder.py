@@ -76,6 +76,7 @@ class Contents:
     summary: xr.Dataset = field(default_factory=xr.Dataset)
     layout: Layout = field(default_factory=Layout)
     pieces: list[Piece] = field(default_factory=list)
+    versions: dict[str, Any] = field(default_factory=dict)  # those of the newest piece
     finished: bool = False
     damage: str | None = None
 
@@ -83,7 +84,7 @@ class Contents:
         """Start from a consolidated file: what the checkpoint counts of it, or else all."""
         before = _identify(path)
         with checked(path, "run" if self.checkpoint else None) as file:
-            layout = _describe(file)
+            layout, self.versions = _describe(file), _versions(file)
             if self.checkpoint:
                 layout = _first_rows(layout, self.checkpoint.consolidated_rows, path)
             else:
@@ -96,6 +97,7 @@ class Contents:
         before = _identify(path)
         with checked(path, "segment", internal=True) as file:
             layout, attrs = _describe(file, self.layout), plain(file.__dict__)
+            self.versions = _versions(file)
         run_id, starts = attrs.pop("segment_of"), json.loads(attrs.pop("segment_starts"))
         lengths = self.layout.lengths
         if not self.checkpoint:
@@ -204,6 +206,10 @@ def _describe(file: netCDF4.Dataset, known: Layout | None = None) -> Layout:
                 fields[name] = Field(dims, variable.dtype, attrs, int(variable.size))
     used = {dim for each in fields.values() for dim in each.dims}
     return Layout({dim: size for dim, size in sizes.items() if dim in used}, fields)
+
+
+def _versions(file: netCDF4.Dataset) -> dict[str, Any]:
+    return plain({name: file.__dict__.get(name) for name in ("format_version", "logz_version")})
 
 
 def _first_rows(layout: Layout, rows: dict[str, int], path: Path) -> Layout:

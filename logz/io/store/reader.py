@@ -190,6 +190,7 @@ class _Backend(BackendEntrypoint):
         }
         status = "finished" if log.contents.finished else "unfinished"
         run = log.layout.dataset(arrays, log.summary, status)
+        run.attrs |= log.contents.versions
         if log.contents.damage:
             run.attrs["damage"] = log.contents.damage
         return run

@@ -1,1 +1,1 @@
-"""The model, its compiled kernels and its exact log Z."""
+"""The binary RBM: its kernels, its paths, its search for modes and its exact log Z."""

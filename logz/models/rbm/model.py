@@ -7,13 +7,17 @@ from numpy.typing import ArrayLike
 from scipy.special import expit
 
 from logz.diagnostics import InputError
+from logz.models.base import Model, Reference
+from logz.models.rbm.reference import independent
 from logz.rows import as_rows
 
+AXES = {"weights": "visible hidden", "visible_bias": "visible", "hidden_bias": "hidden"}
+MAX_PARAMETER = 1e4  # beyond this, float32 fields no longer give log q to a small part of a nat
 _BLOCK = 4096  # rows at a time, so that memory does not grow with the data
-_FIXED = ("weights", "visible_bias", "hidden_bias", "n_visible", "n_hidden")
+_FIXED = (*AXES, "n_visible", "n_hidden")
 
 
-class RBM:
+class RBM(Model):
     """A Restricted Boltzmann Machine with 0/1 units: ``log q(v, h) = b·v + c·h + v W h``.
 
     The parameters are copied, keep their precision, and are read-only.
@@ -35,6 +39,8 @@ class RBM:
     InputError
         If the shapes do not fit together, or a value is not finite.
     """
+
+    levels = 2
 
     def __init__(self, weights: ArrayLike, visible_bias: ArrayLike, hidden_bias: ArrayLike) -> None:
         self.weights = _parameter(weights, "weights")
@@ -86,6 +92,23 @@ class RBM:
         estimator.n_features_in_, estimator._n_features_out = self.weights.shape
         return estimator
 
+    def parameters(self) -> dict[str, np.ndarray]:
+        """Return the weights and both biases, by name."""
+        return {name: getattr(self, name) for name in AXES}
+
+    def log_q(self, states: ArrayLike) -> np.ndarray:
+        """Return the unnormalised log probability of each row of visible states."""
+        return -self.free_energy(states)
+
+    def move(self, states: ArrayLike, rng: np.random.Generator) -> np.ndarray:
+        """Return each row of visible states after one sweep of block Gibbs sampling."""
+        return self.gibbs(states, 1, rng)
+
+    def reference(self, rows: ArrayLike | None) -> Reference:
+        """Return independent visible units, at the rows' means or else uniform."""
+        rows = None if rows is None else as_rows(rows, "rows", self.n_visible)
+        return independent(RBM, self.weights.shape, rows)
+
     def hidden_probabilities(self, visible: ArrayLike) -> np.ndarray:
         """Return ``p(h_j = 1 | v)`` for each row of visible states."""
         return expit(as_rows(visible, "visible", self.n_visible) @ self._wide + self.hidden_bias)
@@ -129,6 +152,11 @@ class RBM:
 def parameters(model: Any) -> list[np.ndarray]:
     """Return the weights and both biases of an `RBM` or a sampler's model, without copying."""
     return [model.weights, model.visible_bias, model.hidden_bias]
+
+
+def has_diverged(model: Any) -> bool:
+    """Say whether a parameter of an `RBM` or a sampler's RBM is too large, or not a number."""
+    return not all(-MAX_PARAMETER <= p.min() <= p.max() <= MAX_PARAMETER for p in parameters(model))
 
 
 def as_rbm(model: Any) -> RBM:

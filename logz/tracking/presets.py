@@ -1,18 +1,25 @@
-"""Which observers each kind of tracking uses, and how a choice of them is stored."""
+"""Sets of observers: ours and the user's, what they need, and how a choice of them is stored."""
 
 import inspect
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from logz.diagnostics import InputError
+from logz.diagnostics import ContractError, InputError, worded
+from logz.estimators.exact import ExactObserver
 from logz.observers.ais import AISObserver
+from logz.observers.alarms import check_data
 from logz.observers.base import Observer
 from logz.observers.bridge import BridgeObserver
-from logz.observers.exact import ExactObserver
+from logz.observers.entries import LIVE
 from logz.observers.ladder import LadderObserver
 from logz.observers.population import LinkObserver, PopulationObserver, ProbeObserver
 from logz.observers.scout import ScoutObserver
-from logz.samplers.record import FIELDS
+from logz.samplers.base import Sampler
+from logz.samplers.built_in import FIELDS
+from logz.samplers.data import Scores
+from logz.samplers.own import check_sampler
+from logz.statespace.model import Entry
+from logz.tracking.filter import Filter
 
 _DEFAULT = PopulationObserver, LinkObserver, ScoutObserver, LadderObserver, ProbeObserver
 _BUILT_IN = {cls.__name__: cls for cls in (*_DEFAULT, AISObserver, BridgeObserver, ExactObserver)}
@@ -44,11 +51,13 @@ def checked(observers: Any) -> list[Observer]:
             "observers must be a list of Observer instances, such as "
             f"[logz.AISObserver(), logz.BridgeObserver()]; got {observers!r:.80}."
         )
+    known = [*FIELDS, *(sampler.kind for sampler in samplers_for(chosen))]
     for observer in chosen:
-        if isinstance(observer.needs, str) or not FIELDS.keys() >= set(observer.needs):
-            raise InputError(
+        if isinstance(observer.needs, str) or not set(known) >= set(observer.needs):
+            raise ContractError(
                 f"{type(observer).__name__}.needs is {observer.needs!r}, but must be a tuple of "
-                f"kinds of record: {', '.join(FIELDS)}."
+                f"kinds of record: {', '.join(known)}. For another, return its sampler from the "
+                "observer's samplers method."
             )
     kinds = [type(observer) for observer in chosen]
     for kind in {LinkObserver, ProbeObserver}.intersection(kinds):
@@ -57,6 +66,39 @@ def checked(observers: Any) -> list[Observer]:
                 f"{kind.__name__} measures from the averaged model: add PopulationObserver."
             )
     return chosen
+
+
+def samplers_for(observers: Sequence[Observer]) -> list[Sampler]:
+    """Return the samplers that these observers bring, one of each kind."""
+    brought: dict[str, Sampler] = {}
+    for observer in observers:
+        # An observer written for release 1.0 may use this name for something else.
+        some = observer.samplers() if callable(observer.samplers) else ()
+        for sampler in some if isinstance(some, Iterable) else [some]:
+            check_sampler(sampler)
+            first = brought.setdefault(sampler.kind, sampler)
+            if first is not sampler and not _alike(first, sampler):
+                raise ContractError(
+                    f"Two different samplers make {sampler.kind!r} records. Give the observers "
+                    "the same one, or give each its own kind."
+                )
+    return list(brought.values())
+
+
+def _alike(one: Sampler, other: Sampler) -> bool:
+    return type(one) is type(other) and repr(vars(one)) == repr(vars(other))
+
+
+def kinds_for(observers: Sequence[Observer]) -> set[str]:
+    """Return the kinds of record to make for these observers. Likelihoods need the data's."""
+    return {kind for observer in observers for kind in (Scores.kind, *observer.needs)} | {
+        sampler.kind for sampler in samplers_for(observers)
+    }
+
+
+def filter_for(observers: Sequence[Observer]) -> Filter:
+    """Return the filter of the live model's log Z, and of whatever else these observers declare."""
+    return Filter(observers, [Entry(LIVE)], check_data)
 
 
 def describe(observers: Sequence[Observer]) -> list[dict[str, Any]]:
@@ -71,12 +113,19 @@ def describe(observers: Sequence[Observer]) -> list[dict[str, Any]]:
     return described
 
 
+def completed(described: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Return a stored description with the defaults of any arguments that are newer than it."""
+    return [
+        each if each["arguments"] is None else describe(rebuild([each]))[0] for each in described
+    ]
+
+
 def rebuild(described: Sequence[dict[str, Any]]) -> list[Observer]:
     """Return fresh observers from what `describe` gave."""
     if foreign := [each["class"] for each in described if each["arguments"] is None]:
         raise InputError(
-            f"This was tracked with {', '.join(foreign)}, whose code is not stored. Pass the "
-            "observers again, as observers=[...]."
+            f"This was tracked with {', '.join(foreign)}, whose code is not stored. Pass "
+            f"{worded('the observers again', 'them again in Python')}, as observers=[...]."
         )
     return [_BUILT_IN[each["class"]](**each["arguments"]) for each in described]
 
@@ -85,7 +134,7 @@ def same_as(described: Sequence[dict[str, Any]], observers: Any) -> list[Observe
     """Return the observers that were described: those given, if they match, or else fresh ones."""
     if observers is None:
         return rebuild(described)
-    if describe(observers := checked(observers)) != list(described):
+    if describe(observers := checked(observers)) != completed(described):
         names = ", ".join(each["class"] for each in described)
         raise InputError(f"The observers must be as they were when this was saved: {names}.")
     return observers

@@ -1,20 +1,27 @@
-"""Parallel tempering, from the model (the first rung, β = 1) to the reference (the last, β = 0).
-
-    log q_β(v) = a·v + β (b − a)·v + Σ_j softplus(β (c + vW))_j
-
-Swaps use this marginal, which accepts more often than the joint of `v` and `h`.
-"""
+"""Parallel tempering, from the model (the first rung, β = 1) to the reference (the last, β = 0)."""
 
 from typing import Any
 
 import numpy as np
 
-from logz.models.rbm.kernels import Machine, bernoulli, dot_rows, softplus_sums
+from logz.checks import unpack
+from logz.models.base import Reference
+from logz.models.paths import Particles
+from logz.models.target import Target
 from logz.numerics.jit import jit
+from logz.samplers.base import Context, Sampler
 from logz.samplers.flow import Flow
-from logz.samplers.reference import draw_reference, reference_log_z
 from logz.samplers.swaps import SCHEDULES
 
+# What `Ladder.diagnostics` gives: the dimensions and the meaning of each.
+DIAGNOSTICS = {
+    "beta": ("rung", "inverse temperature"),
+    "f_up": ("rung", "share of the particles that last visited the coldest rung"),
+    "swap_rate": ("rung", "swap acceptance with the next hotter rung"),
+    "return_time": ("", "mean age of the particles, in updates"),
+    "round_trips": ("", "round trips completed so far"),
+    "round_trip_steps": ("", "total length of those round trips, in updates"),
+}
 LOW_SWAP_RATE = 0.4
 _BURN_IN = 500  # steps between looks at the swap rate
 
@@ -22,12 +29,9 @@ _BURN_IN = 500  # steps between looks at the swap rate
 class Ladder:
     """Tempered chains. They adapt if `beta_rate` is above 0 or `max_rungs` is above `rungs`."""
 
-    saved = ("visible", "betas", "ids", "flow", "log_q", "cold_fields")
-
     def __init__(
         self,
-        reference: np.ndarray,
-        n_hidden: int,
+        reference: Reference,
         rng: np.random.Generator,
         *,
         rungs: int = 10,
@@ -39,15 +43,16 @@ class Ladder:
     ) -> None:
         self.reference, self.rng, self.chains, self.sweeps = reference, rng, chains, sweeps
         self.max_rungs, self.beta_rate, self.swaps = max_rungs, beta_rate, swaps
-        self.reference_log_z = reference_log_z(reference, n_hidden)
-        self.visible = draw_reference(reference, rungs * chains, rng)
+        self.states = reference.draw(rungs * chains, rng)
         self.betas = np.linspace(1, 0, rungs)
         self.ids = np.arange(rungs, dtype=np.float32)  # a rung keeps its id when others are added
         self.flow = Flow(rungs, chains)
-        self.log_q = np.full(rungs * chains, np.nan)  # less a·v, under the model last seen
-        self.cold_fields = np.zeros((chains, n_hidden), np.float32)
+        self.log_q = np.full(rungs * chains, np.nan)  # under the model last seen
+        self.cold = Particles(
+            self.states[:chains]
+        )  # with that model's work on them, for a gradient
 
-    def advance(self, model: Machine) -> dict[str, Any]:
+    def advance(self, model: Target) -> dict[str, Any]:
         """Adapt, sweep and swap under this model; return the ladder record."""
         if self.beta_rate:
             self.betas = self.betas + self.beta_rate * (
@@ -57,34 +62,33 @@ class Ladder:
             self.grow()
         return self.sweep(model)
 
-    def sweep(self, model: Machine, memory: float | None = None) -> dict[str, Any]:
+    def sweep(self, model: Target, memory: float | None = None) -> dict[str, Any]:
         """Sweep and swap with the βs as they are; return the ladder record."""
         shape = len(self.betas), self.chains
-        around = _around(self.betas, self.chains)
-        beta, shift = around[:, 1].copy(), model.visible_bias - self.reference.astype(np.float64)
+        path, around = model.tempering(self.reference), _around(self.betas, self.chains)
+        beta = around[:, 1].copy()
 
-        fields = model.hidden_fields(self.visible)
-        forward = beta * dot_rows(self.visible, shift) + softplus_sums(fields, beta) - self.log_q
+        particles = path.place(self.states)
+        forward = path.log_q(particles, beta) - self.log_q
         for _ in range(self.sweeps):
-            hidden = bernoulli(fields, self.rng, beta)
-            self.visible = model.sample_visible(hidden, self.rng, beta, self.reference)
-            fields = model.hidden_fields(self.visible)
-        linear = dot_rows(self.visible, shift)
-        log_q = around * linear[:, None] + softplus_sums(fields, around)
+            particles = path.move(particles, beta, self.rng)
+        log_q = path.log_q(particles, around)
         colder, hotter = (log_q[:, ::2] - log_q[:, 1:2]).T.reshape(2, *shape)
 
         partner = SCHEDULES[self.swaps](shape[0], self.flow.steps, self.rng)
         if self.swaps == "ape":
             offered = self.betas[partner].repeat(self.chains)
-            there = offered * linear + softplus_sums(fields, offered)
-            log_q[:, 0] = log_q[:, 2] = there
+            log_q[:, 0] = log_q[:, 2] = path.log_q(particles, offered)
         order, self.log_q = _exchange(log_q, partner, self.rng.standard_exponential(shape))
-        self.visible, self.cold_fields = self.visible.take(order, 0), fields[order[: self.chains]]
+        self.states, self.cold = (
+            particles.states.take(order, 0),
+            particles.take(order[: self.chains]),
+        )
         self.flow.follow(order, hotter[:-1] + colder[1:], memory)
         return {
             "beta": self.betas,
             "id": self.ids,
-            "reference_log_z": self.reference_log_z,
+            "reference_log_z": self.reference.log_z,
             "to_colder": colder.astype(np.float32),
             "to_hotter": hotter.astype(np.float32),
             "from_previous": forward.reshape(shape).astype(np.float32),
@@ -108,18 +112,18 @@ class Ladder:
         first = rung * self.chains
         self.betas = np.insert(self.betas, rung, self.betas[rung - 1 : rung + 1].mean())
         self.ids = np.insert(self.ids, rung, len(self.ids))
-        self.visible = np.insert(self.visible, first, self.visible[first : first + self.chains], 0)
+        self.states = np.insert(self.states, first, self.states[first : first + self.chains], 0)
         self.log_q = np.insert(self.log_q, first, np.full(self.chains, np.nan))
         self.flow.insert(rung)
 
-    def burn_in(self, model: Machine) -> None:
+    def burn_in(self, model: Target) -> None:
         """Bring fresh chains to a model that is already trained."""
         if self.beta_rate:
             self.tune(model, steps=25, rounds=4)
         for _ in range(100):
             self.sweep(model)
 
-    def tune(self, model: Machine, steps: int, rounds: int) -> list[dict[str, Any]]:
+    def tune(self, model: Target, steps: int, rounds: int) -> list[dict[str, Any]]:
         """Adapt to a fixed model in rounds that double in length; return each one's diagnostics.
 
         This is offline adaptive tempering (Katzgraber et al. 2006).
@@ -147,9 +151,58 @@ class Ladder:
             "round_trip_steps": length,
         }
 
-    def negative(self, model: Machine, batch: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the cold chains and their hidden fields, for the gradient."""
-        return self.visible[: self.chains], self.cold_fields
+    def state(self) -> dict[str, Any]:
+        """Return the chains, the rungs and the flow."""
+        return {
+            "states": self.states,
+            "log_q": self.log_q,
+            "cold_work": list(self.cold.work),
+            "betas": self.betas,
+            "ids": self.ids,
+            "flow": self.flow.state(),
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take back what `state` gave."""
+        saved = unpack(state, "the ladder", *self.state())
+        self.states, self.log_q, work, self.betas, self.ids, flow = saved
+        self.cold = Particles(self.states[: self.chains], tuple(work))
+        self.flow.restore(flow)
+
+
+class Tempering(Sampler):
+    """A private ladder, for a trainer that has none to lend."""
+
+    kind = "ladder"
+    fields = {
+        "beta": DIAGNOSTICS["beta"],
+        "id": ("rung", "number that a rung keeps when others are added"),
+        "to_colder": ("rung chain", "log q of a sample at the next colder rung, less at its own"),
+        "to_hotter": ("rung chain", "log q of a sample at the next hotter rung, less at its own"),
+        "from_previous": ("rung chain", "change in log q of the previous step's sample"),
+        "reference_log_z": ("", "exact log Z of the reference"),
+    }
+
+    def start(self, context: Context[Target]) -> None:
+        """Wait for the first step, at which the chains are drawn and burnt in."""
+        self.reference, self.rng = context.reference, context.rng
+        self.ladder: Ladder | None = None
+
+    def step(self, context: Context[Target]) -> dict[str, Any]:
+        """Adapt, sweep and swap."""
+        if not self.ladder:
+            self.ladder = Ladder(self.reference, self.rng)
+            self.ladder.burn_in(context.live)
+        return self.ladder.advance(context.live)
+
+    def state(self) -> dict[str, Any]:
+        """Return the ladder."""
+        return {"ladder": self.ladder and self.ladder.state()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take back what `state` gave, after a step."""
+        self.ladder = Ladder(self.reference, self.rng)
+        self.ladder.restore(state["ladder"])
 
 
 @jit

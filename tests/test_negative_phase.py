@@ -58,7 +58,9 @@ def test_cd_starts_from_the_batch_every_time(sweeps):
 
 
 def persistent():
-    return Persistent(np.array([-30, 30, -30, 30], "f4"), COUNT, 1, np.random.default_rng(0))
+    return Persistent(
+        logz.Reference(None, 0.0, lambda *_: BATCH), COUNT, 1, np.random.default_rng(0)
+    )
 
 
 def test_pcd_carries_its_chains_on_to_the_marginal():

@@ -1,0 +1,123 @@
+"""An RBM's search: look for modes first, then weigh what was found.
+
+Annealing cannot weigh a mode that it never visits. So chains start from data rows, from random
+states of every density, and from the best states of the last outings.
+"""
+
+import math
+
+import numpy as np
+
+from logz.models.paths import even_schedule
+from logz.models.rbm import census
+from logz.models.rbm.kernels import Machine, bernoulli, sigmoid
+from logz.models.rbm.mixture import Mixture, cluster
+from logz.models.rbm.paths import FromMixture
+from logz.models.target import SEARCH_SWEEPS, Finding, Search, chains_for
+from logz.numerics.weights import (
+    distinct_rows,
+    log_mean_exp,
+    log_sum_exp,
+    relative_variance,
+    resample,
+    resample_groups,
+    shares,
+)
+
+_SURVIVORS = 32
+_SENTINELS = 24
+
+
+class CensusSearch(Search):
+    """Takes a census of the narrow layer. Its survivors are states of that layer."""
+
+    def weigh(
+        self, model: Machine, sweeps: int, hints: np.ndarray, samples: int, groups: int = 1
+    ) -> Finding:
+        """Estimate log Z in about `sweeps` sweeps of one chain, searching from `hints` too."""
+        ends, rng = _explore(self, model, sweeps // 40, [hints]), self.rng
+        flipped = model.n_visible < model.n_hidden
+        if flipped:
+            model = Machine(model.weights.T, model.hidden_bias, model.visible_bias)
+        else:
+            ends = bernoulli(model.hidden_fields(ends), rng)
+        count = census.estimate(model, np.concatenate([ends, *self.survivors]), sweeps, rng)
+        self.survivors = [count.peaks, *self.survivors[:7]]
+        self.heights = model.log_q_hidden(count.peaks[:_SENTINELS])
+        states = count.states[rng.permutation(resample(count.log_weights, samples, rng))]
+        visible = states if flipped else model.sample_visible(states, rng)
+        return Finding(count.log_z, count.variance, visible, count.floor)
+
+    def glance(self, model: Machine) -> tuple[float, float]:
+        """Return a lower bound on a nearby model's log Z, and how unevenly the peaks moved."""
+        if not self.survivors:
+            return -np.inf, 0.0
+        log_q = model.log_q_visible if model.n_visible < model.n_hidden else model.log_q_hidden
+        heights = log_q(self.survivors[0][:_SENTINELS])
+        moves = heights - self.heights
+        moves -= moves.sum() / len(moves)
+        return float(np.logaddexp.reduce(heights)), math.sqrt(moves @ moves / len(moves))
+
+
+class MixtureSearch(Search):
+    """Anneals from a mixture fitted to the modes found. Its survivors are visible states."""
+
+    def weigh(
+        self, model: Machine, sweeps: int, hints: np.ndarray, samples: int, groups: int = 1
+    ) -> Finding:
+        """Estimate log Z in about `sweeps` sweeps of one chain, searching from `hints` too."""
+        ends, rng = _explore(self, model, sweeps // 80, [hints, *self.survivors]), self.rng
+        log_q = model.log_q_visible(ends := ends[distinct_rows(ends)])
+        ends, log_q = ends[order := np.argsort(-log_q)], log_q[order]
+        fields = model.hidden_fields(ends)
+        visible = sigmoid(model.visible_fields(bernoulli(fields, rng)))
+        chains = chains_for(sweeps)
+        mixture = cluster(np.hstack([visible, sigmoid(fields)]), min(chains // 3, 48), margin=0.01)
+
+        # A short pilot finds which components lead to the mass.
+        steps = max(sweeps // (5 * chains), 1)
+        _, log_weights, origin = _anneal(model, mixture, chains, steps, rng)
+        found = np.bincount(origin, shares(log_weights), len(mixture.weights))
+        mixture = Mixture(mixture.means, 0.7 * found + 0.3 * mixture.weights)
+        visible, log_weights, _ = _anneal(model, mixture, chains, 4 * steps, rng)
+        log_z, variance = float(log_mean_exp(log_weights)), float(relative_variance(log_weights))
+
+        self.survivors = [_far_apart(model, np.concatenate([visible[:32], ends]))]
+        if (floor := float(log_sum_exp(log_q))) > log_z + variance**0.5:
+            # There are more modes than components, and how many more is unknown.
+            log_z, variance, visible, log_weights = floor, 1.0, ends, log_q
+        chosen = resample_groups(log_weights, samples, groups, rng)
+        return Finding(log_z, variance, visible[chosen], floor)
+
+
+def _explore(search: Search, model: Machine, count: int, hints: list[np.ndarray]) -> np.ndarray:
+    """Return the ends of short chains that start all over the space."""
+    rng, rows, count = search.rng, search.rows, min(max(count, 48), 4096)
+    density = np.linspace(0, 1, count // 3)[:, None]
+    hidden = (rng.random((len(density), model.n_hidden)) < density).view(np.uint8)
+    density = density[::4]
+    visible = (rng.random((len(density), model.n_visible), np.float32) < density).view(np.uint8)
+    starts = [*hints, model.sample_visible(hidden, rng), visible]
+    if len(rows):
+        starts.append(rows[rng.integers(len(rows), size=count // 2)])
+    return model.gibbs(np.concatenate(starts), rng, SEARCH_SWEEPS)
+
+
+def _anneal(
+    model: Machine, mixture: Mixture, chains: int, steps: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Anneal from a mixture; return visible states, log weights and the components of origin."""
+    states, origin = mixture.draw(chains, rng)
+    states, log_weights = FromMixture(mixture, model).anneal(states, even_schedule(steps), rng)
+    return states[:, : model.n_visible], log_weights, origin
+
+
+def _far_apart(model: Machine, visible: np.ndarray) -> np.ndarray:
+    """Return the most probable state, and then each time the one farthest from those taken."""
+    states = visible.astype(np.float32)
+    ones, apart = states.sum(axis=1), np.full(len(states), np.inf)
+    chosen = [int(model.log_q_visible(visible).argmax())]
+    for _ in range(_SURVIVORS - 1):
+        apart = np.minimum(apart, ones + ones[chosen[-1]] - 2 * (states @ states[chosen[-1]]))
+        chosen.append(int(apart.argmax()))
+    return visible[np.unique(chosen)]

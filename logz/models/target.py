@@ -1,0 +1,144 @@
+"""A model as the samplers hold it: a private copy, with its paths and its search for modes.
+
+The defaults need only the public contract. A family with fused kernels overrides them.
+"""
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from logz.checks import unpack
+from logz.models.base import Model, Reference
+from logz.models.paths import Line, Path, even_schedule
+from logz.numerics.weights import (
+    distinct_rows,
+    log_mean_exp,
+    log_sum_exp,
+    relative_variance,
+    resample_groups,
+)
+
+_BLOCK = 2048  # rows scored at a time, so that memory does not grow with the data
+SEARCH_SWEEPS = 5  # enough for a chain to fall into the nearest mode
+
+
+class Target(Model):
+    """A working copy of a model."""
+
+    narrow = False  # whether its search all but settles log Z, so that annealing needs few sweeps
+
+    @abstractmethod
+    def public(self) -> Model:
+        """Return it as a model that users may keep."""
+
+    @property
+    def size(self) -> int:
+        """The rough cost of moving one state, in multiplications."""
+        return sum(value.size for value in self.parameters().values())
+
+    def axes(self) -> dict[str, str]:
+        """Return the names of each parameter's dimensions in a stored run, with spaces between."""
+        return {
+            name: " ".join(f"model_{name}_axis_{axis}" for axis in range(value.ndim))
+            for name, value in self.parameters().items()
+        }
+
+    def copy(self) -> Self:
+        """Return a copy that later training leaves alone."""
+        return self.rebuild({name: value.copy() for name, value in self.parameters().items()})
+
+    def restored(self, parameters: Any) -> Self:
+        """Return a model like this one, with the parameters that a checkpoint holds."""
+        unpack(parameters, "a model", *self.parameters())
+        return self.rebuild(parameters)
+
+    def sweep(self, states: np.ndarray, rng: np.random.Generator, sweeps: int) -> np.ndarray:
+        """Return the states after several moves."""
+        for _ in range(sweeps):
+            states = self.move(states, rng)
+        return states
+
+    def score(self, rows: np.ndarray) -> np.ndarray:
+        """Return log q of any number of rows, a block at a time."""
+        blocks = range(0, len(rows), _BLOCK)
+        return np.concatenate([self.log_q(rows[i : i + _BLOCK]) for i in blocks])
+
+    def line_to(self, end: Self) -> Path:
+        """Return the path from this model to another."""
+        return Line(self, end)
+
+    def tempering(self, reference: Reference) -> Line:
+        """Return the path from the reference, at β = 0, to this model."""
+        return Line(reference.model, self)
+
+    def search(self, rows: np.ndarray, rng: np.random.Generator) -> "Search":
+        """Return a search for the modes of this model and its like; `rows` may be empty."""
+        return AnnealingSearch(rows, rng)
+
+
+class Finding(NamedTuple):
+    """An estimate of log Z, and samples of the model."""
+
+    log_z: float
+    variance: float
+    states: np.ndarray  # resampled, so unweighted
+    floor: float  # a sure lower bound
+
+
+class Search(ABC):
+    """Estimates log Z afresh each time; only where it starts to search is remembered."""
+
+    def __init__(self, rows: np.ndarray, rng: np.random.Generator) -> None:
+        self.rows, self.rng = rows, rng
+        self.survivors: list[np.ndarray] = []  # of the last outings, since modes come back
+        self.heights = np.zeros(0)  # log q of the first few, when they were found
+
+    @abstractmethod
+    def weigh(
+        self, model: Any, sweeps: int, hints: np.ndarray, samples: int, groups: int = 1
+    ) -> Finding:
+        """Estimate log Z in about `sweeps` sweeps of one chain, searching from `hints` too.
+
+        The samples come in `groups` equal runs that are independent of each other.
+        """
+
+    def glance(self, model: Any) -> tuple[float, float]:
+        """Return a lower bound on a nearby model's log Z, and how unevenly the peaks moved."""
+        return -np.inf, 0.0
+
+    def state(self) -> dict[str, Any]:
+        """Return what it remembers."""
+        return {"survivors": self.survivors, "heights": self.heights}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take back what `state` gave."""
+        self.survivors, self.heights = unpack(state, "the search", "survivors", "heights")
+
+
+def chains_for(sweeps: int) -> int:
+    """Return how many chains share a search's sweeps: enough for a variance, and then longer."""
+    return min(max(round(sweeps**0.5 / 2), 48), 256)
+
+
+class AnnealingSearch(Search):
+    """AIS from the reference. Chains from the data and the hints show mass that it has missed."""
+
+    def weigh(
+        self, model: Target, sweeps: int, hints: np.ndarray, samples: int, groups: int = 1
+    ) -> Finding:
+        """Estimate log Z in about `sweeps` sweeps of one chain, searching from `hints` too."""
+        rng, chains = self.rng, chains_for(sweeps)
+        reference = model.reference(self.rows if len(self.rows) else None)
+        betas = even_schedule(max(sweeps // chains, 2))
+        path = model.tempering(reference)
+        states, log_weights = path.anneal(reference.draw(chains, rng), betas, rng)
+        log_z = reference.log_z + float(log_mean_exp(log_weights))
+        variance, floor = float(relative_variance(log_weights)), -np.inf
+        if model.levels:
+            data = self.rows[rng.permutation(len(self.rows))[:chains]]
+            ends = model.sweep(np.concatenate([states, hints, data]), rng, SEARCH_SWEEPS)
+            floor = float(log_sum_exp(model.log_q(ends[distinct_rows(ends)])))
+        return Finding(
+            log_z, variance, states[resample_groups(log_weights, samples, groups, rng)], floor
+        )

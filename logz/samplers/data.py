@@ -1,0 +1,80 @@
+"""The two kinds of record that need no sampling: log q of the data, and the models themselves."""
+
+from typing import Any
+
+import numpy as np
+
+from logz.models.target import Target
+from logz.numerics.weights import distinct_rows, log_sum_exp
+from logz.samplers.base import Context, Memoryless
+from logz.samplers.record import SUFFIXES, Fields, of_both
+
+_TRAIN_ROWS = 5000  # enough for a curve; more would cost as much as the sampling
+
+
+class Scores(Memoryless):
+    """Scores a fixed draw of the training rows, and the validation rows."""
+
+    kind = "data"
+    fields = {
+        **of_both("train", "", "mean log q of the training rows under the {} model"),
+        **of_both("valid", "", "mean log q of the validation rows under the {} model"),
+        **of_both("bound", "", "log of the total q of distinct rows under the {} model"),
+        "n_visible": ("", "visible units"),
+        "levels": ("", "values that a visible unit takes; 0 if they are real"),
+    }
+
+    def __init__(self, valid: np.ndarray | None) -> None:
+        self.valid = valid
+
+    def start(self, context: Context[Target]) -> None:
+        """Choose the training rows."""
+        self.train = rows = context.rows
+        if len(rows) > _TRAIN_ROWS:
+            self.train = rows[context.rng.choice(len(rows), _TRAIN_ROWS, replace=False)]
+        self.distinct = distinct_rows(self.train)
+
+    def refine(self, context: Context[Target]) -> dict[str, Any]:
+        """Score the rows under both models."""
+        levels = context.live.levels
+        record: dict[str, Any] = {"n_visible": self.train.shape[1], "levels": levels or 0}
+        for suffix, model in _models(context).items():
+            log_q = model.score(self.train)
+            record[f"train{suffix}"] = log_q.mean()
+            # Densities, unlike probabilities, may add up to anything.
+            record[f"bound{suffix}"] = log_sum_exp(log_q[self.distinct]) if levels else -np.inf
+            if self.valid is not None:
+                record[f"valid{suffix}"] = model.score(self.valid).mean()
+        return record
+
+
+class Parameters(Memoryless):
+    """Copies the parameters of both models."""
+
+    kind = "model"
+    fields: Fields = {}
+
+    def start(self, context: Context[Target]) -> None:
+        """Take the fields from the model."""
+        self.fields = parameter_fields(context.live.axes())
+
+    def refine(self, context: Context[Target]) -> dict[str, Any]:
+        """Copy them."""
+        return {
+            name + suffix: value.copy()
+            for suffix, model in _models(context).items()
+            for name, value in model.parameters().items()
+        }
+
+
+def parameter_fields(axes: dict[str, str]) -> Fields:
+    """Describe the record of models whose parameters have these dimensions."""
+    return {
+        field: about
+        for name, dims in axes.items()
+        for field, about in of_both(name, dims, name.replace("_", " ") + " of the {} model").items()
+    }
+
+
+def _models(context: Context[Target]) -> dict[str, Target]:
+    return {SUFFIXES["live"]: context.live, SUFFIXES["averaged"]: context.averaged}

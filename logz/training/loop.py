@@ -1,0 +1,136 @@
+"""Train an RBM and track it: the loop that joins the trainer, the monitor and the store."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import xarray as xr
+
+from logz.diagnostics import InputError, option
+from logz.io.files import PathLike
+from logz.io.migrations import current_run
+from logz.models.rbm.model import RBM, as_rbm, has_diverged
+from logz.numerics.threads import limit
+from logz.observers.base import Observer
+from logz.rows import check_columns
+from logz.tracking import presets
+from logz.tracking.interrupts import Interrupts
+from logz.training import resuming, summary
+from logz.training.progress import Progress
+from logz.training.run import Run
+from logz.training.settings import Settings, documented
+from logz.training.sinks import Folder, Memory
+
+_DIAGNOSE_EVERY = 50  # updates between looks at the ladder
+
+
+@documented
+def train(
+    rows: Any,
+    valid: Any = None,
+    *,
+    test: Any = None,
+    out: PathLike | None = None,
+    resume: bool = False,
+    observers: Sequence[Observer] | None = None,
+    init: RBM | None = None,
+    threads: int | None = None,
+    progress: bool = False,
+    **settings: Any,
+) -> xr.Dataset:
+    """Train an RBM, track its log Z and likelihood, and recommend its best model.
+
+    Parameters
+    ----------
+    rows : array_like of shape (rows, visible), callable or iterator
+        The training data; or ``source(rng, count)``, which draws a batch with a NumPy generator; or
+        an iterator of batches.
+    valid : array_like, optional
+        Held-out rows, on which the best model is chosen.
+    test : array_like, optional
+        Rows that are scored once, under the recommended model.
+    out : str or path-like, optional
+        The folder of the run. Without it, the run stays in memory.
+    resume : bool
+        Go on with the run in `out`, or start it if there is none. Settings that are left out are
+        the run's own. Only `updates` may differ, to extend it.
+    observers : list of Observer, optional
+        Track with these, instead of those that `tracking` names.
+    init : RBM, optional
+        The model to start from.
+    threads : int, optional
+        The most threads to use. The default is ``OMP_NUM_THREADS``, or else every core.
+    progress : bool
+        Show a progress bar on standard error.
+
+    Returns
+    -------
+    xarray.Dataset
+        The run; lazy if `out` is set. ``log_z`` and ``log_z_sd`` along ``step`` describe the live
+        model. ``load_model(run)`` is the recommended model, and the ``best_*`` variables hold its
+        audited figures.
+
+    Raises
+    ------
+    InputError
+        Before any work, if the data, the settings or the folder cannot be used.
+    StoreError
+        If the run cannot be written. It then stands as at its last checkpoint.
+    KeyboardInterrupt, SystemExit
+        On Ctrl-C and SIGTERM; if `out` is set, once the run has been saved.
+    """
+    if out is not None and not (isinstance(out, str | os.PathLike) and os.fspath(out)):
+        raise InputError(f"{option('out')} must be the path of a folder, not {out!r:.60}.")
+    if resume and out is None:
+        raise InputError("resume needs out, the folder of the run.")
+    check_columns(rows, valid=valid, test=test)
+    init = None if init is None else as_rbm(init)
+    stored = resuming.stored(out) if resume and out is not None else {}
+    chosen = Settings.of(stored.get("settings", {}) | _implied(init, stored) | settings)
+    if observers is None and "observers" in stored:
+        observers = presets.rebuild(stored["observers"]) or None
+
+    with limit(threads), ExitStack() as stack:
+        run = Run(rows, valid, test, chosen, observers, init)
+        # A run that may end early can ask for any number of updates.
+        run.check_log(whole=out is None and not chosen.patience and not isinstance(rows, Iterator))
+        sink = Memory() if out is None else stack.enter_context(Folder(out, resume))
+        if state := sink.state:
+            run.restore(current_run(state))
+        with Progress(run, progress) as bar, Interrupts(defer=out is not None) as interrupts:
+            _loop(run, sink, bar, interrupts)
+        if interrupts.pending:  # the caller's own handler has returned, but the run is unfinished
+            raise KeyboardInterrupt
+        return sink.finish(summary.audited(run))
+
+
+def _loop(run: Run, sink: Folder | Memory, bar: Progress, interrupts: Interrupts) -> None:
+    """Train until the end, an early stop or a signal, and leave everything committed."""
+    settings, trainer, monitor = run.settings, run.trainer, run.monitor
+    # No gradient is large enough to overflow between two of these looks.
+    look_every = int(min(max(1 / (settings.rate(0) + 1e-9), 1), 100))
+    for record in () if run.stopped else trainer.records():
+        step = record.step
+        refine = step % settings.eval_every == 0 or trainer.done
+        if (refine or step % look_every == 0) and has_diverged(trainer.model):
+            run.stopped = "diverged"
+            break
+        monitor.step(record, trainer.model, refine)
+        bar.show(record, monitor.outcome() if refine and run.observers else None)
+        if step % _DIAGNOSE_EVERY == 0 and (ladder := run.ladder):
+            monitor.log.note("tempering", step, ladder.diagnostics())
+        if settings.patience and monitor.selection.since_best >= settings.patience:
+            run.stopped = "patience"
+            break
+        if interrupts.pending:
+            break
+        if step % settings.checkpoint_every == 0 and not trainer.done:
+            monitor.settle()
+            sink.commit(run)
+    monitor.settle()
+    sink.commit(run)
+
+
+def _implied(init: RBM | None, stored: dict[str, Any]) -> dict[str, Any]:
+    return {"n_hidden": init.n_hidden} if init and not stored else {}
