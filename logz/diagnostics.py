@@ -79,6 +79,7 @@ class Code(StrEnum):
     PROBABILITY_ABOVE_1 = "probability-above-1"
     DIVERGED = "diverged"
     NO_WINNER = "no-winner"
+    UNSTATED_UNITS = "unstated-units"
     # Of other programs' tempering logs:
     CHAINS_DISAGREE = "chains-disagree"
     TRANSIENT = "transient"
@@ -122,3 +123,9 @@ def option(name: str) -> str:
 def worded(python: str, shell: str) -> str:
     """Return the part of a message that suits the user: in Python, or on the command line."""
     return python if _flags.get() is None else shell
+
+
+def passing(name: str, value: object, typed: str | None = None) -> str:
+    """Spell an option with a value, for a remedy. `typed` is the value as a shell takes it."""
+    flag = f"--{name.replace('_', '-')} {typed or value}"
+    return worded(f"{name}={value if typed is None else repr(value)} ({flag})", flag)

@@ -15,7 +15,7 @@ from cli_session import QUICK, answer, command, log_q, parameters, refusal, spli
 
 import logz
 from logz.cli.main import parse
-from logz.cli.options import given_settings, read_training_data
+from logz.cli.options import given_settings, read_splits
 from logz.cli.wording import flag
 from logz.training.settings import Settings
 
@@ -98,7 +98,10 @@ def test_every_setting_has_a_flag_and_only_those_given_are_passed_on():
         ("data.npz --valid lone.npz", ROWS | {"valid": ROWS["test"]}),
         ("lone.npy --valid data.npz", {"train": ROWS["test"], "valid": ROWS["valid"]}),
         ("labels.csv --drop-column -1,-2", {"train": ROWS["valid"]}),
-        ("lone.npy --test short.libsvm", {"train": ROWS["test"], "test": np.eye(8)[:2]}),
+        (
+            "lone.npy --test short.libsvm --index-base 1",
+            {"train": ROWS["test"], "test": np.eye(8)[:2]},
+        ),
         ("grey.npy --threshold 100", {"train": ROWS["test"]}),
     ],
 )
@@ -108,7 +111,7 @@ def test_the_rows_of_each_role(flags, wanted):
     np.save("grey.npy", 50 + 150 * ROWS["test"])
     np.savetxt("labels.csv", np.c_[ROWS["valid"], np.full((30, 2), 7)], "%d", ",")
     Path("short.libsvm").write_text("1 1:1\n-1 2:1\n")
-    np.testing.assert_equal(read_training_data(parsed(flags)), wanted)
+    np.testing.assert_equal(read_splits(parsed(flags)), wanted)
 
 
 def test_training_rows_are_never_taken_for_held_out_ones():
@@ -149,9 +152,3 @@ def test_a_signal_saves_the_run_and_says_how_to_resume(number, status):
     updates = logz.open_run("my run").step.item(-1) + 10
     again = err.splitlines()[-1].partition("checkpoint: logz ")[2]
     assert answer(f"{again} --updates {updates}")["updates"] == updates
-
-
-def test_a_held_out_table_with_its_columns_in_another_order_is_refused():
-    Path("first.csv").write_text("a,b,c\n0,1,1\n1,1,0\n")
-    Path("second.csv").write_text("C,b,a\n1,1,0\n0,1,1\n")
-    assert "in another order" in refusal("train first.csv --valid second.csv --out reordered")

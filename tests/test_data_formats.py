@@ -136,7 +136,7 @@ def test_matlab_examples_along_other_axes(tmp_path):
     scipy.io.savemat(path, {"images": ROWS.T.reshape(2, 3, 9)})
     with pytest.raises(InputError, match=r"width=6 \(--width 6\)"):
         load_data(path)
-    assert_rows(load_data(path, width=6))
+    assert_rows(load_data(path, width=6, pixel_order="rows"))
     scipy.io.savemat(path, {"batchdata": np.dstack(np.split(ROWS, 3))})
     assert_rows(load_data(path, width=6))
     scipy.io.savemat(path, {"data": np.tile(ROWS.T, 200)})
@@ -179,7 +179,7 @@ def test_huge_arrays_are_refused_unread(tmp_path):
     ("file", "twin", "options"),
     [
         ("nltcs.valid.data", "nltcs", {}),
-        ("a5a_valid.libsvm", "adult", {"width": 123}),
+        ("a5a_valid.libsvm", "adult", {"width": 123, "index_base": 1}),
         ("w6a_valid.libsvm", "web", {"width": 300}),
         ("nips-0-12_all_shuffled_bidon_target_valid.amat", "nips", {"drop_column": -1}),
     ],

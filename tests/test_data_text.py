@@ -123,7 +123,9 @@ def test_draws_follow_the_grey_levels(tmp_path, white):
 
 
 def test_libsvm(load):
-    np.testing.assert_array_equal(load(LIBSVM, width=6), np.pad(ROWS, [(0, 0), (0, 2)]))
+    np.testing.assert_array_equal(
+        load(LIBSVM, width=6, index_base=1), np.pad(ROWS, [(0, 0), (0, 2)])
+    )
     with pytest.warns(UserWarning, match=r"4 columns.*width=N \(--width N\)"):
         np.testing.assert_array_equal(load(LIBSVM), ROWS, strict=True)
 

@@ -24,12 +24,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     """Add the flags of ``logz evaluate``."""
     parser.usage = "%(prog)s MODEL [--data DATA] [flags]"
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a run, a netCDF, npz or MATLAB file, or an rbms archive")
+    add("model", metavar="MODEL", help="a run, a model file or an rbms archive")
     add("--data", metavar="DATA", help="rows to score; the train split also guides the samplers")
     add("--method", choices=METHODS, default="auto", help="auto: exact if quick, else combined")
     add("--budget", type=int, metavar="N", help="Gibbs sweeps for each model, over all chains")
     add("--schedule", choices=SCHEDULES, default="even", help="the βs of AIS (default: even)")
     add("--step", type=int, metavar="N", help="only this checkpoint of an archive or a run")
+    options.add_model_flags(parser)
     options.add_seed(parser)
     outputs.add_output(parser, "save the figures, as .nc or .csv")
     options.add_threads(parser)
@@ -39,8 +40,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> Result:
     """Evaluate every model, and describe the last."""
     outputs.check_output(args, outputs.DATASET_SUFFIXES, args.model, args.data)
-    models = _models(args.model, args.step)
-    splits = options.read_splits(args, models[max(models)].n_visible)
+    models = _models(args.model, args.step, args.ignore_arrays)
+    splits = options.read_splits(args, models[max(models)])
+    splits, doubts = _plain(splits, models[max(models)])
     guide = splits.get("train")
     if len(splits) == 1:  # nothing says that these are training rows
         name = args.split if args.split in ("train", "valid", "test") else "data"
@@ -57,6 +59,7 @@ def run(args: Namespace) -> Result:
         curve = _curve(models, guide, splits, args)
         last, lines, details = curve[-1], _curve_table(curve), {"checkpoints": curve}
         warnings = [f"{text} (update {c['step']:,})" for c in curve for text in c["warnings"]]
+    warnings = [*warnings, *doubts]
     lines += outputs.save_dataset(_as_dataset(curve, warnings), args, "evaluation")
     details = {
         "model": args.model,
@@ -69,13 +72,24 @@ def run(args: Namespace) -> Result:
     return Result(lines, last["log_z"], last["log_z_sd"], warnings, details)
 
 
-def _models(path: str, step: int | None) -> "dict[int, logz.RBM]":
+def _models(path: str, step: int | None, ignore: str) -> "dict[int, logz.RBM]":
     from logz.io.files import is_logz_file
     from logz.io.models import load_checkpoints
 
     if step is None and not Path(path).is_dir() and is_logz_file(path) != "run":
-        return load_checkpoints(path)
-    return {step or 0: logz.load_model(path, step=step)}
+        return load_checkpoints(path, ignore)
+    return {step or 0: logz.load_model(path, step=step, ignore_arrays=ignore)}
+
+
+def _plain(splits: dict[str, Any], model: "logz.RBM") -> tuple[dict[str, Any], list[str]]:
+    """Strip rows that fit the model of what they remember; spins give one warning for them all."""
+    import numpy as np
+
+    from logz.models.rbm.model import doubt_of_spins
+
+    spins = any(getattr(rows, "spins", False) for rows in splits.values())
+    doubts = [doubt] if spins and (doubt := doubt_of_spins(model)) else []
+    return {name: np.asarray(rows) for name, rows in splits.items()}, doubts
 
 
 def _evaluate(

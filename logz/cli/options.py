@@ -21,7 +21,9 @@ from logz.training.settings import Settings
 if TYPE_CHECKING:
     import numpy as np
 
-_READER_OPTIONS = ("drop_column", "width", "threshold", "draw_seed")
+    from logz.models.rbm.model import RBM
+
+_READER_OPTIONS = ("drop_column", "width", "threshold", "draw_seed", "index_base", "pixel_order")
 
 
 def add_threads(parser: ArgumentParser) -> None:
@@ -55,6 +57,14 @@ def add_data_flags(parser: ArgumentParser) -> None:
     add("--width", type=int, metavar="N", help="units in a row; libsvm rows are padded to it")
     add("--threshold", type=float, metavar="X", help="grey levels above this become 1")
     add("--draw-seed", type=int, metavar="N", help="binarise grey levels by a seeded draw")
+    add("--index-base", type=int, choices=(0, 1), help="the index of libsvm's first column")
+    add("--pixel-order", choices=("rows", "columns"), help="how images are flattened")
+
+
+def add_model_flags(parser: ArgumentParser) -> None:
+    """Add the options of `load_model`."""
+    about = "arrays of the model's file that play no part in its energy, with commas"
+    parser.add_argument("--ignore-arrays", metavar="NAMES", default=(), help=about)
 
 
 def add_training_data(parser: ArgumentParser) -> None:
@@ -65,52 +75,26 @@ def add_training_data(parser: ArgumentParser) -> None:
     add("--test", metavar="FILE", help="rows that are scored once, under the recommended model")
 
 
-def read_splits(
-    args: Namespace, width: int | None = None, headers: dict[str, list[str]] | None = None
-) -> dict[str, "np.ndarray"]:
-    """Return the splits of DATA. A lone array, or the one that ``--split`` names, is "train"."""
+def read_splits(args: Namespace, model: "RBM | None" = None) -> dict[str, "np.ndarray"]:
+    """Return the splits of DATA, with those of ``--valid`` and ``--test`` in place of its own.
+
+    A lone array, or the one that ``--split`` names, is "train". All are made to fit `model`.
+    """
     from logz.io.data.load import load_splits
 
-    if args.data is not None:
-        return load_splits(args.data, args.split, headers, **_reader_options(args, width))
-    for name in ("split", *_READER_OPTIONS):
-        if getattr(args, name) is not None:
-            raise InputError(f"{flag(name)} says how to read --data, which was not given.")
-    return {}
-
-
-def read_training_data(args: Namespace, width: int | None = None) -> dict[str, "np.ndarray"]:
-    """Return the splits of DATA, with those of ``--valid`` and ``--test`` in place of its own."""
-    headers: dict[str, list[str]] = {}
-    splits = read_splits(args, width, headers)
-    options = _reader_options(args, splits["train"].shape[1])
-    for role in "valid", "test":
-        if (path := getattr(args, role)) is not None:
-            splits[role] = _held_out(path, role, options, headers)
-    return splits
-
-
-def _held_out(
-    path: str, role: str, options: dict[str, Any], headers: dict[str, list[str]]
-) -> "np.ndarray":
-    """Return a file's split for this role, or else its only array."""
-    from logz.io.data.load import load_data, load_splits
-
-    try:
-        return load_data(path, role, **options)
-    except InputError as error:
-        if f"no {role!r}" not in str(error):
-            raise
-    splits = load_splits(path, None, headers, **options)
-    if len(splits) > 1:
-        raise InputError(f"{path} holds {' and '.join(splits)} splits, but none for --{role}.")
-    return splits["train"]
-
-
-def _reader_options(args: Namespace, width: int | None) -> dict[str, Any]:
-    """Return the reader's options. A known width spares the user ``--width`` for libsvm."""
     options = {name: getattr(args, name) for name in _READER_OPTIONS}
-    return options | ({"width": width} if args.width is None else {})
+    if args.data is None:
+        for name in ("split", *options):
+            if getattr(args, name) is not None:
+                raise InputError(f"{flag(name)} says how to read --data, which was not given.")
+        return {}
+    if model is not None and args.width is None:  # this spares the user --width for libsvm
+        options["width"] = model.n_visible
+    held_out = {
+        role: path for role in ("valid", "test") if (path := getattr(args, role, None)) is not None
+    }
+    columns = None if model is None else model.columns
+    return load_splits(args.data, args.split, held_out=held_out, columns=columns, **options)
 
 
 def add_settings(parser: ArgumentParser, several: bool = False) -> None:

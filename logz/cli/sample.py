@@ -26,6 +26,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--sweeps", type=int, default=1000, metavar="N", help="Gibbs sweeps each (default: 1000)")
     add("--data", metavar="DATA", help="training rows, which show the sampler where the modes are")
     add("--step", type=int, metavar="N", help="the checkpoint of an archive or a run")
+    options.add_model_flags(parser)
     options.add_shape(parser)
     options.add_seed(parser)
     options.add_threads(parser)
@@ -35,13 +36,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> Result:
     """Draw the samples and save them."""
     outputs.check_output(args, _SUFFIXES, args.model, args.data)
-    model = logz.load_model(args.model, step=args.step)
+    model = logz.load_model(args.model, step=args.step, ignore_arrays=args.ignore_arrays)
     if Path(args.out).suffix.lower() == ".png":
         from logz.analysis.images import picture_shape
 
         picture_shape(args.shape, model.n_visible)  # refuse it before the work
         whole(args.count, "count", most=_MOST_PICTURED)
-    rows = options.read_splits(args, model.n_visible).get("train")
+    rows = options.read_splits(args, model).get("train")
     samples = logz.sample(
         model, args.count, rows, sweeps=args.sweeps, seed=args.seed, threads=args.threads
     )

@@ -39,7 +39,7 @@ def run(args: Namespace) -> Result:
 
     require_dask()  # before the data are read
     grid, fixed = grid_of(args)
-    splits = options.read_training_data(args)
+    splits = options.read_splits(args)
     ranking = logz.sweep(
         splits["train"],
         splits.get("valid"),

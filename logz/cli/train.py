@@ -17,6 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--out", metavar="DIR", required=True, help="the folder of the run")
     add("--resume", action="store_true", help="go on with the run in DIR, with its own settings")
     add("--init", metavar="MODEL", help="the model to start from")
+    options.add_model_flags(parser)
     options.add_threads(parser)
     options.add_settings(parser)
     options.add_data_flags(parser)
@@ -24,8 +25,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> Result:
     """Train, and describe the recommended model."""
-    init = None if args.init is None else logz.load_model(args.init)
-    splits = options.read_training_data(args, init.n_visible if init else None)
+    init = None
+    if args.init is not None:
+        init = logz.load_model(args.init, ignore_arrays=args.ignore_arrays)
+    splits = options.read_splits(args, init)
     trained = logz.train(
         splits["train"],
         splits.get("valid"),

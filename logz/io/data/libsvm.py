@@ -2,16 +2,21 @@
 
 import re
 import warnings
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import count
+from typing import Any
 
 import numpy as np
 
-from logz.diagnostics import InputError
-from logz.io.parsing.arrays import densify
-from logz.rows import MAX_WIDTH, check_size
+from logz.diagnostics import InputError, passing
+from logz.io.data.cells import Cells, Columns
+from logz.rows.memory import MAX_WIDTH, check_size, narrowed
 
 _NUMBER = r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?"
 _LABELS = rf"{_NUMBER}(?:,{_NUMBER})*+(?!\S)"
 _LINE = re.compile(rf"(?:{_LABELS})?(?:\s*qid:\d+)?((?:(?:^|[ \t]+)[0-9]+:(?>{_NUMBER}))*+)")
+_STATED_BASE = re.compile(r"\s*# Column indices are (zero|one)-based")  # by scikit-learn
 
 
 def _uncommented(line: str) -> str:
@@ -29,42 +34,105 @@ def is_libsvm(lines: list[str]) -> bool:
     return pairs > 0 and pairs >= others
 
 
-def parse_libsvm(lines: list[str], name: str, width: int | None) -> tuple[np.ndarray, list[int]]:
-    """Return the dense values, and the line number of each row."""
+@dataclass
+class Pairs:
+    """A libsvm file, whose width and index base are not settled yet."""
+
+    name: str
+    blocks: list[Any] = field(default_factory=list)  # sparse, with a column for each index
+    lines: list[int] = field(default_factory=list)
+    base: int | None = None  # if the file shows it
+    highest: tuple[int, int] = (0, 0)  # the index, and its line
+
+    def dense(self, base: int, width: int) -> Cells:
+        """Return `width` columns, of which the first has the index `base`."""
+        index, line = self.highest
+        if base and self.base == 0:
+            raise InputError(f"{self.name} counts from 0. Pass {passing('index_base', 0)}.")
+        if index - base >= width:
+            raise InputError(
+                f"{self.name} has index {index} at line {line}, counting from {base}, but the "
+                f"width is {width}. If the rows are wider, pass {passing('width', 'N')}; files "
+                "that are read together must count from the same index."
+            )
+        dtype = np.result_type(*(block.dtype for block in self.blocks))
+        check_size(len(self.lines) * width * dtype.itemsize, self.name)
+        values, start = np.zeros((len(self.lines), width), dtype), 0
+        while self.blocks:
+            block = self.blocks.pop(0).tocoo()
+            values[start + block.row, block.col - base] = block.data
+            start += block.shape[0]
+        columns = Columns(self.name, width, kept=list(range(width)))
+        return Cells(columns, values, np.array(self.lines))
+
+
+def parse_libsvm(blocks: Iterable[list[str]], name: str) -> Pairs:
+    """Read the blocks of a file's lines."""
+    found, numbers = Pairs(name), count(1)
+    for lines in blocks:
+        rows = []
+        for line, number in zip(lines, numbers, strict=False):
+            if text := _uncommented(line):
+                if not (match := _LINE.fullmatch(text)):
+                    raise InputError(
+                        f"{name}: line {number} ({text[:40]!r}) is not a label followed by "
+                        "index:value pairs. Mend the line, or start it with # if it is not a row."
+                    )
+                rows.append(match[1])
+                found.lines.append(number)
+            elif stated := _STATED_BASE.match(line):
+                found.base = ("zero", "one").index(stated[1])
+        if rows:
+            _add_block(found, rows)
+    return found
+
+
+def _add_block(found: Pairs, rows: list[str]) -> None:
     from scipy.sparse import coo_array
 
-    pairs, numbers = [], []
-    for number, line in enumerate(lines, 1):
-        if text := _uncommented(line):
-            match = _LINE.fullmatch(text)
-            if not match:
-                raise InputError(
-                    f"{name}: line {number} ({text[:40]!r}) is not a label followed by "
-                    "index:value pairs. Mend the line, or start it with # if it is not a row."
-                )
-            pairs.append(match[1])
-            numbers.append(number)
-    counts = [text.count(":") for text in pairs]
-    check_size(16 * sum(counts), name)
-    index, values = np.fromstring(" ".join(pairs).replace(":", " "), sep=" ").reshape(-1, 2).T
-    row = np.repeat(np.arange(len(pairs)), counts)
+    text = " ".join(filter(None, rows)).replace(":", " ")
+    index, values = np.fromstring(text, sep=" ").reshape(-1, 2).T
+    row = np.repeat(np.arange(len(rows), dtype=np.int32), [each.count(":") for each in rows])
+    if len(index):
+        line = found.lines[row[index.argmax()] - len(rows)]
+        if index.max() > MAX_WIDTH:
+            raise InputError(
+                f"{found.name} has index {index.max():.0f} at line {line}, over the limit of "
+                f"{MAX_WIDTH:,} columns."
+            )
+        if index.max() > found.highest[0]:
+            found.highest = int(index.max()), line
+        found.base = 0 if index.min() == 0 else found.base
+    shape = len(rows), MAX_WIDTH + 1
+    block = coo_array((values, (row, index.astype(np.int32))), shape=shape).tocsr()
+    block.data = narrowed(block.data)
+    found.blocks.append(block)
 
-    # scikit-learn counts from 0 by default, and may say so in a comment.
-    first = 0 if index.min() == 0 or any("are zero-based" in line for line in lines[:5]) else 1
-    needed = int(min(index.max(), 1e18)) + 1 - first
-    highest = f"index {index.max():.0f} at line {numbers[row[index.argmax()]]}"
-    if max(needed, width or 0) > MAX_WIDTH:
-        cause = f"has {highest}" if needed > MAX_WIDTH else f"was given width={width}"
-        raise InputError(f"{name} {cause}, over the limit of {MAX_WIDTH:,} columns.")
-    if width is not None and needed > width:
-        raise InputError(f"{name} has {highest}, counting from {first}, but the width is {width}.")
-    shape = (len(pairs), width or needed)
-    dense = densify(coo_array((values, (row, index.astype(int) - first)), shape=shape), name)
+
+def settle(files: list[Pairs], width: int | None, base: int | None) -> list[Cells]:
+    """Give files that are read together one index base, and `width` or else that of the first."""
+    first, shown = files[0], [each.base for each in files if each.base is not None]
+    if (width or 0) > MAX_WIDTH:
+        raise InputError(f"The width of {first.name} is over the limit of {MAX_WIDTH:,} columns.")
+    if base is None:
+        certain = bool(shown) or any(each.highest[0] == width for each in files)
+        bases = [min(shown, default=1) if each.base is None else each.base for each in files]
+    else:
+        certain, bases = True, [base] * len(files)
+    notes = []
     if width is None:
-        warnings.warn(
-            f"{name} was read as {needed} columns, up to its highest index, counting from {first}. "
-            "libsvm files do not record their width: if it is larger, pass width=N (--width N).",
-            UserWarning,
-            stacklevel=2,
+        width = max(1, first.highest[0] + 1 - bases[0])
+        notes.append(
+            f"{first.name} was read as {width} columns, up to its highest index. libsvm files do "
+            f"not record their width: if it is larger, pass {passing('width', 'N')}."
         )
-    return dense, numbers
+    if not certain:
+        notes.append(
+            f"No index 0 occurs in {' or '.join(each.name for each in files)}, so index 1 was read "
+            "as the first column. scikit-learn counts from 0, which shifts every column by one: "
+            f"for its files pass {passing('index_base', 0)}, and for LIBSVM's pass 1."
+        )
+    settled = [each.dense(start, width) for each, start in zip(files, bases, strict=True)]
+    if notes:
+        warnings.warn(" ".join(notes), stacklevel=2)
+    return settled

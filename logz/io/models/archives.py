@@ -2,13 +2,15 @@
 
 import re
 import warnings
+from collections.abc import Collection
 
 import h5py
 
 from logz.checks import fits
 from logz.diagnostics import InputError
 from logz.io.models.parameters import find_model
-from logz.io.parsing.arrays import Stored
+from logz.io.parsing.hdf5 import in_hdf5
+from logz.io.parsing.stored import Arrays
 from logz.models.rbm.model import RBM
 
 # What h5py raises for an object that is missing, or that lies past the end of the file.
@@ -18,10 +20,15 @@ _PARAMETERS = ("weight_matrix", "vbias", "hbias")
 
 def is_archive(file: h5py.File) -> bool:
     """Say whether a file has the layout of an archive."""
-    return "model_type" in file or "hyperparameters" in file or bool(_steps(file))
+    marks = {"model_type", "hyperparameters"} & set(file)
+    # Before its first checkpoint, an archive has no matrix but that of its chains.
+    matrices = {name for name in file if getattr(file.get(name), "ndim", 0) > 1}
+    return bool(_steps(file)) or (bool(marks) and matrices <= {"parallel_chains"})
 
 
-def read_archive(file: h5py.File, step: int | None, everything: bool) -> dict[int, RBM]:
+def read_archive(
+    file: h5py.File, step: int | None, everything: bool, ignored: Collection[str]
+) -> dict[int, RBM]:
     """Read every checkpoint, or that at `step`, or the last that is whole."""
     steps = _steps(file)
     if not steps:
@@ -34,21 +41,21 @@ def read_archive(file: h5py.File, step: int | None, everything: bool) -> dict[in
         if step not in steps:
             nearest = sorted(sorted(steps, key=lambda other: abs(other - step))[:3])
             raise InputError(f"it has no checkpoint at step {step}. The nearest are {nearest}.")
-        return {step: _checkpoint(file, step)}
+        return {step: _checkpoint(file, step, ignored)}
     try:
-        last = _checkpoint(file, steps[-1])
+        last = _checkpoint(file, steps[-1], ignored)
     except HDF5_ERRORS:
         if len(steps) == 1:
             raise
         partial = steps.pop()
-        last = _checkpoint(file, steps[-1])
+        last = _checkpoint(file, steps[-1], ignored)
         message = (
             f"The archive's last checkpoint, at step {partial}, is incomplete and is left out."
         )
         warnings.warn(message, stacklevel=2)
     earlier = steps[:-1] if everything else []
     fits(len(earlier) * last.weights.nbytes, f"its {len(steps):,} checkpoints")
-    return {each: _checkpoint(file, each) for each in earlier} | {steps[-1]: last}
+    return {each: _checkpoint(file, each, ignored) for each in earlier} | {steps[-1]: last}
 
 
 def _steps(file: h5py.File) -> list[int]:
@@ -56,11 +63,13 @@ def _steps(file: h5py.File) -> list[int]:
     return sorted(int(name[7:]) for name in file if re.fullmatch(r"update_(0|[1-9]\d*)", name))
 
 
-def _checkpoint(file: h5py.File, step: int) -> RBM:
+def _checkpoint(file: h5py.File, step: int, ignored: Collection[str]) -> RBM:
     """Read one checkpoint."""
     try:
-        arrays = {n: Stored.in_hdf5(file[f"update_{step}/params/{n}"]) for n in _PARAMETERS}
-        return find_model(arrays, visible_first=True)
+        group = file[f"update_{step}/params"]
+        arrays = {name: in_hdf5(group[name]) for name in sorted({*_PARAMETERS, *group})}
+        units = {"model_type": "BBRBM"}
+        return find_model(Arrays("rbms", arrays, units), ignored, visible_first=True)
     except InputError as error:
         raise InputError(f"at step {step}, {error}") from error
     except HDF5_ERRORS as error:

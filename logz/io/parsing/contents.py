@@ -1,43 +1,67 @@
 """The bytes or lines of someone's file: decompressed, decoded and within the limits."""
 
-import codecs
 import gzip
 import io
 import os
 import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
+
+import chardet
 
 from logz.diagnostics import InputError
 from logz.rows import MAX_BYTES, MAX_LINES
 
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_CHUNK = 2**20  # bytes read at a time
+_SPOOL = 2**26  # a longer pipe or gzip file is unpacked to disk, to spare memory
+
+
+@contextmanager
+def open_contents(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
+    """Open a file for reading and seeking, decompressed if it is gzipped, whatever its name."""
+    with ExitStack() as stack:
+        try:
+            file: IO[bytes] = stack.enter_context(Path(path).expanduser().open("rb"))
+            _check_length(os.fstat(file.fileno()).st_size, path)
+            if not Path(path).expanduser().is_file():  # a pipe
+                file = _copy(file, path, stack)
+            if peek(file, 2) == b"\x1f\x8b":
+                file = _copy(stack.enter_context(gzip.open(file)), path, stack)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise InputError(f"{path} is a damaged or incomplete gzip file: {error}.") from None
+        except InputError:
+            raise
+        except (OSError, ValueError, RuntimeError) as error:  # the last two: no such path can be
+            cause = getattr(error, "strerror", None) or error
+            raise InputError(f"Cannot read {path}: {cause}.") from None
+        yield file
+
 
 def read_bytes(path: str | os.PathLike[str]) -> bytes:
-    """Return a file's contents, decompressed if it is gzipped, whatever its name."""
-    try:
-        with Path(path).expanduser().open("rb") as file:
-            _check_length(os.fstat(file.fileno()).st_size, path)
-            content = _read_within_limit(file, path)
-        if content.startswith(b"\x1f\x8b"):
-            with gzip.open(io.BytesIO(content)) as stream:
-                # Seeking measures the contents without keeping them.
-                _check_length(stream.seek(MAX_BYTES + 1), path)
-                stream.seek(0)
-                content = stream.read()
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{path} is a damaged or incomplete gzip file: {error}.") from None
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
-    return content
+    """Return all that `open_contents` gives."""
+    with open_contents(path) as file:
+        return file.read()
 
 
-def _read_within_limit(file: BinaryIO, path: str | os.PathLike[str]) -> bytes:
-    """Read in blocks: a pipe has no size, and `read(limit)` would reserve the whole limit."""
-    content = io.BytesIO()
-    while block := file.read(2**20):
-        _check_length(content.tell() + len(block), path)
-        content.write(block)
-    return content.getvalue()
+def peek(file: IO[bytes], count: int) -> bytes:
+    """Return the first bytes of a file, and leave it at its start."""
+    file.seek(0)
+    head = file.read(count)
+    file.seek(0)
+    return head
+
+
+def _copy(source: Any, path: str | os.PathLike[str], stack: ExitStack) -> IO[bytes]:
+    copy = stack.enter_context(SpooledTemporaryFile(_SPOOL))  # noqa: SIM115
+    while chunk := source.read(_CHUNK):
+        _check_length(copy.tell() + len(chunk), path)
+        copy.write(chunk)
+    copy.seek(0)
+    return copy
 
 
 def _check_length(length: int, path: str | os.PathLike[str]) -> None:
@@ -48,21 +72,28 @@ def _check_length(length: int, path: str | os.PathLike[str]) -> None:
         )
 
 
+def line_blocks(file: IO[bytes], name: str, size: int = -1) -> Iterator[list[str]]:
+    """Yield the lines of a text file, whole, about `size` characters at a time."""
+    found = chardet.detect(peek(file, _CHUNK), include_encodings=_ENCODINGS)
+    stream, count = io.TextIOWrapper(file, found["encoding"] or "utf-8", "replace"), 0
+    try:
+        while text := stream.read(size) + stream.readline():
+            if any(control in text for control in "\0\1\2\3\4"):
+                raise InputError(
+                    f"{name} is not text: it is damaged, or in a format that is not read. "
+                    "Save it as CSV or npz."
+                )
+            text = text.removesuffix("\n").replace("\ufeff", "").replace("\N{MINUS SIGN}", "-")
+            if (count := count + text.count("\n") + 1) > MAX_LINES:
+                raise InputError(
+                    f"{name} is over the limit of {MAX_LINES:,} lines. Use a part of it."
+                )
+            yield text.split("\n")
+    finally:
+        if not file.closed:
+            stream.detach()  # the file is the caller's to close
+
+
 def decode_lines(content: bytes, name: str) -> list[str]:
     """Return the lines of text in UTF-8, UTF-16 or Windows-1252, with any line ends."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = content.decode("utf-16", "replace")
-    elif content[1:4:2] == b"\0\0" or content[0:4:2] == b"\0\0":
-        text = content.decode("utf-16-le" if content[0] else "utf-16-be", "replace")
-    else:
-        try:
-            text = content.decode("utf-8")
-        except UnicodeDecodeError:
-            text = content.decode("cp1252", "replace")
-    if any(control in text for control in "\0\1\2\3\4"):
-        raise InputError(f"{name} is not text: it is damaged, or in a format that is not read.")
-    for old, new in ("\ufeff", ""), ("\r\n", "\n"), ("\r", "\n"), ("\N{MINUS SIGN}", "-"):
-        text = text.replace(old, new)
-    if text.count("\n") > MAX_LINES:
-        raise InputError(f"{name} is over the limit of {MAX_LINES:,} lines. Use a part of it.")
-    return text.split("\n")
+    return next(line_blocks(io.BytesIO(content), name), [])

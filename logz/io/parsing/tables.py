@@ -3,23 +3,24 @@
 import io
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from logz.diagnostics import InputError
-from logz.io.parsing.table_layout import (
+from logz.io.parsing.set_aside import SetAside
+from logz.io.parsing.table_cells import (
     BLANKS,
     NUMBER,
     WORDS,
     Layout,
     filled_length,
-    find_layout,
     split,
     to_float,
 )
+from logz.io.parsing.table_layout import find_layout
 from logz.rows import check_size
 
 _COMMA_NUMBER = r"([+-]?\d*,\d+(?:[eE][+-]?\d+)?)"
@@ -35,8 +36,8 @@ class Table:
     columns : list of str or None
         The header's names, stripped, or None if there is no header.
     frame : pandas.DataFrame
-        Labelled by `columns`, or by position. Missing cells are NaN, and TRUE and FALSE are 1
-        and 0. A column with any text has dtype object; its other cells are still numbers.
+        Labelled by `columns`, or by position. Missing cells are NaN, TRUE and yes are 1,
+        FALSE and no are 0. A column with any text has dtype object; its numbers are still numbers.
     lines : numpy.ndarray
         The file's line number for each row.
     skipped : int
@@ -59,18 +60,39 @@ def parse_table(lines: list[str], name: str, *, needs_header: bool = False) -> T
     The header is a line of names, or a comment, just above the numbers. Where there is neither,
     `needs_header` takes the first row of numbers.
     """
-    layout = find_layout(lines, name, needs_header)
-    check_size(8 * len(layout.rows) * layout.width, name)
-    line_numbers = np.array(layout.rows) + 1
-    text = "\n".join(_even_rows(lines, layout, name))
-    decimal = _decimal_mark(text, layout.separator)
-    frame = _parse(text, layout, decimal, name)
-    for column, dtype in frame.dtypes.items():
-        if dtype.kind == "b":
-            frame[column] = frame[column].to_numpy().astype(np.int64)
-        elif dtype.kind not in "iuf":
-            frame[column] = _convert(frame[column], decimal, line_numbers, name)
-    return _label(frame, layout, line_numbers)
+    (table,) = parse_blocks([lines], name, needs_header=needs_header)
+    return table
+
+
+def parse_blocks(
+    blocks: Iterable[list[str]], name: str, *, needs_header: bool = False
+) -> Iterator[Table]:
+    """Read a file as `parse_table` does, a block of lines at a time. The first sets the layout."""
+    layout, span, offset, decimal = None, None, 0, "."
+    aside = SetAside(name, needs_header)
+    for lines in blocks:
+        layout = (
+            layout.continued(lines, offset) if layout else find_layout(lines, name, needs_header)
+        )
+        offset += len(lines)
+        aside.look(lines, layout)
+        if not layout.rows:
+            continue
+        check_size(8 * len(layout.rows) * layout.width, name)
+        line_numbers = np.array(layout.rows) + layout.number(0)
+        text = "\n".join(_even_rows(lines, layout, name))
+        decimal = _decimal_mark(text, layout.separator) if decimal == "." else decimal
+        frame = _parse(text, layout, decimal, name)
+        for column, dtype in frame.dtypes.items():
+            if dtype.kind == "b":
+                frame[column] = frame[column].to_numpy().astype(np.int64)
+            elif dtype.kind not in "iuf":
+                frame[column] = _convert(frame[column], decimal, line_numbers, name)
+        span = span or _named_span(frame, layout)
+        yield _label(frame, layout, span, line_numbers, name)
+    if span is None:
+        raise InputError(f"{name} is empty: it has no rows.")
+    aside.tell()
 
 
 def _even_rows(lines: list[str], layout: Layout, name: str) -> Iterator[str]:
@@ -81,7 +103,9 @@ def _even_rows(lines: list[str], layout: Layout, name: str) -> Iterator[str]:
         length = len(row.split()) if separator == BLANKS else row.count(separator) + 1
         if '"' in row:
             if row.count('"') % 2:
-                raise InputError(f"{name}: line {line + 1} has a quote that is not closed.")
+                raise InputError(
+                    f"{name}: line {layout.number(line)} has a quote that is not closed."
+                )
         elif length == layout.width:
             yield row
             continue
@@ -89,10 +113,9 @@ def _even_rows(lines: list[str], layout: Layout, name: str) -> Iterator[str]:
         if len(cells) < layout.filled or filled_length(cells) > layout.width:
             commas = separator == "," and not set(cells) <= {"0", "1"}
             raise InputError(
-                f"{name}: line {line + 1} ({row[:40]!r}) has {len(cells)} cells, but other rows "
-                f"have {layout.width}. Mend the line, or start it with # if it is not a row."
-                + " Numbers that hold commas need quotes, or another separator."
-                * commas
+                f"{name}: line {layout.number(line)} ({row[:40]!r}) has {len(cells)} cells, but "
+                f"other rows have {layout.width}. Mend the line, or start it with # if it is not "
+                "a row." + " Numbers that hold commas need quotes, or another separator." * commas
             )
         cells = [cell.replace('"', '""') for cell in cells] + [""] * layout.width
         yield separator.join(f'"{cell}"' for cell in cells[: layout.width])
@@ -149,26 +172,39 @@ def _convert(column: pd.Series, decimal: str, lines: np.ndarray, name: str) -> p
                     "Save the numbers with decimal points and no thousands separators."
                 )
             cell = to_float(cell)
-        values.append(float(cell))
+        values.append(float(str(cell)) if type(cell) is int else float(cell))  # a huge int is inf
     dtype = object if any(isinstance(value, str) for value in values) else float
     return pd.Series(np.array([*values, np.nan], dtype)[codes], dtype=dtype)  # code -1 is missing
 
 
-def _label(frame: pd.DataFrame, layout: Layout, lines: np.ndarray) -> Table:
-    """Name the columns, and drop those made by an unnamed index or by trailing separators."""
+def _names(layout: Layout) -> list[str]:
+    """Return a name, perhaps empty, for every cell of a row."""
     names = layout.names or []
     names = [name.replace(",", ".") if NUMBER.fullmatch(name) else name for name in names]
-    start, stop = 0, frame.shape[1]
     if names and len(names) < layout.filled:
         names = ["Unnamed: 0", *names]
-    names += [""] * (stop - len(names))
+    return names + [""] * (layout.width - len(names))
+
+
+def _named_span(frame: pd.DataFrame, layout: Layout) -> range:
+    """Return the columns, without those made by an unnamed index or by trailing separators."""
+    names, start, stop = _names(layout), 0, frame.shape[1]
     while stop > 1 and not names[stop - 1] and frame[stop - 1].isna().all():
         stop -= 1
     while layout.names and start < stop - 1 and _is_index(names[start], frame[start]):
         start += 1
-    columns = names[start:stop] if layout.names else None
-    frame = frame.iloc[:, start:stop].set_axis(columns or range(stop), axis="columns")
-    return Table(columns, frame, lines, start)
+    return range(start, stop)
+
+
+def _label(frame: pd.DataFrame, layout: Layout, span: range, lines: np.ndarray, name: str) -> Table:
+    """Keep and name the columns in `span`."""
+    if (longer := frame.iloc[:, span.stop :].notna().any(axis="columns")).any():
+        raise InputError(
+            f"{name}: line {lines[longer.argmax()]} has more cells than the rows above. Mend it."
+        )
+    columns = _names(layout)[span.start : span.stop] if layout.names else None
+    frame = frame.iloc[:, span.start : span.stop].set_axis(columns or span, axis="columns")
+    return Table(columns, frame, lines, span.start)
 
 
 def _is_index(name: str, column: pd.Series) -> bool:

@@ -1,20 +1,30 @@
 """The binary Restricted Boltzmann Machine that users hold: checked, immutable, in float64."""
 
-from typing import Any, Self
+import copy
+from collections.abc import Mapping, Sequence
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from logz.diagnostics import InputError
+from logz.diagnostics import Code, InputError
 from logz.models.base import Model, Reference
 from logz.models.rbm.reference import independent
 from logz.rows import as_rows
+from logz.rows.columns import Names
 
 AXES = {"weights": "visible hidden", "visible_bias": "visible", "hidden_bias": "hidden"}
 MAX_PARAMETER = 1e4  # beyond this, float32 fields no longer give log q to a small part of a nat
 _BLOCK = 4096  # rows at a time, so that memory does not grow with the data
-_FIXED = (*AXES, "n_visible", "n_hidden")
+_FIXED = (*AXES, "n_visible", "n_hidden", "columns")
+MAY_BE_SPINS = Code.UNSTATED_UNITS(
+    "the data are ±1 spins, and the model does not state its units. It was read as 0/1: if it too "
+    "is ±1, log Z and every likelihood are wrong. Convert it to 0/1 units first; if it has them, "
+    "give the data as 0/1."
+)
+AnyModel = TypeVar("AnyModel", bound=Model)
+AnyRBM = TypeVar("AnyRBM", bound="RBM")
 
 
 class RBM(Model):
@@ -28,11 +38,14 @@ class RBM(Model):
     visible_bias : array_like of shape (visible,)
     hidden_bias : array_like of shape (hidden,)
         Arrays or tensors, which may require gradients.
+    columns : sequence of str, optional
+        The names of the visible units. Rows that name their columns are then matched by name.
 
     Attributes
     ----------
     weights, visible_bias, hidden_bias : numpy.ndarray
     n_visible, n_hidden : int
+    columns : tuple of str or None
 
     Raises
     ------
@@ -41,8 +54,17 @@ class RBM(Model):
     """
 
     levels = 2
+    columns: Names | None = None
+    _surely_binary = False  # the parameters of a ±1 model look just the same
 
-    def __init__(self, weights: ArrayLike, visible_bias: ArrayLike, hidden_bias: ArrayLike) -> None:
+    def __init__(
+        self,
+        weights: ArrayLike,
+        visible_bias: ArrayLike,
+        hidden_bias: ArrayLike,
+        *,
+        columns: Sequence[str] | None = None,
+    ) -> None:
         self.weights = _parameter(weights, "weights")
         self.visible_bias = _vector(_parameter(visible_bias, "visible_bias"))
         self.hidden_bias = _vector(_parameter(hidden_bias, "hidden_bias"))
@@ -57,6 +79,7 @@ class RBM(Model):
                 f"{self.visible_bias.shape} and {self.hidden_bias.shape}.{hint}"
             )
         self.n_visible, self.n_hidden = shape
+        self.columns = None if columns is None else _names(columns, self.n_visible)
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Trackers and estimates keep the model that they were given, so it must stay as it was.
@@ -77,9 +100,8 @@ class RBM(Model):
         """Copy the parameters of a fitted ``sklearn.neural_network.BernoulliRBM``."""
         if not hasattr(estimator, "intercept_visible_"):
             raise InputError(f"A fitted BernoulliRBM is needed, not this {estimator!r:.60}.")
-        return cls(
-            estimator.components_.T, estimator.intercept_visible_, estimator.intercept_hidden_
-        )
+        arrays = estimator.components_.T, estimator.intercept_visible_, estimator.intercept_hidden_
+        return surely_binary(cls(*arrays, columns=getattr(estimator, "feature_names_in_", None)))
 
     def to_sklearn(self, **options: Any) -> Any:
         """Return a fitted ``BernoulliRBM`` with these parameters; `options` go to its class."""
@@ -96,6 +118,10 @@ class RBM(Model):
         """Return the weights and both biases, by name."""
         return {name: getattr(self, name) for name in AXES}
 
+    def rebuild(self, parameters: Mapping[str, np.ndarray]) -> Self:
+        """Return a model with other parameters, and the same columns."""
+        return named(super().rebuild(parameters), self.columns)
+
     def log_q(self, states: ArrayLike) -> np.ndarray:
         """Return the unnormalised log probability of each row of visible states."""
         return -self.free_energy(states)
@@ -106,12 +132,12 @@ class RBM(Model):
 
     def reference(self, rows: ArrayLike | None) -> Reference:
         """Return independent visible units, at the rows' means or else uniform."""
-        rows = None if rows is None else as_rows(rows, "rows", self.n_visible)
+        rows = None if rows is None else visible_rows(self, rows, "rows")
         return independent(RBM, self.weights.shape, rows)
 
     def hidden_probabilities(self, visible: ArrayLike) -> np.ndarray:
         """Return ``p(h_j = 1 | v)`` for each row of visible states."""
-        return expit(as_rows(visible, "visible", self.n_visible) @ self._wide + self.hidden_bias)
+        return expit(visible_rows(self, visible) @ self._wide + self.hidden_bias)
 
     def visible_probabilities(self, hidden: ArrayLike) -> np.ndarray:
         """Return ``p(v_i = 1 | h)`` for each row of hidden states."""
@@ -119,7 +145,7 @@ class RBM(Model):
 
     def free_energy(self, visible: ArrayLike) -> np.ndarray:
         """Return ``-log q(v)`` for each row; its log-likelihood is ``-free_energy - log Z``."""
-        rows, weights = as_rows(visible, "visible", self.n_visible), self._wide
+        rows, weights = visible_rows(self, visible), self._wide
         energy = np.empty(len(rows))
         for start in range(0, len(rows), _BLOCK):
             block = rows[start : start + _BLOCK].astype(np.float64)
@@ -134,7 +160,7 @@ class RBM(Model):
         from logz.checks import whole
         from logz.models.rbm.kernels import Machine
 
-        rows = as_rows(visible, "visible", self.n_visible)
+        rows = visible_rows(self, visible)
         machine = Machine(self.weights, self.visible_bias, self.hidden_bias)
         return machine.gibbs(rows, np.random.default_rng(seed), whole(sweeps, "sweeps", 0))
 
@@ -147,6 +173,30 @@ class RBM(Model):
     @property
     def _wide(self) -> np.ndarray:
         return self.weights.astype(np.float64, copy=False)
+
+
+def visible_rows(rbm: RBM, data: Any, name: str = "visible") -> np.ndarray:
+    """Return checked rows, with their columns in the model's order."""
+    return as_rows(data, name, rbm.n_visible, columns=rbm.columns, if_spins=doubt_of_spins(rbm))
+
+
+def doubt_of_spins(rbm: RBM | None) -> str:
+    """Return the warning that ±1 data call for beside this model, or nothing."""
+    return "" if rbm is None or rbm._surely_binary else MAY_BE_SPINS
+
+
+def surely_binary(rbm: AnyRBM) -> AnyRBM:
+    """Mark a new model whose source says that its units are 0/1."""
+    rbm._surely_binary = True
+    return rbm
+
+
+def named(model: AnyModel, columns: Names | None) -> AnyModel:
+    """Return an `RBM` with these columns, unless it has its own; any other model as it is."""
+    if columns is not None and isinstance(model, RBM) and model.columns is None:
+        model = copy.copy(model)
+        vars(model)["columns"] = columns
+    return model
 
 
 def parameters(model: Any) -> list[np.ndarray]:
@@ -179,8 +229,9 @@ def _parameter(value: Any, name: str) -> np.ndarray:
         array = np.array(value, order="C")
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of numbers: {error}") from None
-    if array.dtype.kind in "biu":
-        array = array.astype(np.float64)
+    if array.dtype.kind in "biu" or array.dtype.char == "g":  # nothing computes in long double
+        with np.errstate(over="ignore"):
+            array = array.astype(np.float64)
     if array.dtype.kind != "f":
         raise InputError(f"{name} must hold real numbers, not values of {array.dtype}.")
     if not np.isfinite(array).all():
@@ -189,6 +240,12 @@ def _parameter(value: Any, name: str) -> np.ndarray:
         )
     array.flags.writeable = False
     return array
+
+
+def _names(columns: Any, count: int) -> Names:
+    if np.shape(columns) != (count,):
+        raise InputError(f"columns must be a list of {count} names, one for each visible unit.")
+    return tuple(str(name).strip() for name in columns)
 
 
 def _vector(array: np.ndarray) -> np.ndarray:

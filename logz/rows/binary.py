@@ -1,17 +1,14 @@
 """Turn whatever holds binary examples into checked ``uint8`` rows."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from logz.diagnostics import InputError
-
-# The limits on data and data files; docs/data.md states them.
-MAX_BYTES = 2**31  # of one array in memory, and of one file once decompressed
-MAX_LINES = 50_000_000  # of a text file
-MAX_WIDTH = 250_000  # columns of a text or libsvm file
+from logz.diagnostics import InputError, passing, worded
+from logz.rows.columns import Rows, in_order, names_of
+from logz.rows.memory import blocks, check_size, first_cell
 
 
 def _by_index(row: int, column: int) -> str:
@@ -24,6 +21,8 @@ def as_rows(
     width: int | None = None,
     *,
     place: Callable[[int, int], str] = _by_index,
+    columns: Sequence[str] | None = None,
+    if_spins: str = "",
 ) -> np.ndarray:
     """Return binary examples as a C-contiguous ``uint8`` array of shape (examples, units).
 
@@ -38,42 +37,49 @@ def as_rows(
         The number of units that each row must have.
     place : callable
         Words the position (row, column) of a refused value.
+    columns : sequence of str, optional
+        The names of the units. If `data` names its columns too, they are put in this order.
+    if_spins : str
+        A warning to add if the data are spins, or were so in their file.
 
     Returns
     -------
     numpy.ndarray
         The rows; `data` itself if it already has that form.
     """
+    if if_spins and isinstance(data, Rows) and data.spins:
+        warnings.warn(if_spins, stacklevel=2)
+    data = in_order(data, columns, name)
     values = data if type(data) is np.ndarray else _as_array(data, name, place)
     values = as_matrix(values, name)
     if width is not None and values.shape[1] != width:
         hint = " Is it transposed? Each row is one example." if len(values) == width else ""
         raise InputError(f"{name} has {values.shape[1]} columns, but {width} are needed.{hint}")
-    if values.dtype == np.uint8 and values.max() <= 1:
-        return np.ascontiguousarray(values)
+    if values.dtype in (np.uint8, bool) and values.view(np.uint8).max() <= 1:
+        return np.ascontiguousarray(values if values.dtype == np.uint8 else values.view(np.uint8))
 
-    ones = values == 1
-    valid = ones | (values == 0)
-    if not valid.all():
-        spins = ones | (values == -1)
-        if not spins.all():
-            # Blame the odd one out under the coding that fits best.
-            valid = spins if np.count_nonzero(spins) > np.count_nonzero(valid) else valid
-            row, column = divmod(int(valid.argmin()), values.shape[1])
-            raise _not_binary(name, values[row, column], place(row, column))
-        warnings.warn(f"{name} holds ±1 spins; -1 was read as 0.", UserWarning, stacklevel=2)
-    return np.ascontiguousarray(ones).view(np.uint8)
+    ones = np.equal(values, 1, order="C")
+    on = np.count_nonzero(ones)
+    zeros = values.size - np.count_nonzero(values)
+    if on + zeros < values.size:
+        downs = sum(np.count_nonzero(values[part] == -1) for part in blocks(values))
+        off = -1 if downs > zeros else 0  # blame the odd one out under the coding that fits best
+        if odd := first_cell(values, lambda block: (block != 1) & (block != off)):
+            raise _not_binary(name, values[odd], place(*odd))
+        notice = f"{name} holds ±1 spins; -1 was read as 0. {if_spins}"
+        warnings.warn(notice.rstrip(), stacklevel=2)
+    return ones.view(np.uint8)
 
 
-def check_columns(rows: Any, **others: Any) -> None:
-    """Refuse DataFrames that have the columns of `rows` in another order: units go by position."""
-    first = list(getattr(rows, "columns", ()))
-    for name, other in others.items():
-        columns = list(getattr(other, "columns", ()))
-        if columns != first and set(columns) == set(first):
-            raise InputError(
-                f"{name} has the training data's columns in another order. Reorder them."
-            )
+def held_out(
+    valid: Any, test: Any, width: int, columns: Sequence[str] | None
+) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """Return validation and test rows, if there are any, to go with training rows of this form."""
+    columns = columns or names_of(valid)  # else at least the two agree
+    return (
+        None if valid is None else as_rows(valid, "valid", width, columns=columns),
+        None if test is None else as_rows(test, "test", width, columns=columns),
+    )
 
 
 def as_numbers(data: Any, name: str) -> np.ndarray:
@@ -93,20 +99,11 @@ def as_matrix(values: np.ndarray, name: str) -> np.ndarray:
     if values.dtype.kind == "O":
         try:
             values = values.astype(np.float64)
-        except (TypeError, ValueError) as error:
+        except (TypeError, ValueError, OverflowError) as error:
             raise InputError(f"{name} must hold only the numbers 0 and 1: {error}.") from None
     if values.dtype.kind not in "biuf":
         raise InputError(f"{name} must hold the numbers 0 and 1, not values of {values.dtype}.")
     return values if values.ndim == 2 else values.reshape(len(values), -1)
-
-
-def check_size(size: float, name: str) -> None:
-    """Refuse an array of `size` bytes, before it is allocated, if it is over the limit."""
-    if size > MAX_BYTES:
-        raise InputError(
-            f"{name} would take {size / 2**30:,.1f} GiB of memory; the limit is "
-            f"{MAX_BYTES / 2**30:g} GiB. Use a part of it."
-        )
 
 
 def _as_array(data: Any, name: str, place: Callable[[int, int], str]) -> np.ndarray:
@@ -145,7 +142,7 @@ def _not_binary(name: str, value: Any, where: str) -> InputError:
     message = f"{name} must hold only 0 and 1 (or only -1 and 1), but has {value!s} at {where}."
     if 0 < value < np.inf:
         message += (
-            " If these are grey levels, binarise them: load_data takes threshold=X"
-            " (--threshold X) or, for a random draw, draw_seed=0 (--draw-seed 0)."
+            f" If these are grey levels, binarise them: {worded('load_data takes', 'give')} "
+            f"{passing('threshold', 'X')} or, for a random draw, {passing('draw_seed', 0)}."
         )
     return InputError(message)

@@ -1,0 +1,43 @@
+"""The options of `load_data`, checked."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+
+from logz import checks
+from logz.diagnostics import InputError, option
+
+
+@dataclass(frozen=True)
+class Options:
+    """How to read a data file; `load_data` describes each option."""
+
+    drop_column: int | str | Sequence[int | str] | None = None
+    width: int | None = None
+    threshold: float | None = None
+    draw_seed: int | None = None
+    index_base: int | None = None
+    pixel_order: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.width is not None:
+            checks.whole(self.width, "width")
+        if self.draw_seed is not None:
+            checks.whole(self.draw_seed, "draw_seed", least=0)
+        if self.index_base is not None:
+            checks.whole(self.index_base, "index_base", least=0, most=1)
+        checks.one_of(self.pixel_order, "pixel_order", ("rows", "columns", None))
+        if self.threshold is None:
+            return
+        if not (isinstance(self.threshold, Real) and math.isfinite(self.threshold)):
+            raise InputError(
+                f"{option('threshold')} must be a finite number, not {self.threshold!r}."
+            )
+        if self.draw_seed is not None:
+            raise InputError(f"Give {option('threshold')} or {option('draw_seed')}, not both.")
+
+    @property
+    def grey(self) -> bool:
+        """Whether the values are grey levels, to be binarised."""
+        return self.threshold is not None or self.draw_seed is not None
