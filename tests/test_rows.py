@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis.extra.numpy import array_shapes, arrays
 from scipy import sparse
 
-import logz
 from logz.diagnostics import InputError
 from logz.rows import as_rows
 
@@ -86,10 +85,3 @@ def test_refusals_name_the_cause(data, message):
 def test_wrong_width():
     with pytest.raises(InputError, match=r"has 4 columns, but 3 are needed.*transposed"):
         as_rows(ROWS, width=3)
-
-
-@pytest.mark.parametrize("start", ["train", "Tracker"])
-def test_held_out_columns_in_another_order_are_refused(start):
-    frame = pd.DataFrame(ROWS, columns=list("abcd"))
-    with pytest.raises(InputError, match="valid has the training data's columns in another order"):
-        getattr(logz, start)(frame, frame[list("dcba")])

@@ -62,6 +62,7 @@ def tracker(state: Tree) -> Tree:
         "observers": state["observers"],
         "own_model": None,
         "rows": [{"bits": bits, "width": state["width"]} for bits in state["rows"]],
+        "columns": None,
         "refined_at": state["refined_at"],
         "latest": latest,
         "diverged": diverged,

@@ -7,9 +7,9 @@ import numpy as np
 from logz.diagnostics import Alarm, Code, InputError
 from logz.models.base import Model
 from logz.models.own import Own, form_of, parameters_of
-from logz.models.rbm.model import MAX_PARAMETER, RBM, as_rbm, has_diverged
+from logz.models.rbm.model import MAX_PARAMETER, RBM, as_rbm, has_diverged, visible_rows
 from logz.models.target import Target
-from logz.rows import as_numbers, as_rows
+from logz.rows import as_numbers
 
 
 def as_model(model: Any) -> Model:
@@ -61,7 +61,7 @@ def diverged_rbm() -> Alarm:
 def as_states(model: Model, rows: Any, name: str) -> np.ndarray:
     """Return checked rows of data, as states of this model."""
     if isinstance(model, RBM):
-        return as_rows(rows, name, model.n_visible)
+        return visible_rows(model, rows, name)
     return Own(model).as_states(as_numbers(rows, name), name)
 
 

@@ -11,22 +11,23 @@ import xarray as xr
 
 from logz.diagnostics import InputError
 from logz.io.disk import lock
+from logz.rows.columns import Names, remembered
 from logz.training.settings import Settings
 from logz.version import __version__
 
 _LOCK_SECONDS = 60.0
-_MODEL = ("weights", "visible_bias", "hidden_bias")
+_MODEL = ("weights", "visible_bias", "hidden_bias", "columns")
 
 
 class Packed:
     """Binary rows at a bit each, since every job carries its own data."""
 
-    def __init__(self, rows: np.ndarray) -> None:
-        self.bits, self.width = np.packbits(rows, axis=1), rows.shape[1]
+    def __init__(self, rows: np.ndarray, columns: Names | None = None) -> None:
+        self.bits, self.width, self.columns = np.packbits(rows, axis=1), rows.shape[1], columns
 
     def rows(self) -> np.ndarray:
         """Return the rows."""
-        return np.unpackbits(self.bits, axis=1, count=self.width)
+        return remembered(np.unpackbits(self.bits, axis=1, count=self.width), self.columns)
 
 
 @dataclass(frozen=True)

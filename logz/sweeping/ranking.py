@@ -82,8 +82,9 @@ def rank(
     if order:
         winner = results[order[0]]
         assert isinstance(winner, xr.Dataset)
-        for name in ("weights", "visible_bias", "hidden_bias"):
-            ranking[name] = winner[name].variable
+        for name in ("weights", "visible_bias", "hidden_bias", "columns"):
+            if name in winner:
+                ranking[name] = winner[name].variable
         for name, value in runs[order[0]].items():
             if name == "step" or name.startswith(("log_z", "train", "valid", "test")):
                 ranking[f"best_{name}"] = (), value, {"long_name": f"winner: {_MEANINGS[name]}"}

@@ -12,7 +12,8 @@ from tqdm import tqdm
 from logz.checks import whole
 from logz.diagnostics import InputError
 from logz.io.files import PathLike
-from logz.rows import as_rows, check_columns
+from logz.rows import as_rows, held_out
+from logz.rows.columns import names_of
 from logz.sweeping import cluster
 from logz.sweeping.folder import RUNS, SweepFolder
 from logz.sweeping.grid import Grid
@@ -84,15 +85,13 @@ def sweep(
     if valid is None:
         raise InputError("A sweep ranks its runs on held-out rows. Give validation data.")
     shown = rows(np.random.default_rng(0), _SOURCE_ROWS) if callable(rows) else rows
-    check_columns(shown, valid=valid, test=test)
-    shown = as_rows(shown, "rows")
-    valid = as_rows(valid, "valid", shown.shape[1])
-    test = None if test is None else as_rows(test, "test", shown.shape[1])
+    columns, shown = names_of(shown), as_rows(shown, "rows")
+    valid, test = held_out(valid, test, shown.shape[1], columns)
     for cell in cells.cells:
         cell.check_memory(shown.shape[1])
     cluster.check(scheduler, rows)
 
-    data, held_out = rows if callable(rows) else Packed(shown), Packed(valid)
+    data, validation = rows if callable(rows) else Packed(shown, columns), Packed(valid)
     fingerprints = {
         "the training data": "a source that draws " * callable(rows) + _fingerprint(shown),
         "the validation data": _fingerprint(valid),
@@ -105,7 +104,7 @@ def sweep(
             for n in range(len(results))
         ]
         tasks = {
-            n: Job(data, held_out, cell, *places[n]).run
+            n: Job(data, validation, cell, *places[n]).run
             for n, cell in enumerate(cells.cells)
             if results[n] is None
         }

@@ -7,10 +7,27 @@ import numpy as np
 from logz.checks import unpack
 from logz.models.base import Model
 from logz.models.families import as_states
+from logz.models.rbm.model import RBM
 from logz.rows import as_numbers, as_rows
+from logz.rows.columns import Names, Rows, in_order, names_of, remembered
 
 
-def checked(data: Any, name: str, width: int | None, like: Model | None) -> np.ndarray:
+def both(
+    rows: Any, valid: Any, like: Model | None
+) -> tuple[np.ndarray, np.ndarray | None, Names | None]:
+    """Return checked copies of training and validation rows, and the names of their columns."""
+    columns = like.columns if isinstance(like, RBM) and like.columns else names_of(rows)
+
+    def held(data: Any, name: str, width: int | None) -> np.ndarray:
+        data = in_order(data, columns, name)
+        spins = isinstance(data, Rows) and data.spins
+        return remembered(_checked(data, name, width, like), columns or names_of(data), spins)
+
+    rows = held(rows, "rows", None)
+    return rows, None if valid is None else held(valid, "valid", rows.shape[1]), columns
+
+
+def _checked(data: Any, name: str, width: int | None, like: Model | None) -> np.ndarray:
     """Return a checked copy of some rows. Spins stay so, until a model says what it needs."""
     if like is not None:
         return as_states(like, data, name).copy()

@@ -5,6 +5,7 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -22,10 +23,10 @@ from logz.io.store import join
 from logz.models import families
 from logz.models.base import Model
 from logz.models.own import parameters_of
-from logz.models.rbm.model import RBM
+from logz.models.rbm.model import RBM, named
 from logz.numerics.threads import limit
 from logz.observers.base import Observer
-from logz.rows import check_columns
+from logz.rows.columns import check_same, remembered
 from logz.samplers.record import Record
 from logz.samplers.recorder import Recorder
 from logz.tracking import held_rows, presets
@@ -78,14 +79,9 @@ class Tracker:
         threads: int | None = None,
         like: Model | None = None,
     ) -> None:
-        check_columns(rows, valid=valid)
         # The latest model, or until there is one, any like it.
         self._like = None if like is None else families.as_model(like)
-        self._rows = held_rows.checked(rows, "rows", None, self._like)
-        width = self._rows.shape[1]
-        self._valid = (
-            None if valid is None else held_rows.checked(valid, "valid", width, self._like)
-        )
+        self._rows, self._valid, self._columns = held_rows.both(rows, valid, self._like)
         chosen = presets.default_observers() if observers is None else presets.checked(observers)
         self._observers = copy.deepcopy(chosen)
         self._options = {
@@ -117,6 +113,8 @@ class Tracker:
         least = 0 if newest is None else newest + 1
         step = max(least, 1) if step is None else whole(step, "step", least, _LAST_STEP)
         families.check_successor(model, self._like, self._rows.shape[1])
+        if monitor and isinstance(model, RBM):
+            check_same(model.columns, self._columns)
         check_enumerable(self._observers, model)
         if families.divergence(model):
             self._diverged = self._unknown(model, step)
@@ -155,7 +153,7 @@ class Tracker:
             estimates = monitor.estimates()
         if averaged and len(estimates) == 1:
             raise InputError("These observers do not track the averaged model.")
-        return estimates[1 if averaged else 0]
+        return self._named(estimates[1 if averaged else 0])
 
     def should_stop(self, patience: int = 10) -> bool:
         """Say whether validation likelihood has gone `patience` refinements without a new best."""
@@ -182,7 +180,7 @@ class Tracker:
         selection = self._require_model().selection
         self.estimate()
         with limit(self._threads):
-            return selection.audit(self._rows, self._options["seed"], budget)[0]
+            return self._named(selection.audit(self._rows, self._options["seed"], budget)[0])
 
     @property
     def history(self) -> xr.Dataset:
@@ -218,6 +216,7 @@ class Tracker:
             "observers": presets.describe(self._observers),
             "own_model": type(known).__name__ if known and not isinstance(known, RBM) else None,
             "rows": [held_rows.packed(r) for r in (self._rows, self._valid) if r is not None],
+            "columns": self._columns,
             "refined_at": self._refined_at,
             "latest": self._monitor and self._latest(self._monitor),
             "diverged": self._diverged
@@ -246,14 +245,15 @@ class Tracker:
             Any model of the class and shape that it tracked; needed only if that was your own.
         """
         names = "options", "observers", "own_model", "rows", "refined_at", "latest", "diverged"
-        saved = unpack(current_tracker(load_state(path, "tracker")), str(path), *names, "format")
-        options, described, own_model, rows, refined_at, latest, diverged, _ = saved
+        more = "columns", "format"
+        saved = unpack(current_tracker(load_state(path, "tracker")), str(path), *names, *more)
+        options, described, own_model, rows, refined_at, latest, diverged, columns, _ = saved
         if own_model and type(like).__name__ != own_model:
             raise InputError(
                 f"This tracked a {own_model}, whose code is not stored. Pass one, as like=."
             )
         observers, like = presets.same_as(described, observers), like if own_model else None
-        rows = map(held_rows.unpacked, rows)
+        rows = [remembered(held_rows.unpacked(each), columns) for each in rows]
         tracker = cls(*rows, observers=observers, threads=threads, like=like, **options)
         tracker._refined_at = refined_at
         if latest:
@@ -290,7 +290,7 @@ class Tracker:
         self._monitor.reopen(record, families.target_of(model), model)
         self._like, self._segments = model, [xr.Dataset(log)]
 
-    def _rebuilt(self, parameters: dict[str, np.ndarray]) -> Model:
+    def _rebuilt(self, parameters: dict[str, Any]) -> Model:
         return RBM(**parameters) if self._like is None else self._like.rebuild(parameters)
 
     def _start(self, model: Model) -> Monitor:
@@ -312,7 +312,12 @@ class Tracker:
         # An RBM's reference depends on the rows alone. That of another model may not.
         self._first = None if isinstance(model, RBM) else model
         self._rows, self._valid = rows, valid
+        if isinstance(model, RBM):
+            self._columns = model.columns or self._columns
         return Monitor(recorder, self._observers, kinds if options["chain_log"] else ())
+
+    def _named(self, estimate: Estimate) -> Estimate:
+        return replace(estimate, model=named(estimate.model, self._columns))
 
     def _unknown(self, model: Model, step: int) -> Estimate:
         """Return all that can be said of a diverged model: a lower bound, of unknown slack."""

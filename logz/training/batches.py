@@ -11,8 +11,34 @@ import numpy as np
 from logz.checks import unpack
 from logz.diagnostics import InputError
 from logz.rows import as_rows
+from logz.rows.columns import Names, names_of
 
 _SAMPLE = 2000  # rows of a stream that stand in for the training set
+
+
+class Reader:
+    """Checks training rows. The first set the width, and the columns' names unless given."""
+
+    def __init__(self, columns: Names | None, if_spins: str) -> None:
+        self.columns, self._if_spins = columns, if_spins
+        self._width: int | None = None
+
+    def rows(self, data: Any, name: str) -> np.ndarray:
+        """Return checked rows."""
+        rows = as_rows(data, name, self._width, columns=self.columns, if_spins=self._if_spins)
+        if self._width is None:
+            self._width, self.columns = rows.shape[1], self.columns or names_of(data)
+        return rows
+
+    def batch(self, batch: Any) -> np.ndarray:
+        """Return a checked copy, since a source may fill the same buffer again."""
+        # A DataLoader's [examples] would pass for one very wide image.
+        if isinstance(batch, list | tuple) and batch and getattr(batch[0], "ndim", 0) > 1:
+            raise InputError(
+                "A batch must be one array of examples, not a list of arrays. From a DataLoader, "
+                "pass (batch[0] for batch in loader)."
+            )
+        return self.rows(batch, "a batch").copy()
 
 
 class Shuffled:
@@ -47,7 +73,9 @@ class Drawn:
 
     exhausted = False
 
-    def __init__(self, source: Callable, size: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, source: Callable, size: int, rng: np.random.Generator, reader: Reader
+    ) -> None:
         try:
             inspect.signature(source).bind(rng, size)
         except TypeError:
@@ -57,12 +85,12 @@ class Drawn:
             ) from None
         except ValueError:
             pass  # compiled, with no signature to look at
-        self.source, self.size, self.rng = source, size, rng
-        self.rows = _batch(source(rng, _SAMPLE), None)
+        self.source, self.size, self.rng, self.reader = source, size, rng, reader
+        self.rows = reader.batch(source(rng, _SAMPLE))
 
     def take(self) -> np.ndarray:
         """Return the next batch."""
-        return _batch(self.source(self.rng, self.size), self.rows.shape[1])
+        return self.reader.batch(self.source(self.rng, self.size))
 
     def state(self) -> dict[str, Any]:
         """Return nothing: the generator is the trainer's."""
@@ -76,18 +104,18 @@ class Drawn:
 class Iterated:
     """Batches as an iterator yields them. Resuming checks and skips those that were used."""
 
-    def __init__(self, source: Iterator) -> None:
+    def __init__(self, source: Iterator, reader: Reader) -> None:
         head: list[np.ndarray] = []
         count = 0
         for batch in source:
-            head.append(_batch(batch, head[0].shape[1] if head else None))
+            head.append(reader.batch(batch))
             count += len(head[-1])
             if count >= _SAMPLE:
                 break
         if not head:
             raise InputError("The source of batches is empty.")
         self.rows, self.taken, self.checksum = np.concatenate(head), 0, 0
-        self._rest = (_batch(each, self.rows.shape[1]) for each in itertools.chain(head, source))
+        self._rest = itertools.chain(head, map(reader.batch, source))
         self._next: np.ndarray | None = None
         self._started = False
 
@@ -126,21 +154,12 @@ class Iterated:
             )
 
 
-def _batch(batch: Any, width: int | None) -> np.ndarray:
-    """Return a checked copy, since a source may fill the same buffer again."""
-    # A DataLoader's [examples] would pass for one very wide image.
-    if isinstance(batch, list | tuple) and batch and getattr(batch[0], "ndim", 0) > 1:
-        raise InputError(
-            "A batch must be one array of examples, not a list of arrays. From a DataLoader, "
-            "pass (batch[0] for batch in loader)."
-        )
-    return as_rows(batch, "a batch", width).copy()
-
-
-def batches_of(data: Any, size: int, rng: np.random.Generator) -> Shuffled | Drawn | Iterated:
+def batches_of(
+    data: Any, size: int, rng: np.random.Generator, reader: Reader
+) -> Shuffled | Drawn | Iterated:
     """Choose the source that fits what the user gave."""
     if callable(data):
-        return Drawn(data, size, rng)
+        return Drawn(data, size, rng, reader)
     if isinstance(data, Iterator):
-        return Iterated(data)
-    return Shuffled(as_rows(data, "the training data"), size, rng)
+        return Iterated(data, reader)
+    return Shuffled(reader.rows(data, "the training data"), size, rng)

@@ -13,7 +13,6 @@ from logz.io.migrations import current_run
 from logz.models.rbm.model import RBM, as_rbm, has_diverged
 from logz.numerics.threads import limit
 from logz.observers.base import Observer
-from logz.rows import check_columns
 from logz.tracking import presets
 from logz.tracking.interrupts import Interrupts
 from logz.training import resuming, summary
@@ -45,7 +44,8 @@ def train(
     ----------
     rows : array_like of shape (rows, visible), callable or iterator
         The training data; or ``source(rng, count)``, which draws a batch with a NumPy generator; or
-        an iterator of batches.
+        an iterator of batches. If it names its columns, the model keeps the names, and other rows
+        are matched by them.
     valid : array_like, optional
         Held-out rows, on which the best model is chosen.
     test : array_like, optional
@@ -84,7 +84,6 @@ def train(
         raise InputError(f"{option('out')} must be the path of a folder, not {out!r:.60}.")
     if resume and out is None:
         raise InputError("resume needs out, the folder of the run.")
-    check_columns(rows, valid=valid, test=test)
     init = None if init is None else as_rbm(init)
     stored = resuming.stored(out) if resume and out is not None else {}
     chosen = Settings.of(stored.get("settings", {}) | _implied(init, stored) | settings)
@@ -92,7 +91,7 @@ def train(
         observers = presets.rebuild(stored["observers"]) or None
 
     with limit(threads), ExitStack() as stack:
-        run = Run(rows, valid, test, chosen, observers, init)
+        run = Run(rows, valid, test, chosen, observers, init, stored.get("columns"))
         # A run that may end early can ask for any number of updates.
         run.check_log(whole=out is None and not chosen.patience and not isinstance(rows, Iterator))
         sink = Memory() if out is None else stack.enter_context(Folder(out, resume))

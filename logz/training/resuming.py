@@ -12,6 +12,7 @@ from logz.io.files import PathLike
 from logz.io.store.folder import CHECKPOINT, Checkpoint
 from logz.models.rbm.model import RBM
 from logz.observers.base import Observer
+from logz.rows.columns import Names
 from logz.tracking.presets import completed, describe
 from logz.training.settings import Settings
 
@@ -24,13 +25,15 @@ def identity(
     rows: np.ndarray,
     valid: np.ndarray | None,
     init: RBM | None,
+    columns: Names | None,
 ) -> dict[str, Any]:
-    """Return the settings, the observers, and fingerprints of the data and the first model."""
+    """Return the settings, observers and columns, and fingerprints of the data and first model."""
     return {
         "settings": settings.resolved(),
         "observers": describe(observers),
         "data": {"training data": _of_rows(rows), "validation data": _of_rows(valid)},
         "init": _of_model(init),
+        "columns": columns,
     }
 
 

@@ -8,7 +8,8 @@ from logz.diagnostics import InputError, option, worded
 from logz.estimators.exact import check_enumerable
 from logz.models.rbm.model import RBM
 from logz.observers.base import Observer
-from logz.rows import as_rows
+from logz.rows import held_out
+from logz.rows.columns import Names
 from logz.samplers.data import Parameters
 from logz.samplers.recorder import Recorder
 from logz.samplers.tempering import Ladder, Tempering
@@ -34,11 +35,11 @@ class Run:
         settings: Settings,
         observers: Sequence[Observer] | None,
         init: RBM | None,
+        columns: Names | None = None,
     ) -> None:
-        self.settings, self.trainer = settings, Trainer(data, settings, init)
-        rows, model = self.trainer.rows, self.trainer.model
-        self.valid = None if valid is None else as_rows(valid, "valid", model.n_visible)
-        self.test = None if test is None else as_rows(test, "test", model.n_visible)
+        self.settings, self.trainer = settings, Trainer(data, settings, init, columns)
+        rows, model, columns = self.trainer.rows, self.trainer.model, self.trainer.columns
+        self.valid, self.test = held_out(valid, test, model.n_visible, columns)
         if settings.patience and valid is None:
             raise InputError(
                 f"{option('patience')} needs held-out rows to watch. Give "
@@ -49,7 +50,7 @@ class Run:
         else:
             self.observers = presets.checked(observers)
         check_enumerable(self.observers, model.public())
-        self.identity = resuming.identity(settings, self.observers, rows, self.valid, init)
+        self.identity = resuming.identity(settings, self.observers, rows, self.valid, init, columns)
         self.stopped = ""  # why it ended early
 
         kinds = presets.kinds_for(self.observers)

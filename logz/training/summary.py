@@ -11,8 +11,9 @@ import xarray as xr
 from logz.diagnostics import Alarm
 from logz.estimators.fixed_model import DEFAULT_BUDGET
 from logz.estimators.result import Estimate
+from logz.io.models.datasets import columns_variable
 from logz.models.families import diverged_rbm
-from logz.models.rbm.model import AXES, RBM
+from logz.models.rbm.model import AXES
 from logz.training.run import Run
 
 _AUDIT_SWEEPS = 25  # per update, so that the audit stays a small part of the run
@@ -48,11 +49,6 @@ def audited(run: Run) -> xr.Dataset:
     return summary.assign_attrs(audit=best.method)
 
 
-def model_in(summary: xr.Dataset, prefix: str) -> RBM:
-    """Return the model whose variables start with this prefix."""
-    return RBM(*(summary[prefix + name].values for name in AXES))
-
-
 def _troubles(run: Run, cleared: bool = False) -> list[Alarm]:
     """Return the warnings of a run that went bad, which stand even if an early model wins."""
     if run.stopped == "diverged":
@@ -77,6 +73,7 @@ def _summary(run: Run, best: Estimate | None, warnings: list[Alarm]) -> xr.Datas
         for prefix, (words, model) in models.items()
         for name, dims in AXES.items()
     }
+    variables |= columns_variable(run.trainer.columns)
     step = best.step if best else run.trainer.step
     variables["best_step"] = (), step, {"long_name": "recommended model: its number of updates"}
     attrs = {

@@ -8,12 +8,13 @@ import numpy as np
 from logz.checks import unpack
 from logz.diagnostics import InputError, option
 from logz.models.families import diverged_rbm
-from logz.models.rbm.model import RBM, has_diverged
+from logz.models.rbm.model import RBM, doubt_of_spins, has_diverged
 from logz.models.rbm.reference import data_logits
 from logz.models.rbm.target import RBMTarget
+from logz.rows.columns import Names
 from logz.samplers.record import Record
 from logz.samplers.tempering import Tempering
-from logz.training.batches import batches_of
+from logz.training.batches import Reader, batches_of
 from logz.training.chains import Contrastive, FastPersistent, Persistent, Tempered, contrast
 from logz.training.settings import Settings
 from logz.training.updates import UpdateRule
@@ -24,10 +25,14 @@ _INITIAL_SD = 0.01
 class Trainer:
     """A model, its negative-phase sampler and its update rule."""
 
-    def __init__(self, data: Any, settings: Settings, init: RBM | None = None) -> None:
+    def __init__(
+        self, data: Any, settings: Settings, init: RBM | None = None, columns: Names | None = None
+    ) -> None:
         self.settings, self.step, self.warm = settings, -1, init is not None
         self.rng = np.random.default_rng([settings.seed, 0])
-        self.batches = batches_of(data, settings.batch_size, self.rng)
+        reader = Reader(columns or (init.columns if init else None), doubt_of_spins(init))
+        self.batches = batches_of(data, settings.batch_size, self.rng, reader)
+        self.columns = reader.columns
         self.rows = self.batches.rows
         shape = self.rows.shape[1], settings.n_hidden
         settings.check_memory(shape[0])

@@ -9,7 +9,7 @@ from logz.models.base import Reference
 from logz.models.paths import Line, Path
 from logz.models.rbm import census
 from logz.models.rbm.kernels import Machine
-from logz.models.rbm.model import AXES, RBM
+from logz.models.rbm.model import AXES, RBM, surely_binary
 from logz.models.rbm.paths import Between, Tempering
 from logz.models.rbm.reference import independent
 from logz.models.rbm.search import CensusSearch, MixtureSearch
@@ -27,7 +27,7 @@ class RBMTarget(Machine, Target):
 
     def public(self) -> RBM:
         """Return a copy for users."""
-        return RBM(self.weights, self.visible_bias, self.hidden_bias)
+        return surely_binary(RBM(self.weights, self.visible_bias, self.hidden_bias))
 
     @property
     def size(self) -> int:
