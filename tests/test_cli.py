@@ -78,7 +78,7 @@ def test_version():
         ("sample model.npz --out samples.npy --count 0", "--count must be"),
         ("sample model.npz --out samples.xls", "must end in .npy"),
         ("sample model.npz --out model.npz --overwrite", "is an input"),
-        ("sample model.npz --out data.npz/samples.npy", "not a writable folder"),
+        ("sample model.npz --out data.npz/samples.npy", "Cannot write"),
         ("sample model.npz --out .", "is a folder"),
         ("sample model.npz --out samples.png --shape 3x3", "--shape is 3 × 3"),
         ("sample model.npz --out samples.png --shape 8", "not a height and a width"),

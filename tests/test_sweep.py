@@ -10,8 +10,8 @@ import pytest
 import xarray as xr
 
 import logz
-from logz.io.disk import lock
 from logz.io.files import read_dataset
+from logz.io.locks import FolderLock
 from logz.sweeping import cluster
 from logz.sweeping.cluster import Failure
 from logz.sweeping.folder import SweepFolder
@@ -193,7 +193,7 @@ def test_a_worker_on_another_file_system_gives_the_same_result(tmp_path):
 
     (tmp_path / "marker").touch()
     run.mkdir()
-    threading.Timer(0.3, lock(run / ".lock").close).start()  # a worker that is slow to die
+    threading.Timer(0.3, FolderLock(run).close).start()  # a worker that is slow to die
     xr.testing.assert_equal(job.run(), apart)
     assert logz.open_run(run).best_log_z == apart.best_log_z
     xr.testing.assert_equal(job.run(), apart)  # as when the client died before storing it

@@ -9,7 +9,7 @@ import xarray as xr
 from logz.analysis.drawing import parsed
 from logz.analysis.page import Page
 from logz.analysis.ranking import runs_of
-from logz.diagnostics import FLAGGED
+from logz.diagnostics import FLAGGED, Alarm
 from logz.training.settings import Settings
 
 PLAIN_WORDS = {
@@ -81,10 +81,9 @@ def figures(page: Page, run: xr.Dataset) -> None:
 def warnings(page: Page, run: xr.Dataset) -> None:
     """Give the warnings about the result, and then those along the way."""
     page.heading("Warnings")
-    final = [str(text) for text in parsed(run, "warnings", [])]
-    for text in final:
-        code, colon, rest = text.partition(":")
-        page.warning(code + colon, rest.strip())
+    final = [Alarm(text) for text in parsed(run, "warnings", [])]
+    for alarm in final:
+        page.warning(alarm.code + ":" * bool(alarm.message), alarm.message)
     earlier = [row for model in ("", "_averaged") for row in _flagged(run, model)]
     if earlier:
         page.text(

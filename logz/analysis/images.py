@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from logz.analysis import drawing
 from logz.checks import whole
-from logz.diagnostics import InputError
+from logz.diagnostics import InputError, option
 from logz.io.models import load_model
 from logz.models.rbm.model import RBM, as_rbm
 from logz.rows import as_rows
@@ -100,9 +100,11 @@ def picture_shape(shape: Any, width: int) -> tuple[int, int] | None:
         return (side, side) if side * side == width and side >= _LEAST_SIDE else None
     if not isinstance(shape, tuple | list) or len(shape) != 2:
         raise InputError(f"shape must be (height, width), not {shape!r:.60}.")
-    high, wide = (whole(each, "each side of shape") for each in shape)
+    high, wide = (whole(each, f"each side of {option('shape')}") for each in shape)
     if high * wide != width:
-        raise InputError(f"shape is {high} × {wide}, but there are {width} visible units.")
+        raise InputError(
+            f"{option('shape')} is {high} × {wide}, but there are {width} visible units."
+        )
     return high, wide
 
 

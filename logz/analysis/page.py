@@ -2,8 +2,6 @@
 
 import base64
 import io
-import os
-import secrets
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from html import escape
@@ -12,7 +10,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from logz.diagnostics import InputError
-from logz.io.disk import unwritable
+from logz.io.disk import write_file
 
 # How a later report recognises an earlier one.
 _START = '<!DOCTYPE html>\n<html lang="en">\n<meta name="generator" content="logz report">\n'
@@ -71,30 +69,14 @@ class Page:
 
     def save(self, path: Path) -> None:
         """Write the page, so that `path` holds either all of it or what it held before."""
-        temporary = path.with_name(f".report.{secrets.token_hex(4)}.tmp")
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with open(temporary, "wb") as file:
-                # A path that is not valid Unicode must not cost the whole page.
-                file.write("\n".join([*self._parts, "</html>\n"]).encode(errors="replace"))
-                file.flush()
-                os.fsync(file.fileno())
-            os.replace(temporary, path)
-        except OSError as error:
-            raise unwritable(path, error) from error
-        finally:
-            with suppress(OSError):
-                temporary.unlink()
+        # A path that is not valid Unicode must not cost the whole page.
+        write_file(path, "\n".join([*self._parts, "</html>\n"]).encode(errors="replace"))
 
 
 def check_target(path: Path, overwrite: bool) -> None:
     """Refuse to replace anything but an earlier report, unless told to."""
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give the name of a file.")
     if not path.exists():
         return
-    if not path.is_file():
-        raise InputError(f"{path} is not a regular file. Choose another name.")
     with suppress(OSError), open(path, "rb") as file:
         overwrite = overwrite or file.read(len(_START)) == _START.encode()
     if not overwrite:

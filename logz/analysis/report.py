@@ -16,6 +16,7 @@ from logz.analysis.page import Page, check_target
 from logz.diagnostics import InputError
 from logz.io.files import PathLike, is_logz_file, read_dataset
 from logz.io.models import load_model
+from logz.io.paths import expanded, output_file
 from logz.io.store import open_run
 from logz.models.rbm.model import has_diverged
 
@@ -60,7 +61,7 @@ def report(
     """
     result, source = _open(run)
     if out is not None:
-        path = Path(out)
+        path = expanded(out)
     elif source is None:
         raise InputError("This Dataset is only in memory, so it has no folder. Give out.")
     elif source.is_dir():
@@ -68,8 +69,9 @@ def report(
     else:
         in_folder = source.name in ("run.nc", _SWEEP)
         path = source.with_name(_REPORT) if in_folder else source.with_suffix(".html")
-    check_target(path, overwrite)
-    if source and path.exists() and any(map(path.samefile, _files_of(source))):
+    target = output_file(path)
+    check_target(target, overwrite)
+    if source and target.exists() and any(map(target.samefile, _files_of(source))):
         raise InputError(f"{path} is what the report is about. Choose another name.")
     if "visible" in result.sizes:
         images.picture_shape(shape, result.sizes["visible"])
@@ -81,7 +83,7 @@ def report(
         (_sweep if "rank" in result else _run)(page, result)
         _model(page, result, shape)
     findings.settings(page, result)
-    page.save(path)
+    page.save(target)
     return path
 
 
@@ -94,7 +96,7 @@ def _open(run: Any) -> tuple[xr.Dataset, Path | None]:
         return run, Path(source) if source and Path(source).exists() else None
     if not isinstance(run, str | os.PathLike):
         raise InputError(f"A report needs a path or a Dataset, not {type(run).__name__}.")
-    path = Path(run)
+    path = expanded(run)
     for file in (path / _SWEEP, path):
         if file.is_file() and is_logz_file(file) == "sweep":
             return read_dataset(file, "sweep"), path

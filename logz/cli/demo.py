@@ -1,5 +1,6 @@
 """Train a small RBM on built-in data, and show its tracked log Z beside the exact value."""
 
+import io
 import json
 import math
 from argparse import ArgumentParser, Namespace
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import logz
 from logz.cli import options, outputs
 from logz.cli.printing import Result, table, tell
+from logz.io.paths import resolved
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -37,7 +39,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> Result:
     """Train on the five-mode data, and check each refined estimate by enumeration."""
-    args.overwrite = args.overwrite or _is_own_plot(Path(args.out))
+    args.overwrite = args.overwrite or _is_own_plot(resolved(args.out))
     outputs.check_output(args, [".png"])
     tell(
         f"training a 784 × {_SETTINGS['n_hidden']} RBM on noisy copies of five images. The first "
@@ -52,7 +54,7 @@ def run(args: Namespace) -> Result:
     )
     paper = logz.filter_log(trained, [logz.AISObserver(), logz.BridgeObserver()])
     checks = [_check(trained, paper, step, args) for step in trained["model_step"].values.tolist()]
-    _plot(trained, paper, checks, outputs.prepared(args.out))
+    outputs.save(_plot(trained, paper, checks), args)
 
     rmse, paper_rmse = (
         math.sqrt(fmean((each[name] - each["exact_log_z"]) ** 2 for each in checks))
@@ -100,7 +102,7 @@ def _check(run: "xr.Dataset", paper: "xr.Dataset", step: int, args: Namespace) -
     }
 
 
-def _plot(run: "xr.Dataset", paper: "xr.Dataset", checks: list[dict[str, Any]], path: Path) -> None:
+def _plot(run: "xr.Dataset", paper: "xr.Dataset", checks: list[dict[str, Any]]) -> bytes:
     from matplotlib.figure import Figure
 
     steps, exact = ([each[name] for each in checks] for name in ("step", "exact_log_z"))
@@ -118,4 +120,5 @@ def _plot(run: "xr.Dataset", paper: "xr.Dataset", checks: list[dict[str, Any]], 
         error, reach = refined["log_z"] - exact, 1.96 * refined["log_z_sd"]
         bottom.errorbar(steps, error, reach, fmt=".", elinewidth=1, zorder=order)
     bottom.set(xlabel="updates", ylabel="error, with its\n95% interval (nats)")
-    figure.savefig(path, dpi=130, metadata={"Software": _SIGNATURE})
+    figure.savefig(png := io.BytesIO(), format="png", dpi=130, metadata={"Software": _SIGNATURE})
+    return png.getvalue()

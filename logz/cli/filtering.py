@@ -9,6 +9,7 @@ import logz
 from logz.cli import options, outputs
 from logz.cli.printing import Result, plus_minus, table
 from logz.diagnostics import InputError
+from logz.io.paths import resolved
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -70,7 +71,7 @@ def _with_observers(path: str, tracking: str | None) -> tuple[Any, "list[logz.Ob
 
     if tracking is None:
         return path, None
-    if Path(path).is_file() and not is_logz_file(path):
+    if resolved(path).is_file() and not is_logz_file(path):
         raise InputError(f"--tracking is for runs of logz, and {path} is not one.")
     stored = logz.open_run(path)
     return stored, preset(tracking, ladder=bool(stored.sizes.get("ladder_step")))

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from logz.diagnostics import InputError
+from logz.io.disk import write_file
+from logz.io.paths import check_for_netcdf, output_file, resolved
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -21,32 +23,36 @@ def add_output(parser: ArgumentParser, about: str, **options: object) -> None:
 
 
 def check_output(args: Namespace, suffixes: Sequence[str], *inputs: str | None) -> None:
-    """Refuse an output that could not be written, or would destroy something."""
+    """Resolve ``--out``. Refuse it if it could not be written, or would destroy something."""
     if args.out is None:
         return
-    path = Path(args.out)
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give --out the name of a file.")
-    if path.suffix.lower() not in suffixes:
-        raise InputError(f"--out must end in {' or '.join(suffixes)}, which {path} does not.")
+    args.out = name = os.path.expanduser(args.out)
+    path = output_file(name)
+    if suffix(args) not in suffixes:
+        raise InputError(f"--out must end in {' or '.join(suffixes)}, which {name} does not.")
+    if suffix(args) == ".nc":
+        check_for_netcdf(path)
     if path.exists():
-        if any(each and os.path.exists(each) and path.samefile(each) for each in inputs):
-            raise InputError(f"{path} is an input of this command. Choose another --out.")
+        sources = [resolved(each) for each in inputs if each]
+        if any(os.path.exists(each) and path.samefile(each) for each in sources):
+            raise InputError(f"{name} is an input of this command. Choose another --out.")
         from logz.io.files import is_logz_file
 
         if (kind := is_logz_file(path)) not in (None, "filtered", "evaluation"):
-            raise InputError(f"{path} is a logz {kind} file, which stays. Choose another --out.")
+            raise InputError(f"{name} is a logz {kind} file, which stays. Choose another --out.")
         if not args.overwrite:
-            raise InputError(f"{path} already exists. Choose another --out, or give --overwrite.")
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise InputError(f"Cannot write {path}, since {folder} is not a writable folder.")
+            raise InputError(f"{name} already exists. Choose another --out, or give --overwrite.")
+    args.target = path
 
 
-def prepared(out: str) -> Path:
-    """Return the path of an output, whose folder now exists."""
-    Path(out).parent.mkdir(parents=True, exist_ok=True)
-    return Path(out)
+def suffix(args: Namespace) -> str:
+    """Return the ending of ``--out``, which chooses its format."""
+    return Path(args.out).suffix.lower()
+
+
+def save(content: bytes, args: Namespace) -> None:
+    """Write ``--out``, once it has been checked."""
+    write_file(args.target, content)
 
 
 def save_dataset(dataset: "xr.Dataset", args: Namespace, kind: str) -> list[str]:
@@ -55,9 +61,9 @@ def save_dataset(dataset: "xr.Dataset", args: Namespace, kind: str) -> list[str]
 
     if args.out is None:
         return []
-    if Path(args.out).suffix.lower() == ".csv":
+    if suffix(args) == ".csv":
         names = [name for name, each in dataset.data_vars.items() if each.dims == ("step",)]
-        dataset[names].to_dataframe().to_csv(prepared(args.out))
+        save(dataset[names].to_dataframe().to_csv().encode(), args)
     else:
-        write_dataset(dataset, args.out, kind, args.overwrite)
+        write_dataset(dataset, args.target, kind, args.overwrite)
     return ["", f"Saved {args.out}"]

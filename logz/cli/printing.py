@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from logz.io.paths import expanded
+
 if TYPE_CHECKING:
     import xarray as xr
 
@@ -41,7 +43,8 @@ def recommended(run: "xr.Dataset", folder: Path | None) -> Result:
     def best(name: str) -> Any:
         return run[f"best_{name}"].item() if f"best_{name}" in run else None
 
-    log_z, sd, model = best("log_z"), best("log_z_sd"), folder and str(folder / MODEL)
+    log_z, sd = best("log_z"), best("log_z_sd")
+    model = folder and str(expanded(folder / MODEL))
     kind, audit = run.attrs.get("best_model"), run.attrs.get("audit")
     likelihood = {
         split: {"mean": mean, "log_z_sd": sd, "sample_sd": best(f"{split}_sample_sd")}

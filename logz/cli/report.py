@@ -9,6 +9,7 @@ import logz
 from logz.cli import options, outputs
 from logz.cli.printing import Result
 from logz.diagnostics import InputError
+from logz.io.paths import expanded
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -25,13 +26,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> Result:
     """Write the page. Its figures are the recommended model's, or else the last step's."""
-    source = Path(args.run)
+    source = expanded(args.run)
     if not source.exists():
         raise InputError(f"{source} does not exist.")
     if args.out is None:
         args.out = str(_default_page(source))
     outputs.check_output(args, (".html", ".htm"), args.run)
-    logz.report(source, outputs.prepared(args.out), overwrite=args.overwrite, shape=args.shape)
+    logz.report(source, args.target, overwrite=args.overwrite, shape=args.shape)
 
     shown = _open(source)
     result = Result([f"Saved {args.out}"], details={"out": args.out})

@@ -1,7 +1,7 @@
 """Draw visible states from a saved model."""
 
+import io
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import logz
@@ -37,7 +37,7 @@ def run(args: Namespace) -> Result:
     """Draw the samples and save them."""
     outputs.check_output(args, _SUFFIXES, args.model, args.data)
     model = logz.load_model(args.model, step=args.step, ignore_arrays=args.ignore_arrays)
-    if Path(args.out).suffix.lower() == ".png":
+    if outputs.suffix(args) == ".png":
         from logz.analysis.images import picture_shape
 
         picture_shape(args.shape, model.n_visible)  # refuse it before the work
@@ -46,7 +46,7 @@ def run(args: Namespace) -> Result:
     samples = logz.sample(
         model, args.count, rows, sweeps=args.sweeps, seed=args.seed, threads=args.threads
     )
-    _save(samples, outputs.prepared(args.out), args.shape)
+    outputs.save(_encoded(samples, outputs.suffix(args), args.shape), args)
     count, width = samples.shape
     return Result(
         [f"Saved {count:,} samples of {width:,} units to {args.out}"],
@@ -54,11 +54,11 @@ def run(args: Namespace) -> Result:
     )
 
 
-def _save(samples: "np.ndarray", path: Path, shape: tuple[int, int] | None) -> None:
+def _encoded(samples: "np.ndarray", suffix: str, shape: tuple[int, int] | None) -> bytes:
     import numpy as np
 
-    with open(path, "wb") as file:  # given a name, NumPy would add to a suffix in capitals
-        match path.suffix.lower():
+    with io.BytesIO() as file:
+        match suffix:
             case ".npy":
                 np.save(file, samples)
             case ".npz":
@@ -71,3 +71,4 @@ def _save(samples: "np.ndarray", path: Path, shape: tuple[int, int] | None) -> N
                 figure = Figure(figsize=(8, 5.5), layout="constrained")
                 logz.plot_samples(samples, shape, count=len(samples), ax=figure.add_subplot())
                 figure.savefig(file, format="png", dpi=130)
+        return file.getvalue()

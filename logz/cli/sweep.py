@@ -9,6 +9,8 @@ import logz
 from logz.cli import options
 from logz.cli.printing import Result, plus_minus, recommended, table
 from logz.cli.wording import flag
+from logz.diagnostics import Alarm
+from logz.io.paths import expanded
 from logz.training.settings import Settings
 
 if TYPE_CHECKING:
@@ -51,7 +53,7 @@ def run(args: Namespace) -> Result:
         progress=True,
         **fixed,
     )
-    runs = _runs(ranking, Path(args.out))
+    runs = _runs(ranking, expanded(args.out))
     winner = json.loads(ranking.attrs.get("winner", "null"))
     result = recommended(ranking, Path(args.out) if winner else None)
     result.lines[:0] = [*_ranking_table(runs), "", ranking.attrs["verdict"]]
@@ -94,7 +96,7 @@ def _ranking_table(runs: list[dict[str, Any]]) -> list[str]:
             *(str(value).lower() for value in each["settings"].values()),
             each["valid_likelihood"],
             plus_minus(each["gap"], each["gap_sd"]) if (each["rank"] or 0) > 1 else None,
-            ", ".join(dict.fromkeys(text.partition(":")[0] for text in each["warnings"]))
+            ", ".join(dict.fromkeys(Alarm(text).code for text in each["warnings"]))
             or ("best" if each["rank"] == 1 else "tied" * each["tied"]),
         ]
         for each in runs

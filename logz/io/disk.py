@@ -1,11 +1,10 @@
-"""Atomic writes, whole-file checksums and the writer's lock: all that depends on the system.
+"""Atomic writes, and whole-file checksums.
 
 HDF5's own checksums miss its chunk indexes and heaps, where damage is read as fill values or
 crashes the library. So a CRC-32 of the whole file follows HDF5's last byte, where other readers
 ignore it, and is checked before HDF5 sees the file.
 """
 
-import errno
 import os
 import secrets
 import shutil
@@ -17,28 +16,25 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from logz.diagnostics import InputError, StoreError
+from logz.diagnostics import StoreError
+from logz.io.paths import check_for_netcdf, unwritable
 
 HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _SEAL_MARK = b"\nlogz-crc32:"
 _SEAL_BYTES = len(_SEAL_MARK) + 8
+_NAME_KEPT = 50  # characters of a name, so that its temporary one is within 255 bytes
 
 
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
-    """Yield a temporary path to fill, which is then sealed, synced and renamed to `path`."""
-    if os.sep == "/" and "\\" in str(path.absolute()):  # netCDF would read it as a separator
-        raise InputError(f"netCDF cannot write to a path with a backslash: {path}")
-    temporary = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+    """Yield a temporary path to fill, which is then synced and renamed to a resolved `path`."""
+    temporary = path.with_name(f".{path.name[:_NAME_KEPT]}.{secrets.token_hex(4)}.tmp")
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # netCDF calls every failure to create "permission denied"; get the real cause first.
-        temporary.write_bytes(bytes(512))
         yield temporary
         with open(temporary, "r+b") as file:
-            file.write(_seal(file, temporary.stat().st_size))
-            file.flush()
-            os.fsync(file.fileno())
+            _sync(file.fileno())
+        with suppress(OSError):  # a private file stays private
+            shutil.copymode(path, temporary)
         _rename(temporary, path)
     except (OSError, RuntimeError) as error:
         if isinstance(error, StoreError):
@@ -51,15 +47,34 @@ def atomic(path: Path) -> Iterator[Path]:
             temporary.unlink()
 
 
-def unwritable(path: Path, error: Exception) -> StoreError:
-    """Explain a failed write."""
-    reason = getattr(error, "strerror", None) or error
-    advice = "Choose a place that can be written"
-    if isinstance(error, RuntimeError) or getattr(error, "errno", 0) in (errno.ENOSPC, errno.EFBIG):
-        advice = "The disk is full, or a quota or file-size limit was reached: make room"
-        with suppress(OSError):
-            reason = f"{reason}; {shutil.disk_usage(path.parent).free / 1e6:,.0f} MB free"
-    return StoreError(f"Cannot write {path} ({reason}). {advice}. What was saved before is intact.")
+@contextmanager
+def sealed(path: Path) -> Iterator[Path]:
+    """Do as `atomic` does for a netCDF file, and add its checksum."""
+    check_for_netcdf(path)
+    with atomic(path) as temporary:
+        # netCDF calls every failure to create "permission denied"; get the real cause first.
+        temporary.write_bytes(bytes(512))
+        yield temporary
+        with open(temporary, "r+b") as file:
+            file.write(_seal(file, temporary.stat().st_size))
+
+
+def write_file(path: Path, content: bytes) -> None:
+    """Write a resolved path, and any missing folders: all of `content`, or nothing.
+
+    It takes bytes, since NumPy can lose the end of a real file to a full disk without an error.
+    """
+    make_parents(path)
+    with atomic(path) as temporary:
+        temporary.write_bytes(content)
+
+
+def make_parents(path: Path) -> None:
+    """Make the folders that a file needs."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise unwritable(path, error) from error
 
 
 def damaged(path: Path, reason: object) -> StoreError:
@@ -93,28 +108,6 @@ def is_sealed(path: Path) -> bool:
         return file.read().startswith(_SEAL_MARK)
 
 
-def lock(path: Path) -> BinaryIO:
-    """Take a lock that lasts until the returned file is closed, or the process dies."""
-    file = open(path, "ab")  # noqa: SIM115
-    try:
-        if sys.platform == "win32":
-            import msvcrt
-
-            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-        else:
-            import fcntl
-
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        file.close()
-        if error.errno not in (errno.EACCES, errno.EAGAIN):
-            raise
-        raise InputError(
-            f"Another writer is using {path.parent}. Wait for it, or choose another folder."
-        ) from None
-    return file
-
-
 def _seal(file: BinaryIO, size: int) -> bytes:
     """Compute the seal of a file's first `size` bytes, and leave the position after them."""
     file.seek(0)
@@ -135,6 +128,16 @@ def _rename(source: Path, target: Path) -> None:
     with suppress(OSError):  # not every file system can sync a folder
         folder = os.open(target.parent, os.O_RDONLY)
         try:
-            os.fsync(folder)
+            _sync(folder)
         finally:
             os.close(folder)
+
+
+def _sync(descriptor: int) -> None:
+    """Wait until what was written is on the disk."""
+    os.fsync(descriptor)
+    if sys.platform == "darwin":  # where fsync leaves it in the drive's cache
+        import fcntl
+
+        with suppress(OSError):  # network shares do not offer it
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)

@@ -1,7 +1,6 @@
 """Versioned, checksummed netCDF files: everything that logz writes is one."""
 
 import io
-import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,10 +14,9 @@ import numpy as np
 import xarray as xr
 
 from logz.diagnostics import InputError, StoreError
-from logz.io.disk import HDF5_SIGNATURE, atomic, damaged, verify
+from logz.io.disk import HDF5_SIGNATURE, damaged, make_parents, sealed, verify
+from logz.io.paths import PathLike, check_for_netcdf, output_file, resolved
 from logz.version import FORMAT_VERSION, __version__
-
-PathLike = str | os.PathLike[str]
 
 # The netCDF library is not thread-safe.
 NETCDF_LOCK = threading.RLock()
@@ -26,18 +24,18 @@ NETCDF_LOCK = threading.RLock()
 
 def write_dataset(dataset: xr.Dataset, path: PathLike, kind: str, overwrite: bool = False) -> None:
     """Write a Dataset so that `path` holds either all of it or what it held before."""
-    path = Path(path)
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give the name of a file.")
+    path = output_file(path)
     if path.exists() and not overwrite:
         raise InputError(f"{path} already exists. Remove it, or choose another name.")
-    with atomic(path) as temporary:
+    check_for_netcdf(path)
+    make_parents(path)
+    with sealed(path) as temporary:
         dump(dataset, temporary, kind)
 
 
 def read_dataset(path: PathLike, kind: str | None = None) -> xr.Dataset:
     """Verify a file of logz, of the given kind if there is one, and load it into memory."""
-    path = Path(path)
+    path = resolved(path)
     with checked(path, kind), open_netcdf(path) as dataset:
         return dataset.load()
 
@@ -45,7 +43,7 @@ def read_dataset(path: PathLike, kind: str | None = None) -> xr.Dataset:
 def is_logz_file(path: PathLike) -> str | None:
     """Return the kind of a file that logz wrote, and None for anything else."""
     try:
-        with open_hdf5(Path(path)) as file:
+        with open_hdf5(resolved(path)) as file:
             kind = file.attrs["logz_kind"]
     except (OSError, KeyError, RuntimeError, ValueError):
         return None
@@ -82,7 +80,7 @@ def dump(dataset: xr.Dataset, path: Path, kind: str) -> None:
 @contextmanager
 def create(path: Path, kind: str, attrs: Mapping[Any, Any]) -> Iterator[netCDF4.Dataset]:
     """Write atomically through netCDF4 itself, which is several times quicker than xarray."""
-    with atomic(path) as temporary, NETCDF_LOCK, netCDF4.Dataset(temporary, "w") as file:
+    with sealed(path) as temporary, NETCDF_LOCK, netCDF4.Dataset(temporary, "w") as file:
         file.set_fill_off()
         file.setncatts(stamped(attrs, kind))
         yield file
@@ -99,15 +97,16 @@ def checked(
     """
     if not path.is_file():
         raise InputError(f"{path} is not a file." if path.exists() else f"{path} does not exist.")
+    check_for_netcdf(path)
     try:
-        sealed = verify(path)
+        has_seal = verify(path)
         with open(path, "rb") as raw:
             if not raw.read(8).startswith((HDF5_SIGNATURE, b"CDF")):
                 raise damaged(path, "it does not begin as a netCDF file does")
         with NETCDF_LOCK, netCDF4.Dataset(path) as file:
             if not foreign or "format_version" in file.ncattrs():
                 _check_stamp(path, file.__dict__, kind)
-            if internal and not sealed:
+            if internal and not has_seal:
                 raise damaged(path, "its checksum is missing, so something else has changed it")
             file.set_auto_maskandscale(False)
             yield file

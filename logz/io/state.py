@@ -7,14 +7,14 @@ end, and `tree` is JSON in which every node is a pair of a type and its content.
 import json
 import math
 import struct
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from logz.diagnostics import InputError
-from logz.io.disk import damaged
+from logz.io.disk import damaged, make_parents
 from logz.io.files import PathLike, checked, create
+from logz.io.paths import resolved
 
 _ARRAY_KINDS = "biufcU"  # never objects, whose bytes are pointers
 
@@ -27,7 +27,8 @@ def save_state(state: dict[str, Any], path: PathLike, kind: str) -> None:
         "tree": (tree, "structure of the state, as JSON"),
         "arrays": (arrays, "bytes of the state's arrays"),
     }
-    with create(Path(path), kind, {}) as file:
+    make_parents(path := resolved(path))
+    with create(path, kind, {}) as file:
         for name, (content, long_name) in contents.items():
             file.createDimension(f"{name}_byte", len(content))
             variable = file.createVariable(name, "u1", (f"{name}_byte",))
@@ -37,11 +38,11 @@ def save_state(state: dict[str, Any], path: PathLike, kind: str) -> None:
 
 def load_state(path: PathLike, kind: str) -> dict[str, Any]:
     """Verify and read what `save_state` wrote."""
-    with checked(Path(path), kind, internal=True) as file:
+    with checked(path := resolved(path), kind, internal=True) as file:
         try:
             return _decode(json.loads(file["tree"][:].tobytes()), file["arrays"][:])
         except (IndexError, TypeError, ValueError, struct.error) as error:
-            raise damaged(Path(path), f"it holds no valid state ({error})") from error
+            raise damaged(path, f"it holds no valid state ({error})") from error
 
 
 def _encode(node: Any, arrays: bytearray, where: str) -> list[Any]:

@@ -6,6 +6,7 @@ by the run that made it.
 
 import hashlib
 import json
+import os
 import secrets
 from contextlib import suppress
 from dataclasses import asdict
@@ -14,10 +15,11 @@ from typing import Any, Self
 
 import xarray as xr
 
-from logz.diagnostics import InputError, StoreError
-from logz.io.disk import lock, unwritable
+from logz.diagnostics import InputError, StoreError, option
 from logz.io.files import PathLike, read_dataset, write_dataset
+from logz.io.locks import FolderLock
 from logz.io.models import load_model, save_model
+from logz.io.paths import resolved
 from logz.io.store.folder import MODEL
 from logz.sweeping.grid import Grid, label
 
@@ -28,18 +30,15 @@ class SweepFolder:
     """The one writer of a sweep's folder. Workers write only inside ``runs``."""
 
     def __init__(self, path: PathLike, grid: Grid, data: dict[str, str]) -> None:
-        self.path, self.grid, self.data = Path(path).absolute(), grid, data
+        self.path, self.grid, self.data = resolved(path), grid, data
         self.marker = self.path / f".client-{secrets.token_hex(8)}"
 
     def __enter__(self) -> Self:
-        if self.path.exists() and not self.path.is_dir():
+        if os.path.isfile(self.path):
             raise InputError(f"{self.path} is a file. A sweep needs a folder.")
-        self._check()  # a refusal must not even leave a lock file
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            self._lock = lock(self.path / ".lock")
-        except OSError as error:
-            raise unwritable(self.path, error) from error
+        if os.path.isdir(self.path):
+            self._check()  # a refusal must not even leave a lock file
+        self._lock = FolderLock(self.path)
         try:
             self._check()
             plan = {"data": json.dumps(self.data), "settings": json.dumps(self.grid.fixed)}
@@ -80,14 +79,15 @@ class SweepFolder:
 
     def finish(self, ranking: xr.Dataset) -> None:
         """Write the winner's model and the ranking."""
+        folder = self._lock.folder()
         if "weights" in ranking:
-            save_model(load_model(ranking), self.path / MODEL, overwrite=True)
+            save_model(load_model(ranking), folder / MODEL, overwrite=True)
         else:  # an earlier grid's winner must not pass for this one's
-            (self.path / MODEL).unlink(missing_ok=True)
-        write_dataset(ranking, self.path / SWEEP, "sweep", overwrite=True)
+            (folder / MODEL).unlink(missing_ok=True)
+        write_dataset(ranking, folder / SWEEP, "sweep", overwrite=True)
 
     def _result(self, cell: int) -> Path:
-        return self.path / RESULTS / f"{self.run_folder(cell).name}.nc"
+        return self._lock.folder() / RESULTS / f"{self.run_folder(cell).name}.nc"
 
     def _check(self) -> None:
         """Refuse a folder that holds something else, or another sweep."""
@@ -103,7 +103,7 @@ class SweepFolder:
         old: dict[str, Any] = json.loads(plan["data"]) | json.loads(plan["settings"])
         new = self.data | self.grid.fixed
         differences = [
-            f"{name} was {old[name]}, and is now {value}"
+            f"{option(name)} was {old[name]}, and is now {value}"
             for name, value in new.items()
             if old.get(name, value) != value
         ]

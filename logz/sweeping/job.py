@@ -2,15 +2,16 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from contextlib import nullcontext
+from dataclasses import asdict, dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from logz.diagnostics import InputError
-from logz.io.disk import lock
+from logz.diagnostics import InputError, command_line, option
+from logz.io.locks import LOCK, FolderLock
 from logz.rows.columns import Names, remembered
 from logz.training.settings import Settings
 from logz.version import __version__
@@ -30,6 +31,12 @@ class Packed:
         return remembered(np.unpackbits(self.bits, axis=1, count=self.width), self.columns)
 
 
+def _flags() -> dict[str, str]:
+    """Return the client's flags, if it is a command, so that a worker words its messages alike."""
+    names = [each.name for each in fields(Settings)]
+    return {name: option(name) for name in names if option(name) != name}
+
+
 @dataclass(frozen=True)
 class Job:
     """All that a worker needs. It uses `folder` only if it can see the client's file `marker`."""
@@ -40,9 +47,14 @@ class Job:
     folder: str | None
     marker: str | None
     version: str = __version__
+    flags: dict[str, str] = field(default_factory=_flags)
 
     def run(self) -> xr.Dataset:
         """Train, or resume; return the recommended model with its audited figures."""
+        with command_line(self.flags) if self.flags else nullcontext():
+            return self._train()
+
+    def _train(self) -> xr.Dataset:
         from logz.training.loop import train  # slow, and neither client nor scheduler needs it
 
         if self.version != __version__:
@@ -66,8 +78,8 @@ class Job:
 def _await_lock(folder: Path) -> None:
     """Give a worker that the scheduler has written off the time to die, and free the folder."""
     deadline = time.monotonic() + _LOCK_SECONDS
-    while (folder / ".lock").exists() and time.monotonic() < deadline:
+    while (folder / LOCK).exists() and time.monotonic() < deadline:
         try:
-            return lock(folder / ".lock").close()
+            return FolderLock(folder).close()
         except InputError:
             time.sleep(0.2)

@@ -13,6 +13,7 @@ import xarray as xr
 from logz.diagnostics import InputError, option
 from logz.estimators.bennett import filter_tempering_log
 from logz.io.files import is_logz_file
+from logz.io.paths import resolved
 from logz.io.store import join, open_run
 from logz.io.store.layout import is_time
 from logz.numerics.threads import limit
@@ -104,7 +105,7 @@ def filter_log(
 
 def _as_run(log: Any) -> xr.Dataset | None:
     if isinstance(log, str | os.PathLike):
-        if Path(log).is_dir() or is_logz_file(log) or Path(log).name == "run.nc":
+        if resolved(log).is_dir() or is_logz_file(log) or Path(log).name == "run.nc":
             return open_run(log)
     elif isinstance(log, xr.Dataset) and "logz_kind" in log.attrs:
         return log

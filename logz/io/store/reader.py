@@ -21,6 +21,7 @@ from xarray.core import indexing
 from logz.diagnostics import InputError, StoreError
 from logz.io.disk import damaged, is_sealed
 from logz.io.files import PathLike, open_netcdf, plain
+from logz.io.paths import resolved
 from logz.io.store.folder import CHECKPOINT, RUN, Checkpoint, Contents, Piece, identity, scan
 from logz.io.store.layout import Layout
 
@@ -56,7 +57,7 @@ def open_run(path: PathLike, *, recover: bool = False) -> xr.Dataset:
     """
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"open_run needs the path of a run, not {type(path).__name__}.")
-    path = Path(path).absolute()
+    path = resolved(path)
     if path.is_dir():
         contents = scan(path, recover)
         log = _Log(contents, path, contents.checkpoint)

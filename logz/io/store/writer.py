@@ -5,6 +5,7 @@ A commit writes an immutable segment and then replaces the checkpoint. Finishing
 """
 
 import json
+import os
 import secrets
 from contextlib import suppress
 from dataclasses import replace
@@ -14,9 +15,11 @@ from typing import Any, Self
 import netCDF4
 import xarray as xr
 
-from logz.diagnostics import InputError, StoreError
-from logz.io.disk import atomic, lock, unwritable
+from logz.diagnostics import InputError, StoreError, worded
+from logz.io.disk import make_parents, sealed
 from logz.io.files import NETCDF_LOCK, PathLike, create, dump
+from logz.io.locks import LOCK, FolderLock
+from logz.io.paths import resolved
 from logz.io.store.folder import (
     CHECKPOINT,
     MODEL,
@@ -31,7 +34,6 @@ from logz.io.store.folder import (
 from logz.io.store.layout import Layout
 from logz.io.store.reader import block_rows, open_piece, read_rows
 
-_LOCK = ".lock"
 _OUTPUTS = (CHECKPOINT, RUN, MODEL, "final.nc", "averaged.nc")
 
 
@@ -39,18 +41,14 @@ class RunWriter:
     """The one writer of a run folder. It holds a lock from its creation until it is closed."""
 
     def __init__(self, folder: PathLike, resume: bool = False) -> None:
-        self.folder = Path(folder)
-        if self.folder.exists() and not self.folder.is_dir():
-            raise InputError(f"{self.folder} is a file. A run needs a folder.")
-        if not (self.folder / _LOCK).exists():  # a refusal must not even leave a lock file
-            self._refuse_to_overwrite(resume)
+        folder = resolved(folder)
+        if os.path.isfile(folder):
+            raise InputError(f"{folder} is a file. A run needs a folder.")
+        if os.path.isdir(folder) and not os.path.exists(folder / LOCK):
+            _refuse_to_overwrite(folder, resume)  # a refusal must not even leave a lock file
+        self._lock = FolderLock(folder)
         try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            self._lock = lock(self.folder / _LOCK)
-        except OSError as error:
-            raise unwritable(self.folder, error) from error
-        try:
-            self._refuse_to_overwrite(resume)
+            _refuse_to_overwrite(folder, resume)
             self._checkpoint, self._layout = Checkpoint(secrets.token_hex(8)), Layout()
             if (self.folder / CHECKPOINT).exists():
                 contents = scan(self.folder)  # find damage now, not after hours more of training
@@ -72,6 +70,11 @@ class RunWriter:
         self._lock.close()
 
     @property
+    def folder(self) -> Path:
+        """Where to write. It raises once the writer is closed, or if the folder has been moved."""
+        return self._lock.folder()
+
+    @property
     def state(self) -> dict[str, Any] | None:
         """The last committed state, read from disk, or None before the first commit."""
         return Checkpoint.load(self.folder)[2] if self._checkpoint.commits else None
@@ -80,7 +83,6 @@ class RunWriter:
         self, segment: xr.Dataset, summary: xr.Dataset, state: dict[str, Any] | None
     ) -> None:
         """Append a segment, and record the summary and the state that go with its end."""
-        self._require_lock()
         added = Layout.of(segment)
         layout = self._layout.then(added)
         layout.beside(summary)  # a clash must show now, not when the run is opened
@@ -90,6 +92,7 @@ class RunWriter:
             "segment_starts": json.dumps(self._layout.lengths),
         }
         path = segment_path(self.folder, checkpoint.commits)
+        make_parents(path)
         with create(path, "segment", summary.attrs | place) as file:
             _define(file, added)
             for name, field in added.fields.items():
@@ -98,13 +101,12 @@ class RunWriter:
         try:
             checkpoint.save(self.folder, summary, state)
         except (InputError, StoreError):
-            path.unlink()
+            path.unlink(missing_ok=True)
             raise
         self._checkpoint, self._layout = checkpoint, layout
 
     def finish(self, summary: xr.Dataset) -> None:
         """Consolidate the log and the summary into ``run.nc``, and remove the segments."""
-        self._require_lock()
         if not self._checkpoint.commits:
             self.commit(xr.Dataset(), summary, None)
         contents = scan(self.folder)
@@ -117,29 +119,6 @@ class RunWriter:
         checkpoint.save(self.folder, summary, self.state)
         self._checkpoint = checkpoint
         self._tidy()
-
-    def _require_lock(self) -> None:
-        """Refuse to write once closed."""
-        if self._lock.closed:
-            raise InputError(f"The writer of {self.folder} is closed.")
-
-    def _refuse_to_overwrite(self, resume: bool) -> None:
-        """Raise unless the folder is free, or holds a run that is to be resumed."""
-        segments = segment_files(self.folder)
-        found = [self.folder / name for name in _OUTPUTS if (self.folder / name).exists()]
-        found += segments.values()
-        if (self.folder / CHECKPOINT).exists():
-            if not resume:
-                raise InputError(
-                    f"{self.folder} already holds a run. Resume it, or choose another folder."
-                )
-        elif found:
-            ours = (self.folder / _LOCK).exists() and found == [segments.get(1)]
-            if not (resume and ours):  # killed before its first commit
-                raise InputError(
-                    f"{found[0]} would be overwritten, and there is no {CHECKPOINT} to resume "
-                    "from. Move it, or choose another folder."
-                )
 
     def _tidy(self) -> None:
         """Remove what the checkpoint does not count: spent segments and a crash's leftovers."""
@@ -156,6 +135,24 @@ class RunWriter:
             (self.folder / SEGMENTS).rmdir()
 
 
+def _refuse_to_overwrite(folder: Path, resume: bool) -> None:
+    """Raise unless the folder is free, or holds a run that is to be resumed."""
+    segments = segment_files(folder)
+    found = [folder / name for name in _OUTPUTS if (folder / name).exists()]
+    found += segments.values()
+    if (folder / CHECKPOINT).exists():
+        if not resume:
+            go_on = worded("Resume it", "Give --resume to go on with it")
+            raise InputError(f"{folder} already holds a run. {go_on}, or choose another folder.")
+    elif found:
+        ours = (folder / LOCK).exists() and found == [segments.get(1)]
+        if not (resume and ours):  # killed before its first commit
+            raise InputError(
+                f"{found[0]} would be overwritten, and there is no {CHECKPOINT} to resume "
+                "from. Move it, or choose another folder."
+            )
+
+
 def _define(file: netCDF4.Dataset, layout: Layout) -> None:
     """Declare all the variables before any is written, which spares netCDF a sync for each."""
     for dim, size in layout.sizes.items():
@@ -168,7 +165,7 @@ def _define(file: netCDF4.Dataset, layout: Layout) -> None:
 
 def _consolidate(path: Path, pieces: list[Piece], layout: Layout, summary: xr.Dataset) -> None:
     """Copy the pieces into one file, a block at a time."""
-    with atomic(path) as temporary:
+    with sealed(path) as temporary:
         dump(summary.assign_attrs(status="finished"), temporary, "run")
         with NETCDF_LOCK, netCDF4.Dataset(temporary, "a") as target:
             target.set_fill_off()
