@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +17,7 @@ from logz.estimators.exact import check_enumerable
 from logz.estimators.result import Estimate
 from logz.io.files import PathLike, is_logz_file, plain
 from logz.io.migrations import current_tracker
+from logz.io.paths import output_file
 from logz.io.state import load_state, save_state
 from logz.io.store import join
 from logz.models import families
@@ -207,7 +207,8 @@ class Tracker:
             Replace a file of another kind too. An earlier tracker is always replaced, atomically.
         """
         self._require_whole()
-        if Path(path).exists() and not overwrite and is_logz_file(path) != "tracker":
+        path = output_file(path)
+        if path.exists() and not overwrite and is_logz_file(path) != "tracker":
             raise InputError(f"{path} exists, and is not a tracker. Choose another name.")
         known = self._like or (self._diverged and self._diverged.model)
         state: dict[str, Any] = {

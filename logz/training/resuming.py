@@ -1,14 +1,15 @@
 """What makes two runs the same run."""
 
 import hashlib
+import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from logz.diagnostics import InputError, option
 from logz.io.files import PathLike
+from logz.io.paths import resolved
 from logz.io.store.folder import CHECKPOINT, Checkpoint
 from logz.models.rbm.model import RBM
 from logz.observers.base import Observer
@@ -39,7 +40,8 @@ def identity(
 
 def stored(folder: PathLike) -> dict[str, Any]:
     """Return the identity of the run in a folder, or nothing if it has no checkpoint."""
-    state = Checkpoint.load(Path(folder))[2] if (Path(folder) / CHECKPOINT).exists() else None
+    folder = resolved(folder)
+    state = Checkpoint.load(folder)[2] if os.path.exists(folder / CHECKPOINT) else None
     return state["identity"] if state else {}
 
 
