@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+import time
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
@@ -94,7 +95,9 @@ def client(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dask")
     file = "--scheduler-file", folder / "scheduler.json"
     with ExitStack() as stack:
-        stack.enter_context(process("dask_scheduler", "--port", 0, *file))
+        with pytest.MonkeyPatch.context() as patch:  # each death costs the start of a process
+            patch.setenv("DASK_DISTRIBUTED__SCHEDULER__ALLOWED_FAILURES", "0")
+            stack.enter_context(process("dask_scheduler", "--port", 0, *file))
         options = "--nworkers", 2, "--nthreads", 2, "--local-directory", folder
         stack.enter_context(process("dask_worker", *options, *file))
         client = distributed.Client(scheduler_file=str(file[1]), set_as_default=False, timeout=120)
@@ -182,6 +185,37 @@ def test_a_task_that_kills_every_worker_is_blamed_alone(client):
     outcomes = dict(cluster.dispatch(client, tasks, None))
     assert outcomes.pop(1).status == "killed"
     assert outcomes == {n: n**2 for n in range(8) if n != 1}
+
+
+@contextmanager
+def paused(client, addresses):
+    """Have some workers find their memory nearly full."""
+
+    def set_pause(share, dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = share
+
+    def wait_for(count):
+        while client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.running)) != count:
+            time.sleep(0.02)
+
+    client.run(set_pause, 1e-9, workers=addresses)
+    wait_for(2 - len(addresses))
+    try:
+        yield
+    finally:
+        client.run(set_pause, 0.8, workers=addresses)
+        wait_for(2)
+
+
+def test_no_task_waits_for_a_worker_that_is_paused_for_memory(client, monkeypatch):
+    client.wait_for_workers(2, timeout=120)
+    addresses, tasks = list(client.nthreads()), {n: partial(pow, n, 2) for n in range(4)}
+    with paused(client, addresses[:1]):
+        assert dict(cluster.dispatch(client, tasks, None)) == {n: n**2 for n in range(4)}
+    monkeypatch.setattr(cluster, "_NO_WORKER_SECONDS", 0.2)
+    with paused(client, addresses):
+        outcomes = dict(cluster.dispatch(client, tasks, None))
+    assert ["paused for memory" in outcomes[n].reason for n in range(4)] == [True] * 4
 
 
 def test_a_scheduler_that_has_no_workers_or_dies_fails_the_runs(tmp_path, monkeypatch):

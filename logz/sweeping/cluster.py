@@ -1,23 +1,22 @@
-"""Run tasks on Dask, one to a worker, so that a worker's death has a single suspect.
+"""Run tasks on Dask, which places them, and find out which of them kill their workers.
 
-Left alone, Dask queues several tasks on a worker, blames them all when it dies, and lets the guilty
-one kill four workers. So each task is pinned to an idle worker, and retries are decided here.
+When a worker dies, Dask blames every task that it held. So few are sent at a time, and one that has
+been blamed is tried again at the end, alone.
 """
 
 import logging
 import os
 import sys
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from importlib.machinery import ModuleSpec
 from typing import Any, NamedTuple
 from uuid import uuid4
 
-from logz.diagnostics import InputError
+from logz.diagnostics import InputError, StoreError, option
 
-ATTEMPTS = 2  # a task that loses this many workers is given up
 _NO_WORKER_SECONDS = 120.0
 _POLL_SECONDS = 0.5
 _FETCH_SECONDS = 60.0
@@ -29,6 +28,11 @@ class Failure(NamedTuple):
 
     status: str  # "failed" or "killed"
     reason: str
+
+
+_KILLED = Failure(
+    "killed", "its workers died, even when it ran alone. It may need more memory than a worker has."
+)
 
 
 def require_dask() -> Any:
@@ -44,7 +48,9 @@ def check(scheduler: Any, source: Any) -> None:
     """Refuse a scheduler of the wrong type, and a source of data that cannot be sent to it."""
     distributed = require_dask()
     if not isinstance(scheduler, str | distributed.Client | None) or scheduler == "":
-        raise InputError(f"scheduler must be an address or a Client, not {scheduler!r:.60}.")
+        raise InputError(
+            f"{option('scheduler')} must be an address or a Client, not {scheduler!r:.60}."
+        )
     if callable(source):
         import cloudpickle
 
@@ -83,76 +89,69 @@ def dispatch(
     client: Any, tasks: Mapping[int, Callable[[], Any]], most: int | None
 ) -> Generator[tuple[int, Any], None, None]:
     """Run at most `most` tasks at a time; yield each one's number, with its result or `Failure`."""
+    suspects = {}
+    with closing(_run(client, tasks, most)) as outcomes:
+        for number, outcome in outcomes:
+            if outcome is _KILLED:
+                suspects[number] = tasks[number]
+            else:
+                yield number, outcome
+    yield from _run(client, suspects, 1)
+
+
+def _run(
+    client: Any, tasks: Mapping[int, Callable[[], Any]], most: int | None
+) -> Generator[tuple[int, Any], None, None]:
+    """Submit each task once, and no more at a time than there are workers."""
     distributed = require_dask()
-    waiting, deaths = deque(tasks), Counter[int]()
-    running: dict[str, tuple[int, Any]] = {}  # by the worker's address
-    staffed, reason = time.monotonic(), f"it had no worker for {_NO_WORKER_SECONDS:.0f} s"
+    waiting, running = deque(tasks), dict[int, Any]()
+    staffed = time.monotonic()
+    reason = f"it had no worker for {_NO_WORKER_SECONDS:.0f} s, or only ones paused for memory"
     try:
         while waiting or running:
             try:
-                alive = client.nthreads() if client.status == "running" else None
+                held = client.processing() if client.status == "running" else None
             except OSError:
-                alive = None
-            if alive is None:
+                held = None
+            if held is None:
                 reason = "the connection to it was lost"
                 break
-            for address, (number, future) in list(running.items()):
-                outcome = _outcome(future, address in alive)
-                if outcome is None:
-                    continue
-                del running[address]
-                future.release()
-                if isinstance(outcome, Failure) and outcome.status == "killed":
-                    deaths[number] += 1
-                    alive.pop(address, None)  # the list may be older than the death
-                    if deaths[number] < ATTEMPTS:
-                        waiting.append(number)  # last, in case it is the killer
-                        continue
-                yield number, outcome
-            for address in sorted(alive.keys() - running.keys()):
-                if waiting and len(running) < (most or len(alive)):
-                    number = waiting.popleft()
-                    key = f"logz-{uuid4().hex}"
-                    running[address] = (
-                        number,
-                        client.submit(tasks[number], key=key, workers=address),
-                    )
-            if running:
+            placed = {key for keys in held.values() for key in keys}
+            if any(future.done() or future.key in placed for future in running.values()):
                 staffed = time.monotonic()
-                with suppress(TimeoutError, distributed.client.CancelledError):
-                    futures = [future for _, future in running.values()]
-                    with client.as_current():
-                        distributed.wait(futures, _POLL_SECONDS, "FIRST_COMPLETED")
-            elif waiting:
-                if time.monotonic() - staffed > _NO_WORKER_SECONDS:
-                    break
-                time.sleep(_POLL_SECONDS)
-        for number in [*(number for number, _ in running.values()), *waiting]:
+            elif running and time.monotonic() - staffed > _NO_WORKER_SECONDS:
+                break
+            for number, future in list(running.items()):
+                if (outcome := _outcome(future)) is not None:
+                    running.pop(number).release()
+                    yield number, outcome
+            while waiting and len(running) < max(min(most or len(held), len(held)), 1):
+                number = waiting.popleft()
+                # A group of its own, since Dask holds back the tasks of a large group.
+                running[number] = client.submit(tasks[number], key=(f"logz-{uuid4().hex}", 0))
+            with suppress(TimeoutError, distributed.client.CancelledError), client.as_current():
+                if running:
+                    distributed.wait(list(running.values()), _POLL_SECONDS, "FIRST_COMPLETED")
+        for number in [*running, *waiting]:
             yield number, Failure("failed", f"the scheduler could not run it, as {reason}.")
     finally:
-        for _, future in running.values():
+        for future in running.values():
             future.release()
 
 
-def _outcome(future: Any, alive: bool) -> Any:
+def _outcome(future: Any) -> Any:
     """Return a task's result or `Failure`, or None while it runs."""
-    distributed = require_dask()
-    killed = Failure(
-        "killed", f"its worker died {ATTEMPTS} times. It may need more memory than a worker has."
-    )
-    if not alive:
-        return killed
     if not future.done():
         return None
     try:
-        # With no limit, a result that died with its worker would be awaited for ever.
+        # With no limit, a result that died with the last worker would be awaited for ever.
         return future.result(timeout=_FETCH_SECONDS)
     except TimeoutError as error:
         return Failure("failed", repr(error)) if future.status == "error" else None
-    except distributed.KilledWorker:  # a worker that came back at the same address
-        return killed
+    except require_dask().KilledWorker:
+        return _KILLED
     except Exception as error:
-        ours = type(error).__module__ == InputError.__module__
+        ours = isinstance(error, InputError | StoreError)
         return Failure("failed", str(error) if ours else f"{type(error).__name__}: {error}")
 
 
@@ -166,6 +165,7 @@ def _local_cluster(size: int) -> Iterator[Any]:
     }
     with (
         dask.config.set(no_pages),
+        dask.config.set({"distributed.scheduler.allowed-failures": 0}),  # `dispatch` tries again
         _leaving_the_caller_alone(),
         require_dask().LocalCluster(
             n_workers=size,

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from logz.diagnostics import InputError
+from logz.diagnostics import InputError, option, worded
 from logz.training.settings import Settings
 
 MOST_RUNS = 10_000
@@ -43,7 +43,7 @@ class Grid:
         }
         for name, values in given.items():
             if len(self.axes[name]) < len(values):
-                raise InputError(f"The grid repeats a value of {name}: {values}.")
+                raise InputError(f"The grid repeats a value of {option(name)}: {values}.")
 
     @property
     def fixed(self) -> dict[str, Any]:
@@ -86,7 +86,9 @@ def _cell(point: dict[str, Any], fixed: dict[str, Any]) -> Settings:
     try:
         settings = Settings.of(fixed | point)
     except InputError as error:
-        raise InputError(f"{error} (In the run with {label(point)}.)") from None
+        flags = " ".join(f"{option(name)} {value}" for name, value in point.items())
+        raise InputError(f"{error} (In the run with {worded(label(point), flags)}.)") from None
     if settings.tracking is None:
-        raise InputError("A sweep ranks runs by their tracked likelihood. Turn tracking on.")
+        remedy = worded("Turn tracking on", "Leave out --tracking none")
+        raise InputError(f"A sweep ranks runs by their tracked likelihood. {remedy}.")
     return settings

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from logz.diagnostics import Code
 from logz.io.files import stamped
 from logz.io.models import load_model
 from logz.numerics.threads import limit
@@ -38,8 +39,8 @@ _MEANINGS = {
     "warnings": "the run's warnings, as a JSON list",
     "folder": "the run's folder inside the sweep's, if it has one",
 }
-_NO_WINNER = (
-    "no-winner: every run failed or had a warning, so no model is recommended. Read the runs' "
+_NO_WINNER = Code.NO_WINNER(
+    "every run failed or had a warning, so no model is recommended. Read the runs' "
     "warnings; most often the learning rate is too high."
 )
 

@@ -10,7 +10,7 @@ import xarray as xr
 from tqdm import tqdm
 
 from logz.checks import whole
-from logz.diagnostics import InputError
+from logz.diagnostics import InputError, worded
 from logz.io.files import PathLike
 from logz.rows import as_rows, held_out
 from logz.rows.columns import names_of
@@ -37,8 +37,8 @@ def sweep(
 ) -> xr.Dataset:
     """Train every combination of some settings on Dask, and rank the runs on validation data.
 
-    Each run has one thread and a worker to itself, so the results do not depend on the cluster. A
-    run that diverges, fails or keeps killing its worker is reported, and the others go on.
+    Each run has one thread, so the results do not depend on the cluster. A run that diverges,
+    fails or keeps killing its worker is reported, and the others go on.
 
     Parameters
     ----------
@@ -83,7 +83,8 @@ def sweep(
     if isinstance(rows, Iterator):
         raise InputError("Runs cannot share an iterator. Give rows, or a function (rng, count).")
     if valid is None:
-        raise InputError("A sweep ranks its runs on held-out rows. Give validation data.")
+        give = worded("validation data", "--valid")
+        raise InputError(f"A sweep ranks its runs on held-out rows. Give {give}.")
     shown = rows(np.random.default_rng(0), _SOURCE_ROWS) if callable(rows) else rows
     columns, shown = names_of(shown), as_rows(shown, "rows")
     valid, test = held_out(valid, test, shown.shape[1], columns)
