@@ -109,6 +109,7 @@ def _loop(run: Run, sink: Folder | Memory, bar: Progress, interrupts: Interrupts
     settings, trainer, monitor = run.settings, run.trainer, run.monitor
     # No gradient is large enough to overflow between two of these looks.
     look_every = int(min(max(1 / (settings.rate(0) + 1e-9), 1), 100))
+    first = min(settings.eval_every, settings.checkpoint_every)
     for record in () if run.stopped else trainer.records():
         step = record.step
         refine = step % settings.eval_every == 0 or trainer.done
@@ -124,7 +125,8 @@ def _loop(run: Run, sink: Folder | Memory, bar: Progress, interrupts: Interrupts
             break
         if interrupts.pending:
             break
-        if step % settings.checkpoint_every == 0 and not trainer.done:
+        # With the first evaluation too, or a run that is killed early keeps no trained model.
+        if (step % settings.checkpoint_every == 0 or step == first) and not trainer.done:
             monitor.settle()
             sink.commit(run)
     monitor.settle()

@@ -22,6 +22,8 @@ _AUDIT_SWEEPS = 25  # per update, so that the audit stays a small part of the ru
 def so_far(run: Run) -> xr.Dataset:
     """Summarise a run at a checkpoint. Its leader is not audited yet, so has no figures."""
     ranked = run.monitor.selection.ranked
+    if run.trainer.step < run.settings.eval_every and not (run.trainer.done or run.stopped):
+        ranked = []  # the untrained model leads only for want of a rival
     return _summary(run, ranked[0] if ranked else None, _troubles(run))
 
 
