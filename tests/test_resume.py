@@ -203,7 +203,8 @@ def test_a_run_in_progress_has_readers_but_one_writer(tmp_path, whole):
 
     def look():
         seen.append(logz.open_run(tmp_path))
-        assert logz.load_model(tmp_path).n_hidden == 6
+        with pytest.warns(UserWarning, match="unfinished"):
+            assert logz.load_model(tmp_path).n_hidden == 6
         assert logz.filter_log(tmp_path).step[-1] == 80
         for resume in False, True:
             with pytest.raises(logz.InputError, match="Another writer"):

@@ -4,12 +4,12 @@ import json
 import math
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import logz
 from logz.cli import options, outputs
 from logz.cli.printing import Result, likelihood_table, plus_minus, table
+from logz.io.paths import resolved
 
 if TYPE_CHECKING:
     import numpy as np
@@ -75,8 +75,11 @@ def run(args: Namespace) -> Result:
 def _models(path: str, step: int | None, ignore: str) -> "dict[int, logz.RBM]":
     from logz.io.files import is_logz_file
     from logz.io.models import load_checkpoints
+    from logz.io.store import unfinished_run
 
-    if step is None and not Path(path).is_dir() and is_logz_file(path) != "run":
+    if step is None and (run := unfinished_run(path)) is not None:
+        return {run["best_step"].item(): logz.load_model(run)}
+    if step is None and not resolved(path).is_dir() and is_logz_file(path) != "run":
         return load_checkpoints(path, ignore)
     return {step or 0: logz.load_model(path, step=step, ignore_arrays=ignore)}
 

@@ -19,7 +19,8 @@ from logz.io.parsing.arrays import open_arrays
 from logz.io.parsing.contents import open_contents
 from logz.io.parsing.hdf5 import is_netcdf, list_hdf5
 from logz.io.parsing.stored import DamagedError
-from logz.io.store import open_run
+from logz.io.paths import expanded
+from logz.io.store import open_run, unfinished_run
 from logz.io.store.folder import CHECKPOINT, MODEL
 from logz.models.rbm.model import RBM
 
@@ -58,8 +59,8 @@ def load_model(
     ----------
     path : str, path-like or xarray.Dataset
         A netCDF, HDF5, npz, safetensors or MATLAB file, an archive of the `rbms` package (which
-        may still be training), or a run, for the model that it recommends. The format is
-        recognised from the contents.
+        may still be training), or a run, for the model that it recommends: if it is unfinished,
+        the best so far, with a warning. The format is recognised from the contents.
     step : int, optional
         The checkpoint to take from an `rbms` archive, where the default is the last that is
         complete. From a run, the live model of that evaluation, if it was kept.
@@ -84,9 +85,12 @@ def load_model(
         return _from_run(path, step, ignore_arrays)
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"load_model needs a path or a run, not {type(path).__name__}.")
-    if is_logz_file(path) == "run" or _is_run_folder(Path(path), step):
+    path = expanded(path)
+    if step is None and (run := unfinished_run(path)) is not None:
+        return _from_run(run, None)
+    if is_logz_file(path) == "run" or _is_run_folder(path, step):
         return _from_run(open_run(path), step)
-    ((found, rbm),) = _load(Path(path), step, False, ignore_arrays).items()
+    ((found, rbm),) = _load(path, step, False, ignore_arrays).items()
     if step not in (None, found):
         remedy = worded("Leave out the step", "Leave out --step")
         raise InputError(f"{path} holds one model, not checkpoints. {remedy}.")
@@ -95,7 +99,7 @@ def load_model(
 
 def load_checkpoints(path: PathLike, ignore_arrays: str | Sequence[str] = ()) -> dict[int, RBM]:
     """Load all the models in a file, in step order. A single model has step 0."""
-    return _load(Path(path), None, True, ignore_arrays)
+    return _load(expanded(path), None, True, ignore_arrays)
 
 
 def _is_run_folder(path: Path, step: int | None) -> bool:
