@@ -35,7 +35,7 @@ def oldest(source):
     """Pin each dependency, Dask included, to its lower bound."""
     project = tomllib.loads((source / "pyproject.toml").read_text())["project"]
     bounded = project["dependencies"] + project["optional-dependencies"]["sweep"]
-    return [each.replace(">=", "==") for each in bounded]
+    return [each.partition(",")[0].replace(">=", "==") for each in bounded]
 
 
 def check(case, folder):
