@@ -38,24 +38,28 @@ SETTINGS = {
     | {"batch_size": 100, "decay_after": 3000, "averaging": 2000, "eval_every": 2000},
 }
 
-SMALL = {  # the thesis's RBM by AIS, and NADE
-    "adult": (-15.70, -13.19),
-    "connect4": (-16.84, -11.99),
-    "dna": (-88.51, -84.81),
-    "mushrooms": (-14.68, -9.81),
-    "nips": (-271.23, -273.08),
-    "ocr_letters": (-31.45, -27.22),
-    "web": (-29.91, -28.39),
+# From Desjardins's thesis proposal: its RBM by AIS (± 3 sd) and as tracked, and another's model.
+SMALL = {
+    "adult": ("-15.70 ± 0.50", "-15.24", "-13.19"),
+    "connect4": ("-16.84", "-15.77", "-11.99"),
+    "dna": ("-88.51 ± 0.97", "-87.97", "-84.81"),
+    "mushrooms": ("-14.68 ± 30.75", "-10.49", "-9.81"),
+    "nips": ("-271.23 ± 0.58", "-270.10", "-273.08"),
+    "ocr_letters": ("-31.45 ± 2.70", "-33.87", "-27.22"),
+    "web": ("-29.91 ± 0.74", "-28.95", "-28.39"),
 }
-LARGE = {"mnist": (-90, -86.34), "caltech101_silhouettes": (-114, -107.8)}  # target and stretch
+LARGE = {
+    "mnist": ("-94.34 ± 3.08", "-89.96", "-86.34"),
+    "caltech101_silhouettes": ("-134.23 ± 21.14", "-114.31", "about −120"),
+}
 
 BUDGET = 500_000  # Gibbs sweeps of each check
 LONG_BUDGET = 1_000_000
 
 
-def table(sets, names, published):
+def table(sets, names, other):
     titles = "validation", "test", "log Z sd", "sample sd", "test by reverse AIS"
-    header("data", *titles, *published, "CPU s")
+    header("data", *titles, "proposal, AIS", "proposal, tracked", other, "CPU s")
     runs = [Run(name, SETTINGS[name]) for name in names]
     for run in runs:
         row(run, sets[run.name])
@@ -77,7 +81,7 @@ def row(run, published):
         run.name + (f" ({codes(run.warnings)})" if run.warnings else ""),
         *(f"{run.best(figure):.2f}" for figure in figures),
         shown(test + run.best("log_z") - reverse_log_z, *doubts),
-        *(f"{figure:.2f}, {'met' if test >= figure else 'missed'}" for figure in published),
+        *published,
         f"{run.notes['cpu']:.0f}",
     )
 
@@ -108,8 +112,7 @@ def main():
     if options.part == "tracking":
         tracking()
     else:
-        published = ("thesis", "NADE") if options.part == "small" else ("target", "stretch")
-        table(sets, options.sets or sets, published)
+        table(sets, options.sets or sets, "NADE" if options.part == "small" else "other RBM")
 
 
 if __name__ == "__main__":

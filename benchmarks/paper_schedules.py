@@ -13,7 +13,7 @@ from paper_common import RESULTS, cached, checkpoints, mnist, rmse, table
 
 import logz
 
-UPDATES, EVERY = 20_000, 2000  # the thesis has 300,000 updates
+UPDATES, EVERY = 20_000, 2000  # the proposal has 300,000 updates
 SCHEDULES = (0.001, 10_000), (0.01, 100_000)  # μ and α
 REFERENCES = "uniform", "data"
 METHODS = "AIS", "paper", "default"

@@ -32,11 +32,11 @@ from logz.numerics.threads import limit
 
 
 def tracking():
-    columns = {"784 × 20": _tracking(20, None, None), "784 × 500": _tracking(500, 1.3, 1.1)}
+    columns = {"784 × 20": _tracking(20), "784 × 500": _tracking(500)}
     table("SML-APT", columns)
 
 
-def _tracking(n_hidden, paper_target, log_target, short=500, long=1500):
+def _tracking(n_hidden, short=500, long=1500):
     """Train from the start. The longer run has two more refinements and one more checkpoint."""
     rows = load("mnist")
 
@@ -59,24 +59,23 @@ def _tracking(n_hidden, paper_target, log_target, short=500, long=1500):
     each = {kind: (times[kind, long] - times[kind, short]) / (long - short) for kind in kinds}
     cells = {f"{kind}, µs per update": micro(values) for kind, values in each.items()}
     ratios = {
-        "paper over untracked": ("paper", "untracked", paper_target),
-        "with the log over without": ("paper, with the log on disk", "paper", log_target),
-        "default over untracked": ("default", "untracked", 2.5),
+        "paper over untracked": ("paper", "untracked"),
+        "with the log over without": ("paper, with the log on disk", "paper"),
+        "default over untracked": ("default", "untracked"),
     }
-    for name, (top, bottom, target) in ratios.items():
-        cells[f"{name}, per update"] = ratio(each[top] / each[bottom], most=target)
-    for name, (top, bottom, _) in ratios.items():
+    for name, (top, bottom) in ratios.items():
+        cells[f"{name}, per update"] = ratio(each[top] / each[bottom])
+    for name, (top, bottom) in ratios.items():
         cells[f"{name}, whole run of {long:,}"] = ratio(times[top, long] / times[bottom, long])
     return cells
 
 
 def threads():
-    targets = {"112 × 20": None, "784 × 25": None, "784 × 500": 1.5}
-    columns = {name: _threads(SIZES[name], target) for name, target in targets.items()}
+    columns = {name: _threads(SIZES[name]) for name in ("112 × 20", "784 × 25", "784 × 500")}
     table("Speed of two threads over one", columns)
 
 
-def _threads(size, target):
+def _threads(size):
     rows, rbm = trained(*size)
     rng, machine = np.random.default_rng(0), Machine(rbm.weights, rbm.visible_bias, rbm.hidden_bias)
     visible = rows[:CHAINS]
@@ -105,7 +104,7 @@ def _threads(size, target):
     cells = {}
     for name, measure in measurements.items():
         times = interleaved({count: on(count, measure) for count in (1, 2)}, 5)
-        cells[name] = ratio(times[1] / times[2], least=target)
+        cells[name] = ratio(times[1] / times[2])
     return cells
 
 

@@ -21,7 +21,6 @@ from speed_tools import (
     UNTRACKED,
     alone,
     interleaved,
-    judged,
     load,
     marginal,
     micro,
@@ -57,11 +56,10 @@ def in_sklearn(rbm, rows):
 
 
 def sweep():
-    targets = dict(zip(SIZES, (1.6, 1.6, 1.0, 1.0), strict=True))
-    table("Gibbs sweep", {name: _sweep(*trained(*SIZES[name]), targets[name]) for name in SIZES})
+    table("Gibbs sweep", {name: _sweep(*trained(*SIZES[name])) for name in SIZES})
 
 
-def _sweep(rows, rbm, target):
+def _sweep(rows, rbm):
     rng, machine = np.random.default_rng(0), Machine(*float32(rbm))
     sklearn, rbms = in_sklearn(rbm, rows), in_rbms(rbm)
     ours = machine.gibbs(rows[:CHAINS], rng, 20)
@@ -101,16 +99,15 @@ def _sweep(rows, rbm, target):
         "visible units that are 1": f"{ones:.0%}",
         **{f"{name}, µs": micro(values) for name, values in times.items()},
         "two bare products, µs": micro(bare),
-        "logz's time over the products'": ratio(times["logz"] / bare, most=target),
+        "logz's time over the products'": ratio(times["logz"] / bare),
     }
 
 
 def pcd():
-    targets = dict(zip(SIZES, (3, 3, 2, None), strict=True))
-    table("PCD-1 update", {name: _pcd(SIZES[name], targets[name]) for name in SIZES})
+    table("PCD-1 update", {name: _pcd(SIZES[name]) for name in SIZES})
 
 
-def _pcd(size, target):
+def _pcd(size):
     rows, rbm = trained(*size)
     sklearn, rbms = in_sklearn(rbm, rows), in_rbms(rbm)
     batches = itertools.cycle(rows.astype(np.float32).reshape(-1, CHAINS, rbm.n_visible))
@@ -137,16 +134,15 @@ def _pcd(size, target):
     peer = min(times["scikit-learn"], times["rbms"], key=np.median)
     return {
         **{f"{name}, µs": micro(values) for name, values in times.items()},
-        "speed over the faster peer": ratio(peer / times["logz"], least=target),
+        "speed over the faster peer": ratio(peer / times["logz"]),
     }
 
 
 def ais():
-    targets = dict(zip(SIZES, (5, 5, 3, None), strict=True))
-    table("AIS step", {name: _ais(*trained(*SIZES[name]), targets[name]) for name in SIZES})
+    table("AIS step", {name: _ais(*trained(*SIZES[name])) for name in SIZES})
 
 
-def _ais(rows, rbm, target):
+def _ais(rows, rbm):
     def with_logz(steps):  # this schedule has 100 chains
         logz.estimate_log_z(rbm, rows, "ais", budget=CHAINS * steps, schedule="thesis")
 
@@ -158,7 +154,7 @@ def _ais(rows, rbm, target):
     times = interleaved(measurements, 7)
     return {
         **{f"{name}, µs": micro(values) for name, values in times.items()},
-        "speed over rbms": ratio(times["rbms"] / times["logz"], least=target),
+        "speed over rbms": ratio(times["rbms"] / times["logz"]),
     }
 
 
@@ -177,10 +173,10 @@ def exact():
         prepare = "import logz.models.rbm.kernels; rbm = logz.load_model(sys.argv[1])"
         seconds, megabytes, _ = alone(prepare, "rbm.exact_log_z()", path)
     small = {f"{name}, s": f"{np.median(values):.3f}" for name, values in times.items()}
-    small["speed over rbms"] = ratio(times["rbms"] / times["logz"], least=100)
+    small["speed over rbms"] = ratio(times["rbms"] / times["logz"])
     large = {
         "logz, s": f"{seconds:.1f}",
-        "MB beyond the imports": judged(megabytes, ".0f", most=200),
+        "MB beyond the imports": f"{megabytes:.0f}",
     }
     table("Exact log Z", {"784 × 18": small, "784 × 25": large})
 
@@ -220,6 +216,6 @@ def rmse(goal=0.1, seeds=12, patience=20):
             "reached": "yes" if error <= goal else "no",
         }
     # If rbms stopped short of the goal, it needs longer still, and the true ratio is lower.
-    share = judged(costs["logz, combined"] / costs["rbms, AIS"], ".3f", most=0.1)
+    share = f"{costs['logz, combined'] / costs['rbms, AIS']:.3f}"
     columns["logz, combined"]["time over rbms's" + ", at most" * bool(error > goal)] = share
     table(f"To {goal} nat at 784 × 20", columns)

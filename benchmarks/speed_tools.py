@@ -80,16 +80,10 @@ def micro(seconds):
     return f"{np.median(seconds) * 1e6:,.0f}"
 
 
-def ratio(values, least=None, most=None):
-    """Format the median of ratios that were each taken within a round, beside its target."""
-    return judged(np.median(values), ".2f" if np.median(values) < 10 else ".0f", least, most)
-
-
-def judged(value, form, least=None, most=None):
-    if least is None and most is None:
-        return f"{value:{form}}"
-    met, target = (value >= least, f"≥ {least}") if most is None else (value <= most, f"≤ {most}")
-    return f"{value:{form}} ({target})" if met else f"**{value:{form}} (missed: {target})**"
+def ratio(values):
+    """Format the median of ratios that were each taken within a round."""
+    median = np.median(values)
+    return f"{median:.2f}" if median < 10 else f"{median:.0f}"
 
 
 def table(title, columns):

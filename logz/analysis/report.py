@@ -167,7 +167,7 @@ def _run(page: Page, run: xr.Dataset) -> None:
 
 
 def _published_filter(page: Page, run: xr.Dataset) -> None:
-    """Draw figure 3.4 of the thesis for the end of the chain log, if there is one."""
+    """Draw figure 3.4 of the thesis proposal for the end of the chain log, if there is one."""
     if run.sizes.get("ladder_step", 0) < 2:
         return
     # These load numba and filterpy, which other reports need not wait for.
