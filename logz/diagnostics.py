@@ -79,6 +79,7 @@ class Code(StrEnum):
     PROBABILITY_ABOVE_1 = "probability-above-1"
     DIVERGED = "diverged"
     NO_WINNER = "no-winner"
+    INCOMPLETE = "incomplete"  # of a sweep
     UNSTATED_UNITS = "unstated-units"
     # Of other programs' tempering logs:
     CHAINS_DISAGREE = "chains-disagree"
@@ -86,6 +87,12 @@ class Code(StrEnum):
     MISMATCH = "mismatch"
     TOO_SHORT = "too-short"
     HEAVY_TAILS = "heavy-tails"
+    UNEVEN_SKIPS = "uneven-skips"
+    REORDERED = "reordered"
+    EMPTY_RUNG = "empty-rung"
+    DUPLICATES = "duplicates"
+    UNWRITTEN = "unwritten"
+    SKIPPED = "skipped"
 
     def __call__(self, message: str) -> Alarm:
         """Return the warning with this code."""

@@ -78,7 +78,9 @@ FORMS = {
     "data array": (DATASET.energy, {}),
     "other dims": (DATASET.rename(step="time"), {"axes": "step,rung"}),
     "u_kn": (POTENTIALS, {}),
-    "u_kn, hottest first": (reduced_potentials(ENERGY[:, ::-1], BETAS[::-1]), {}),
+    "wide, lnlike": (-WIDE.add_prefix("lnlike_beta="), {}),
+    "wide, negated": (WIDE.add_prefix("neg_log_likelihood_beta_"), {}),
+    "energy beside lnlike": (LONG.assign(lnlike=0.0), {}),
     "u_kn with betas": (POTENTIALS | {"beta": BETAS}, {}),
 }
 
@@ -159,6 +161,23 @@ def test_text_files(tmp_path, save, table):
     assert answer(read(tmp_path / "log")) == same_as(LONG)
 
 
+@pytest.mark.parametrize("table", [LONG, CHAINS.assign(note="x")], ids=["long", "chains"])
+def test_a_text_file_is_read_in_blocks(tmp_path, monkeypatch, table):
+    monkeypatch.setattr("logz.io.chain_logs.text._BLOCK", 500)
+    path, lines = tmp_path / "log.csv", table.to_csv(index=False).splitlines()
+    lines[300:300] = ["", "# restarted", lines[0]]
+    path.write_text("\n".join(lines))
+    with pytest.warns(UserWarning, match="line 303 .* repeat of the header"):
+        assert answer(read(path)) == same_as(table)
+    for number in 299, 400:
+        step, beta, _, *rest = lines[number - 1].split(",")
+        path.write_text(
+            "\n".join(lines).replace(lines[number - 1], ",".join([step, beta, "oops", *rest]))
+        )
+        with pytest.warns(UserWarning), pytest.raises(InputError, match=f"at line {number} of"):
+            read(path)
+
+
 @pytest.mark.parametrize("header", [",0.75,0.5,0.25", "n/a,0.75,0.5,0.25", "1,,0.5,0.25"])
 def test_a_rung_that_lost_its_header_is_not_left_out(tmp_path, header):
     (tmp_path / "log").write_text(f"{header}\n{WIDE.to_csv(index=False, header=False)}")
@@ -202,7 +221,7 @@ def test_nothing_is_unpickled(tmp_path):
 def test_nan_is_refused_by_line_or_skipped_and_counted(tmp_path):
     table = changed(changed(LONG, 9, "energy", np.nan), 30, "energy", np.nan)
     table.to_csv(tmp_path / "log.csv", index=False)
-    with pytest.raises(InputError, match=r"line 11 .*skip_nan=True \(--skip-nan\)"):
+    with pytest.raises(InputError, match=r"line 11 .*skip_nan=True"):
         read(tmp_path / "log.csv")
     holes = table.energy.to_numpy().reshape(120, 4)
     unwritten = DATASET.copy(data={"energy": np.nan_to_num(holes, nan=9.969209968386869e36)})
@@ -254,9 +273,9 @@ REFUSED = [
     (TEMPERATURES.assign(temperature=-LONG.beta), {}, "absolute and above 0"),
     (LONG.assign(energy=1j), {}, "not a real number"),
     (LONG.assign(step=pd.Timestamp(0)), {}, "not a real number"),
-    (LONG.assign(temperature=1), {}, "both 'beta' and 'temperature'.*--columns beta=beta"),
+    (LONG.assign(temperature=1), {}, "both 'beta' and 'temperature'.*columns='beta=beta'"),
     (LONG.assign(Energy=1), {}, "could each be the energy"),
-    (LONG.drop(columns="step"), {}, "no step.*--columns step=NAME"),
+    (LONG.drop(columns="step"), {}, "no step.*columns='step=NAME'"),
     (LONG.drop(columns="energy"), {}, "no energy or log_likelihood"),
     (LONG[LONG.beta == 1], {}, "only one rung"),
     (LONG[:0], {}, "no samples"),
@@ -269,7 +288,7 @@ REFUSED = [
     (WIDE.add_prefix("x"), {}, "do not say what they are"),
     (WIDE.set_axis([3.1, 2.2, 4.5, 9.1], axis=1), {}, "may be a row of samples"),
     (WIDE.rename(columns={1: "1.0x"}), {}, "must be alike"),
-    (ARRAYS, {}, r"which.*axes=\('step', 'rung'\) \(--axes step,rung\)"),
+    (ARRAYS, {}, "which, as in axes='step,rung' for 120 steps, 4 rungs$"),
     (ARRAYS, {"axes": "rung,step"}, "'beta' has shape"),
     (ARRAYS | {"step": [1, 2]}, {"axes": "step,rung"}, "a value per step"),
     (ARRAYS | {"energy": [[1, 2], [3]]}, {}, "not a rectangular array"),
@@ -292,6 +311,7 @@ REFUSED = [
     (LONG, {"axes": "step,rung"}, "is a table"),
     (LONG, {"boltzmann": 2}, "gives betas"),
     (TEMPERATURES, {"boltzmann": 0}, "above 0"),
+    (LONG, {"keep_order": True}, "keep_order is for reduced potentials"),
     (LONG, {"burn_in": 120}, "leaves nothing"),
     (LONG, {"burn_in": 0.5}, "whole number"),
     (LONG, {"reference_log_z": np.nan}, "finite number"),

@@ -14,7 +14,15 @@ from logz.io.paths import resolved
 if TYPE_CHECKING:
     import xarray as xr
 
-_LOG_OPTIONS = ("columns", "axes", "boltzmann", "burn_in", "reference_log_z", "skip_nan")
+_LOG_OPTIONS = (
+    "columns",
+    "axes",
+    "boltzmann",
+    "burn_in",
+    "reference_log_z",
+    "skip_nan",
+    "keep_order",
+)
 _ROWS_SHOWN = 10
 
 
@@ -37,6 +45,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--burn-in", type=int, default=0, metavar="N", help="logged steps to drop from the start")
     add("--reference-log-z", type=float, metavar="X", help="the hottest rung's log Z")
     add("--skip-nan", action="store_true", help="skip and count samples that are NaN or blank")
+    add("--keep-order", action="store_true", help="leave the states of u_kn in pymbar's order")
 
 
 def run(args: Namespace) -> Result:

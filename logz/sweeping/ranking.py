@@ -141,10 +141,12 @@ def _verdict(grid: Grid, runs: list[dict[str, Any]], order: list[int]) -> str:
 
 
 def _warnings(runs: list[dict[str, Any]], has_winner: bool) -> list[str]:
-    warnings = [] if has_winner else [_NO_WINNER]
+    warnings: list[str] = [] if has_winner else [_NO_WINNER]
     if lost := [run for run in runs if run["status"] in ("failed", "killed")]:
         warnings.append(
-            f"incomplete: {len(lost)} of {len(runs)} runs did not finish, and a better model may "
-            f"be among them. Run the sweep again. The first: {json.loads(lost[0]['warnings'])[0]}"
+            Code.INCOMPLETE(
+                f"{len(lost)} of {len(runs)} runs did not finish, and a better model may be among "
+                f"them. Run the sweep again. The first: {json.loads(lost[0]['warnings'])[0]}"
+            )
         )
     return warnings

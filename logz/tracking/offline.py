@@ -39,14 +39,15 @@ def filter_log(
     burn_in: int = 0,
     reference_log_z: float | None = None,
     skip_nan: bool = False,
+    keep_order: bool = False,
 ) -> xr.Dataset:
     """Estimate log Z from a run of logz, or from the log of any parallel-tempering run.
 
     Parameters
     ----------
     log : path, Dataset, DataFrame or mapping of arrays
-        A run. Or samples of the densities ``exp(−beta · energy)``: a long or wide table, arrays
-        (npz, netCDF), or pymbar's ``u_kn`` with ``N_k``.
+        A run. Or samples of the densities ``exp(−beta · energy)``: a long or wide table, or arrays
+        (npz, netCDF, HDF5). Or the reduced potentials of pymbar, alchemlyb or OpenMMTools.
     observers : list of Observer, optional
         For a run only. The default is those that tracked it, which gives its own estimates again.
         A run that was not tracked has only its ladder, so it gets the paper's observers, whose sd
@@ -68,6 +69,9 @@ def filter_log(
         The hottest rung's log Z. Without it, the result is the coldest rung's less the hottest's.
     skip_nan : bool
         Skip and count samples that are NaN or blank, rather than refuse the log.
+    keep_order : bool
+        Leave the states of ``u_kn`` in their order, as pymbar does, even if they differ only in
+        temperature. The result is then the first state's log Z less the last's.
 
     Returns
     -------
@@ -88,13 +92,16 @@ def filter_log(
         "burn_in": burn_in,
         "reference_log_z": reference_log_z,
         "skip_nan": skip_nan,
+        "keep_order": keep_order,
     }
     run = _as_run(log)
     if run is None:
         if observers is not None:
             raise InputError("Observers read the records of a logz run, and this log is not one.")
         return filter_tempering_log(log, smooth=smooth, **options)
-    chosen = options | {"burn_in": burn_in or None, "skip_nan": skip_nan or None}
+    chosen = options | {
+        name: options[name] or None for name in ("burn_in", "skip_nan", "keep_order")
+    }
     if given := [name for name, value in chosen.items() if value is not None]:
         raise InputError(
             f"{option(given[0])} is for other programs' tempering logs; this is a logz run."

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from logz.diagnostics import Code
 from logz.estimators.bennett.bridge import Bridge, solve_bridge
 from logz.estimators.bennett.mixing import Mixing, measure_mixing, transient_bins
 from logz.estimators.bennett.series import (
@@ -18,6 +19,7 @@ from logz.estimators.bennett.series import (
     student_widening,
     variance_of_sum,
 )
+from logz.io.chain_logs.hints import setting
 from logz.io.chain_logs.samples import ChainLog, Rung
 
 # A log that covers fewer autocorrelation times than this cannot measure them.
@@ -60,6 +62,7 @@ def pool(log: ChainLog, stop: int) -> Pooled:
     doubt = np.maximum(
         _doubt_gaps(rungs, bridges, warnings), _doubt_rungs(rungs, mixing, bridges, warnings)
     )
+    doubt = np.maximum(doubt, _doubt_skips(rungs, warnings))
     # Equal weights have no variance, but a state that was never seen may still hold 1 / n.
     samples = np.array([rung.samples for rung in mixing], float)
     unseen = 1 / np.minimum(samples[1:], samples[:-1])
@@ -90,8 +93,10 @@ def _allow_for_chains(
     if between.sum() <= max(3.0, special.fdtri(others, freedom, 0.9995)) * covariance.sum() + 1e-12:
         return widened
     warnings.append(
-        "chains-disagree: the chains differ far more than each varies in time, so they have not "
-        "mixed; the error bar comes from their spread. Run longer, or add hotter rungs"
+        Code.CHAINS_DISAGREE(
+            "the chains differ far more than each varies in time, so they have not "
+            "mixed; the error bar comes from their spread. Run longer, or add hotter rungs"
+        )
     )
     return widened + between * student_widening(others)
 
@@ -104,8 +109,10 @@ def _allow_for_transient(
         return 0.0
     unsettled = [rung for rung, found in zip(rungs, mixing, strict=True) if found.transient]
     warnings.append(
-        f"transient: the energy of {_name(unsettled or rungs)} starts far from where it settles; "
-        f"drop about {steps} more steps with burn_in= (--burn-in)"
+        Code.TRANSIENT(
+            f"the energy of {_name(unsettled or rungs)} starts far from where it settles; "
+            f"drop about {steps} more steps with {setting('burn_in')}"
+        )
     )
     shift = 2 * errors[:, errors.shape[1] // 2 :].sum(axis=1)
     return np.outer(shift, shift)
@@ -119,8 +126,10 @@ def _doubt_gaps(rungs: list[Rung], bridges: list[Bridge], warnings: list[str]) -
         time = autocorrelation_time(bridge.by_bin)
         if bridge.overlap < 0.2 and bridge.shared < MIN_SHARED * time:
             warnings.append(
-                f"no-overlap: {pairs[gap]} have almost no samples in common (overlap "
-                f"{bridge.overlap:.2g}), so their ratio is a guess; add rungs between them"
+                Code.NO_OVERLAP(
+                    f"{pairs[gap]} have almost no samples in common (overlap "
+                    f"{bridge.overlap:.2g}), so their ratio is a guess; add rungs between them"
+                )
             )
             doubt[gap] = _wide(bridge)
         elif min(bridge.shared, len(bridge.by_bin) / 2) > MIN_SPANS * time:
@@ -135,10 +144,12 @@ def _doubt_gaps(rungs: list[Rung], bridges: list[Bridge], warnings: list[str]) -
     if spoilt:
         worst = max(spoilt, key=lambda gap: abs(bridges[gap].misfit))
         warnings.append(
-            f"mismatch: the samples do not follow exp(-beta * energy), least of all at "
-            f"{pairs[worst]}, so log Z may be far off. Check the energy's sign and units, "
-            "boltzmann= (--boltzmann), that samples are listed under the rung that drew them, and "
-            "that the run has settled"
+            Code.MISMATCH(
+                f"the samples do not follow exp(-beta * energy), least of all at "
+                f"{pairs[worst]}, so log Z may be far off. Check the energy's sign and units, "
+                f"{setting('boltzmann')}, that samples are listed under the rung that drew them, "
+                "and that the run has settled"
+            )
         )
     return doubt
 
@@ -160,18 +171,47 @@ def _doubt_rungs(
     short, heavy = spans < MIN_SPANS, np.array([rung.heavy_tails for rung in mixing])
     if short.any():
         warnings.append(
-            f"too-short: the samples of {_name([rungs[i] for i in np.flatnonzero(short)])} span as "
-            f"few as {spans.min():.2g} autocorrelation times, too few for a sound error bar; "
-            "run for at least 50"
+            Code.TOO_SHORT(
+                f"the samples of {_name([rungs[i] for i in np.flatnonzero(short)])} span as "
+                f"few as {spans.min():.2g} autocorrelation times, too few for a sound error bar; "
+                "run for at least 50"
+            )
         )
     if heavy.any():
         warnings.append(
-            f"heavy-tails: a few samples from earlier betas carry most of the weight of "
-            f"{_name([rungs[i] for i in np.flatnonzero(heavy)])}; drop the steps in which the "
-            "ladder moved most with burn_in= (--burn-in)"
+            Code.HEAVY_TAILS(
+                f"a few samples from earlier betas carry most of the weight of "
+                f"{_name([rungs[i] for i in np.flatnonzero(heavy)])}; drop the steps in which the "
+                f"ladder moved most with {setting('burn_in')}"
+            )
         )
     weak = short | heavy
     return (weak[1:] | weak[:-1]) * np.array([_wide(bridge) for bridge in bridges])
+
+
+def _doubt_skips(rungs: list[Rung], warnings: list[str]) -> np.ndarray:
+    """Return an added sd for each gap, if some rungs lost more samples than chance allows.
+
+    Then the lost states are likely of one kind, and a rung that lost a share f of them has its Z
+    too low by the factor 1 − f.
+    """
+    lost, drawn = np.transpose([rung.holes for rung in rungs])
+    if not lost.any():
+        return np.zeros(len(rungs) - 1)
+    chance = special.bdtrc(lost - 1, int(lost.sum()), drawn / drawn.sum())  # of losing as many
+    if chance.min() * len(rungs) > 0.01:
+        return np.zeros(len(rungs) - 1)
+    share = lost / np.maximum(drawn, 1)
+    warnings.append(
+        Code.UNEVEN_SKIPS(
+            f"the skipped samples are not random: they are {share.max():.1%} of rung "
+            f"{rungs[share.argmax()]} and {share.min():.1%} of rung {rungs[share.argmin()]}, so "
+            "log Z may be biased. If NaN stands for zero likelihood, write a log-likelihood of "
+            "-inf, or an energy of inf. If a rung was just logged less often, use a long table "
+            "without the blank rows"
+        )
+    )
+    return np.abs(np.diff(np.log1p(-share)))
 
 
 def _name(rungs: list[Rung]) -> str:

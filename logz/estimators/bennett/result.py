@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from logz.diagnostics import InputError
+from logz.diagnostics import InputError, option
 from logz.estimators.bennett.moving import reweight
 from logz.estimators.bennett.pooled import Pooled, pool
 from logz.io.chain_logs.load import read_chain_log
@@ -29,50 +29,23 @@ def filter_tempering_log(
     burn_in: int = 0,
     reference_log_z: float | None = None,
     skip_nan: bool = False,
+    keep_order: bool = False,
 ) -> xr.Dataset:
-    """Estimate log Z from the log of any parallel-tempering run.
-
-    Parameters
-    ----------
-    log : path, DataFrame, Dataset or mapping of arrays
-        Samples of the densities ``exp(−beta · energy)``: a long or wide table, arrays (npz,
-        netCDF), or pymbar's ``u_kn`` with ``N_k``.
-    smooth : bool
-        Give the estimate from the whole log at every step, not the estimate up to that step.
-    columns : mapping or str, optional
-        The log's own names for the roles ``step``, ``chain``, ``beta``, ``temperature``,
-        ``energy`` and ``log_likelihood``, as a mapping or as ``"step=sweep,energy=E"``.
-    axes : sequence of str or str, optional
-        The axes of the array of energies in order, from ``step``, ``rung`` and ``chain``.
-    boltzmann : float, optional
-        Boltzmann's constant in the log's units, for a log of temperatures. The default is 1.
-    burn_in : int
-        How many logged steps to drop from the start.
-    reference_log_z : float, optional
-        The hottest rung's log Z, which makes the result absolute.
-    skip_nan : bool
-        Skip and count samples that are NaN or blank, rather than refuse the log.
-
-    Returns
-    -------
-    xarray.Dataset
-        ``log_z`` and ``log_z_sd`` along ``step``; estimates and diagnostics along ``rung`` and
-        ``gap``. Its attributes are ``quantity`` (what ``log_z`` is), ``skipped``, and ``warnings``
-        (a JSON list).
-
-    Raises
-    ------
-    InputError
-        If the log cannot be read, or can be read in more than one way.
-    """
+    """Estimate log Z from the log of any parallel-tempering run; see `logz.filter_log`."""
     if not (
         reference_log_z is None
         or (isinstance(reference_log_z, Real) and math.isfinite(reference_log_z))
     ):
         raise InputError(
-            f"reference_log_z= (--reference-log-z) must be a finite number, not {reference_log_z!r}"
+            f"{option('reference_log_z')} must be a finite number, not {reference_log_z!r}"
         )
-    chain_log = read_chain_log(log, Options.checked(columns, axes, boltzmann, burn_in, skip_nan))
+    options = Options.checked(columns, axes, boltzmann, burn_in, skip_nan, keep_order)
+    chain_log = read_chain_log(log, options)
+    if keep_order and chain_log.ordered_by_temperature:
+        raise InputError(
+            f"{option('keep_order')} is for reduced potentials, such as u_kn. A log of energies "
+            "always gives the coldest rung minus the hottest: leave it out"
+        )
     chain_log = replace(chain_log, rungs=[reweight(rung) for rung in chain_log.rungs])
     stops = _stops(chain_log)
     final = pool(chain_log, stops[-1])
@@ -84,6 +57,8 @@ def _stops(log: ChainLog) -> list[int]:
     """Choose where to report: geometric spacing keeps the total work linear in the log's length."""
     total = len(log.steps)
     start = max(log.rungs[0].first_step(), log.rungs[-1].first_step(), 9)
+    if log.rungs[0].potentials is not None:  # they may be known only in neighbouring states
+        start = max(start, *(rung.first_step() for rung in log.rungs if len(rung.values)))
     stops = {int(total / 1.5**power) for power in range(1, 12)}
     return [*sorted(stop for stop in stops if stop > start), total]
 

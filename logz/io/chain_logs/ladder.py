@@ -1,20 +1,18 @@
 """Check a log's samples and sort them into rungs, whatever form they came in."""
 
-from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
-from logz.diagnostics import InputError
-from logz.io.chain_logs.options import Options, how_to_name
-from logz.io.chain_logs.samples import ChainLog, Rung, row_blocks
+from logz.diagnostics import Code, InputError
+from logz.io.chain_logs.blanks import holes_in, unwritten_rows, unwritten_steps, unwritten_warning
+from logz.io.chain_logs.hints import how_to_name, how_to_skip, setting
+from logz.io.chain_logs.options import Options
+from logz.io.chain_logs.samples import ChainLog, Rung, Where, row_blocks
 
 MAX_RUNGS = 1000
 # Samplers write -1e300 and the like for the log of zero.
 AS_GOOD_AS_INFINITE = 1e100
-SKIP_NAN = "Mend it, or skip such samples with skip_nan=True (--skip-nan)"
-
-# Names the place of a sample in the user's terms, from its indices.
-Where = Callable[..., str]
 
 
 def to_betas(values: np.ndarray, role: str, options: Options, where: Where) -> np.ndarray:
@@ -22,7 +20,7 @@ def to_betas(values: np.ndarray, role: str, options: Options, where: Where) -> n
     if role == "beta":
         if options.boltzmann is not None:
             raise InputError(
-                "boltzmann= (--boltzmann) is for a log of temperatures, but this one gives betas. "
+                f"{setting('boltzmann')} is for a log of temperatures, but this one gives betas. "
                 "Leave it out"
             )
         low, high = np.fmin.reduce(values, None, initial=0), np.fmax.reduce(values, None, initial=0)
@@ -51,11 +49,16 @@ def count_missing(
             for first, *rest in np.argwhere(odd & ~absent if options.skip_nan else odd)[:1]:
                 place = (rows.start + first, *rest)
                 if np.isnan(values[place]):
-                    raise InputError(f"the {name} at {where(*place)} is NaN or blank. {SKIP_NAN}")
+                    at_prior = np.broadcast_to(betas, values.shape)[place] == 0
+                    zero = f". If it stands for zero likelihood, write {sign * np.inf} instead"
+                    raise InputError(
+                        f"the {name} at {where(*place)} is NaN or blank. {how_to_skip()}"
+                        + (zero if at_prior else "")
+                    )
                 raise InputError(
                     f"the {name} at {where(*place)} is {values[place]:g}, which no sample of its "
                     "rung can have: only beta = 0 may visit a state of zero likelihood. Drop a bad "
-                    "start with burn_in= (--burn-in)"
+                    f"start with {setting('burn_in')}"
                 )
     return missing
 
@@ -66,7 +69,7 @@ def after_burn_in(steps: int, options: Options) -> slice:
         raise InputError("the log has no samples")
     if options.burn_in >= steps:
         raise InputError(
-            f"burn_in={options.burn_in} (--burn-in) leaves nothing: it counts logged steps, and "
+            f"{setting('burn_in', options.burn_in)} leaves nothing: it counts logged steps, and "
             f"the log has {steps}"
         )
     return slice(options.burn_in, None)
@@ -84,6 +87,19 @@ def from_grid(
 
     A fixed ladder with its steps in order is not copied.
     """
+    if len(blank := unwritten_steps(values, betas)):
+        rest = np.delete(np.arange(len(values)), blank)
+        written = slice(len(rest)) if blank[0] == len(rest) else rest  # a slice copies nothing
+        log = from_grid(
+            values[written],
+            betas[written] if len(betas) == len(values) else betas,
+            rest if steps is None else steps[written],
+            sign,
+            options,
+            lambda step, *others: where(rest[step], *others),
+        )
+        log.warnings.append(unwritten_warning(len(blank), where(blank[0], 0, 0)))
+        return log
     if values.size == 0:
         raise InputError("the log has no samples")
     ladder = betas[0, :, 0]
@@ -115,6 +131,8 @@ def from_grid(
         Rung(number, float(ladder[column]), values[kept, column], sign)
         for number, column in enumerate(np.argsort(ladder)[::-1])
     ]
+    if skipped:
+        rungs = [replace(rung, holes=holes_in(np.isnan(rung.values))) for rung in rungs]
     labels = range(len(values)) if steps is None else steps
     return finish(ChainLog(rungs, labels[kept], values.shape[2], skipped))
 
@@ -129,17 +147,17 @@ def from_rows(
     where: Where,
 ) -> ChainLog:
     """Sort out one sample per row, in any order. Chains are numbered from 0, or -1 if blank."""
-    placed = np.isfinite(step)
-    steps = np.unique(step[placed])
+    placed, unwritten = np.isfinite(step), unwritten_rows(step, beta, values)
+    steps = np.unique(step[placed & ~unwritten])
     steps = steps[after_burn_in(len(steps), options)]
-    wanted = ~(step < steps[0])
+    wanted = ~((step < steps[0]) | unwritten)
     gaps = {"step": ~placed, "beta or temperature": np.isnan(beta)}
     for name, blank in (gaps if chain is None else gaps | {"chain": chain < 0}).items():
         if (blank & wanted).any() and not options.skip_nan:
             row = np.argmax(blank & wanted)
-            raise InputError(f"the {name} at {where(row)} is NaN or blank. {SKIP_NAN}")
+            raise InputError(f"the {name} at {where(row)} is NaN or blank. {how_to_skip()}")
         placed &= ~blank
-    rows = np.flatnonzero(wanted & placed)
+    rows = np.flatnonzero(wanted & placed).astype(np.min_scalar_type(-len(step) - 1))
     skipped = int(wanted.sum()) - len(rows)
     skipped += count_missing(values[rows], beta[rows], sign, options, lambda row: where(rows[row]))
     if not len(rows):
@@ -149,13 +167,15 @@ def from_rows(
     new_cell = np.r_[True, (np.diff(step[rows]) != 0) | (np.diff(beta[rows]) != 0)]
     # NaN rows still tell which rungs there are.
     ladder, moved = _final_ladder(step[rows[new_cell]], beta[rows[new_cell]].astype(float))
+    holes = [(0, 0)] * len(ladder)
+    if skipped:
+        holes = [holes_in(np.isnan(values[each, None])) for each in _by_rung(rows, beta, ladder)]
     rows, warnings = _drop_repeats(rows[~np.isnan(values[rows])], step, beta, values, chain, where)
+    if unwritten.any():
+        count = len(np.unique(step[unwritten]))
+        warnings.append(unwritten_warning(count, where(unwritten.argmax())))
 
-    # Only β = 0 visits every state, so its samples stand in for no other rung, nor theirs for it.
-    edges = np.where(ladder[:-1] == 0, 0, (ladder[:-1] + ladder[1:]) / 2)
-    nearest = edges.searchsorted(beta[rows]).astype(np.int16)
-    bounds = np.cumsum(np.bincount(nearest, minlength=len(ladder)))[:-1]
-    groups = np.split(rows[np.argsort(nearest, kind="stable")], bounds)
+    groups = _by_rung(rows, beta, ladder)
     rungs = [
         Rung(
             number,
@@ -165,8 +185,9 @@ def from_rows(
             steps=steps.searchsorted(step[group]),
             chains=None if chain is None else chain[group],
             drawn_at=beta[group].astype(float) if moved else None,
+            holes=holes[number],
         )
-        for number, (rung_beta, group) in enumerate(zip(ladder[::-1], groups[::-1], strict=True))
+        for number, (rung_beta, group) in enumerate(zip(ladder[::-1], groups, strict=True))
     ]
     chains = 1 if chain is None else int(chain.max()) + 1
     return finish(ChainLog(rungs, steps, chains, skipped, warnings))
@@ -194,10 +215,26 @@ def finish(log: ChainLog) -> ChainLog:
                 f"rung {rung}, at the end of the ladder, has no samples, so its log Z is unknown. "
                 "Remove it from the log to get the ratio of the rest"
             )
-        log.warnings.append(f"empty-rung: rung {rung} has no samples, and is bridged over")
+        log.warnings.append(Code.EMPTY_RUNG(f"rung {rung} has no samples, and is bridged over"))
     if log.skipped:
-        log.warnings.append(f"skipped: {log.skipped} samples were NaN or blank, and are left out")
+        log.warnings.append(
+            Code.SKIPPED(f"{log.skipped} samples were NaN or blank, and are left out")
+        )
     return log
+
+
+def repeats_warning(count: int, first: str) -> str:
+    """Say that rows which were written twice count once."""
+    return Code.DUPLICATES(f"{count} rows repeat others and are left out, among them {first}")
+
+
+def _by_rung(rows: np.ndarray, beta: np.ndarray, ladder: np.ndarray) -> list[np.ndarray]:
+    """Split rows by the nearest β of an ascending ladder, and return the coldest rung's first."""
+    # Only β = 0 visits every state, so its samples stand in for no other rung, nor theirs for it.
+    edges = np.where(ladder[:-1] == 0, 0, (ladder[:-1] + ladder[1:]) / 2)
+    nearest = edges.searchsorted(beta[rows]).astype(np.int16)
+    bounds = np.cumsum(np.bincount(nearest, minlength=len(ladder)))[:-1]
+    return np.split(rows[np.argsort(nearest, kind="stable")], bounds)[::-1]
 
 
 def _final_ladder(step: np.ndarray, beta: np.ndarray) -> tuple[np.ndarray, bool]:
@@ -243,6 +280,5 @@ def _drop_repeats(
     if clash.any() or not repeat.any():
         return rows, []
     return rows[np.r_[True, ~repeat]], [
-        f"duplicates: {repeat.sum()} rows repeat others and are left out, among them "
-        + where(rows[repeat.argmax() + 1])
+        repeats_warning(repeat.sum(), where(rows[repeat.argmax() + 1]))
     ]

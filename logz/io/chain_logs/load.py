@@ -12,11 +12,14 @@ from logz.io.chain_logs.arrays import read_arrays
 from logz.io.chain_logs.options import Options
 from logz.io.chain_logs.samples import ChainLog
 from logz.io.chain_logs.tables import read_frame
+from logz.io.chain_logs.text import read_text
 from logz.io.parsing.arrays import open_arrays
-from logz.io.parsing.contents import decode_lines, read_bytes
-from logz.io.parsing.tables import parse_table
+from logz.io.parsing.contents import open_contents
 
-_NAMELESS = "has no betas. Give named arrays, as numpy.savez(path, energy=..., beta=...) saves them"
+_NAMELESS = (
+    "has no betas. Give named arrays, as numpy.savez(path, energy=..., beta=...) saves them; "
+    "log-likelihoods go under the name log_likelihood"
+)
 
 
 def read_chain_log(log: object, options: Options) -> ChainLog:
@@ -42,13 +45,10 @@ def read_chain_log(log: object, options: Options) -> ChainLog:
 
 
 def _read_file(path: str, options: Options) -> ChainLog:
-    """Tell the format by the contents. Working from a copy takes no lock from a running sampler."""
-    content = read_bytes(path)
-    with open_arrays(content, path) as arrays:
-        if arrays is not None and "" in arrays:
+    """Tell the format by the contents. No lock is taken from a running sampler."""
+    with open_contents(path) as file, open_arrays(file, path) as arrays:
+        if arrays is None:
+            return read_text(file, path, options)
+        if "" in arrays:
             raise InputError(f"{path} is a bare array, which {_NAMELESS}")
-        if arrays is not None:
-            return read_arrays(arrays, options)
-    table = parse_table(decode_lines(content, path), path, needs_header=True)
-    del content
-    return read_frame(table.frame, options, lambda row: f"line {table.line(row)} of {path}")
+        return read_arrays(arrays, options)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from logz.checks import number, whole
 from logz.diagnostics import InputError
+from logz.io.chain_logs.hints import how_to_name, listed, setting
 
 # The names that fill a role without being asked to, as `simplified` leaves them.
 ROLES = {
@@ -16,6 +17,8 @@ ROLES = {
     "energy": ("energy", "energies"),
     "log_likelihood": ("loglikelihood", "loglikelihoods", "loglike", "logl"),
 }
+# These give way to the names above, if a log has both.
+_LOG_LIKELIHOOD_TOO = ("lnlikelihood", "lnlike", "lnl")
 AXES = {
     "step": (*ROLES["step"], "draw"),
     "rung": ("rung", "rungs", "replica", *ROLES["beta"], *ROLES["temperature"]),
@@ -29,13 +32,14 @@ WIDE = "*"
 
 @dataclass(frozen=True)
 class Options:
-    """The checked options; see `logz.estimators.bennett.filter_tempering_log`."""
+    """The checked options; see `logz.filter_log`."""
 
     columns: dict[str, str]
     axes: tuple[str, ...] | None
     boltzmann: float | None
     burn_in: int
     skip_nan: bool
+    keep_order: bool
 
     @classmethod
     def checked(
@@ -45,24 +49,30 @@ class Options:
         boltzmann: float | None,
         burn_in: int,
         skip_nan: bool,
+        keep_order: bool,
     ) -> "Options":
         """Check the options, and parse those that are given as on the command line."""
         if boltzmann is not None:
-            boltzmann = number(boltzmann, "boltzmann (--boltzmann)", positive=True)
-        burn_in = whole(burn_in, "burn_in (--burn-in)", least=0)
-        return cls(_columns(columns), _axes(axes), boltzmann, burn_in, bool(skip_nan))
+            boltzmann = number(boltzmann, "boltzmann", positive=True)
+        burn_in = whole(burn_in, "burn_in", least=0)
+        return cls(
+            _columns(columns), _axes(axes), boltzmann, burn_in, bool(skip_nan), bool(keep_order)
+        )
 
-    def find(self, names: Iterable[Hashable]) -> dict[str, Hashable]:
-        """Return the log's name for each role that it fills."""
+    def find(self, names: Iterable[Hashable], group: str = "") -> dict[str, Hashable]:
+        """Return the log's name for each role that it fills, at the top or in ``"group/"``."""
         names = list(names)
+        plain = [simplified(str(name).removeprefix(group)) for name in names]
         found: dict[str, Hashable] = {}
         taken = {simplified(name) for name in self.columns.values()}
         for role, usual in ROLES.items():
             if (given := self.columns.get(role)) in ("", WIDE):
                 continue
+            if role == "log_likelihood" and "energy" not in found and not {*usual} & {*plain}:
+                usual = _LOG_LIKELIHOOD_TOO
             wanted = set(usual) - taken if given is None else {simplified(given)}
             matches: list[Hashable] = [name for name in names if name == given] or [
-                name for name in names if simplified(name) in wanted
+                name for name, word in zip(names, plain, strict=True) if word in wanted
             ]
             if len(matches) > 1:
                 raise InputError(
@@ -83,6 +93,23 @@ class Options:
                 )
         return found
 
+    def group(self, names: Iterable[Hashable]) -> str:
+        """Return the ``"group/"`` of a file that holds its samples; empty if the top does."""
+        usual = {*ROLES["energy"], *ROLES["log_likelihood"], *_LOG_LIKELIHOOD_TOO}
+        if given := self.columns.get("energy") or self.columns.get("log_likelihood"):
+            usual = {simplified(given)}
+        places = {}
+        for name in map(str, names):
+            group, slash, last = name.rpartition("/")
+            if usual & {simplified(name), simplified(last)}:
+                places[group + slash] = name
+        if len(places) > 1 and "" not in places:
+            raise InputError(
+                f"{listed([*places.values()])} could each be the samples. Choose with "
+                f"{how_to_name('log_likelihood')} or {how_to_name('energy')}, whichever they are"
+            )
+        return min(places, default="")
+
 
 def simplified(name: object) -> str:
     """Return a name without its letter case, padding and word breaks."""
@@ -94,25 +121,6 @@ def axis_role(name: object) -> str | None:
     return next((role for role, usual in AXES.items() if simplified(name) in usual), None)
 
 
-def listed(names: Sequence[Hashable]) -> str:
-    """Quote the first few names for a message."""
-    return ", ".join(repr(str(name)) for name in names[:8]) + ", …" * (len(names) > 8) or "nothing"
-
-
-def how_to_name(role: str, name: str = "NAME") -> str:
-    """Spell the `columns` option both ways."""
-    flag = f"'{role}={name}'" if re.search(r"\W", name) else f"{role}={name}"
-    return f"columns={{{role!r}: {name!r}}} (--columns {flag})"
-
-
-def missing_role(role: str, other: str | None, names: Sequence[Hashable]) -> InputError:
-    """Return the error for a log that lacks a role, and the `other` that could stand in for it."""
-    return InputError(
-        f"the log has no {role}{f' or {other}' if other else ''}; it has {listed(names)}. "
-        f"Name it with {how_to_name(role)}"
-    )
-
-
 def _columns(columns: Mapping[str, str] | str | None) -> dict[str, str]:
     pairs: list = [("", "")]
     if columns is None or isinstance(columns, Mapping):
@@ -122,16 +130,16 @@ def _columns(columns: Mapping[str, str] | str | None) -> dict[str, str]:
     roles = {simplified(role): role for role in ROLES}
     if any(len(pair) != 2 or simplified(pair[0]) not in roles for pair in pairs):
         raise InputError(
-            f"columns= (--columns) pairs roles with names, as in 'step=sweep,energy=E', and the "
+            f"{setting('columns')} pairs roles with names, as in 'step=sweep,energy=E', and the "
             f"roles are {', '.join(ROLES)}; got {columns!r}"
         )
     named = {roles[simplified(role)]: str(name or "").strip() for role, name in pairs}
     real = [name for name in named.values() if name not in ("", WIDE)]
     if len(set(real)) < len(real):
-        raise InputError(f"columns= (--columns) gives one name two roles: {columns!r}")
+        raise InputError(f"{setting('columns')} gives one name two roles: {columns!r}")
     for first, second in ALTERNATIVES:
         if named.get(first) and named.get(second):
-            raise InputError(f"columns= (--columns) takes {first} or {second}, not both")
+            raise InputError(f"{setting('columns')} takes {first} or {second}, not both")
     return named
 
 
@@ -142,7 +150,7 @@ def _axes(axes: Sequence[str] | str | None) -> tuple[str, ...] | None:
     roles = [axis_role(name) or "" for name in names] if isinstance(names, Sequence) else []
     if sorted(roles) not in (["rung", "step"], ["chain", "rung", "step"]):
         raise InputError(
-            "axes= (--axes) lists step, rung and, for a third axis, chain, once each and in the "
-            f"array's order; got {axes!r}"
+            f"{setting('axes')} lists step, rung and, for a third axis, chain, once each and in "
+            f"the array's order; got {axes!r}"
         )
     return tuple(roles)

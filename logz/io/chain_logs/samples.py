@@ -1,6 +1,6 @@
 """A tempering log in memory: the samples of each rung in time order, as views where possible."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -8,6 +8,9 @@ import numpy as np
 
 # Samples handled at a time. Working memory is a few arrays of this size, however long the log.
 CHUNK = 1 << 14
+
+# Names the place of a sample in the user's terms, from its indices.
+Where = Callable[..., str]
 
 
 class Chunk(NamedTuple):
@@ -39,6 +42,8 @@ class Rung:
         On a ladder that moved: the β that each row was drawn at, and its weight at `beta`.
     potentials : ndarray of shape (states, rows), optional
         The samples' reduced potentials in every state; `values` is then its own row.
+    holes : (int, int)
+        From its first sample to its last: how many were skipped, and out of how many.
     """
 
     number: int
@@ -50,6 +55,7 @@ class Rung:
     drawn_at: np.ndarray | None = None
     weights: np.ndarray | None = None
     potentials: np.ndarray | None = None
+    holes: tuple[int, int] = (0, 0)
 
     def __str__(self) -> str:
         return str(self.number) + ("" if np.isnan(self.beta) else f" (beta={self.beta:.6g})")
@@ -119,7 +125,7 @@ class ChainLog:
     skipped : int
         Samples left out for a NaN.
     ordered_by_temperature : bool
-        False for general reduced potentials, whose states stay in the order given.
+        False for reduced potentials whose states stay in the order given.
     """
 
     rungs: list[Rung]

@@ -7,18 +7,12 @@ import numpy as np
 import pandas as pd
 
 from logz.diagnostics import InputError
-from logz.io.chain_logs.ladder import Where, from_grid, from_rows, to_betas
-from logz.io.chain_logs.options import (
-    ALTERNATIVES,
-    ROLES,
-    WIDE,
-    Options,
-    how_to_name,
-    listed,
-    missing_role,
-    simplified,
-)
-from logz.io.chain_logs.samples import ChainLog, row_blocks
+from logz.io.chain_logs.alchemlyb import is_u_nk, read_u_nk
+from logz.io.chain_logs.hints import how_to_name, listed, missing_role, setting
+from logz.io.chain_logs.ladder import from_grid, from_rows, to_betas
+from logz.io.chain_logs.options import ALTERNATIVES, ROLES, WIDE, Options, simplified
+from logz.io.chain_logs.samples import ChainLog, Where, row_blocks
+from logz.io.chain_logs.values import numbers
 from logz.io.parsing.table_layout import WORDS
 
 _HEADER = re.compile(
@@ -26,15 +20,21 @@ _HEADER = re.compile(
     r"(?P<number>[+-]?(?:(?:\d+[.,]?\d*|[.,]\d+)(?:e[+-]?\d+)?|inf))"
     r"\s*(?P<kelvin>k?)[)\]]?"
 )
-_WORDS = ROLES | {"temperature": (*ROLES["temperature"], "t", "temp"), "energy": ("energy", "e")}
+_WORDS = ROLES | {
+    "temperature": (*ROLES["temperature"], "t", "temp"),
+    "energy": ("energy", "e"),
+    "log_likelihood": (*ROLES["log_likelihood"], "ll", "lnl", "lnlike"),
+}
 
 
 def read_frame(frame: pd.DataFrame, options: Options, where: Where | None = None) -> ChainLog:
-    """Read a long or a wide table; `where` names a row by its position."""
+    """Read a long or a wide table, or alchemlyb's; `where` names a row by its position."""
     labels = frame.index
     where = where or (lambda row: f"row {labels[row : row + 1].tolist()[0]!r}")
     if options.axes:
-        raise InputError("axes= (--axes) is for arrays, but this log is a table. Leave it out")
+        raise InputError(f"{setting('axes')} is for arrays, but this log is a table. Leave it out")
+    if is_u_nk([*labels.names, *frame.columns], options):
+        return read_u_nk(frame, options, where)
     if isinstance(frame.columns, pd.MultiIndex):
         raise InputError("the table has several rows of headers. Stack it into a long table")
     if levels := [name for name in labels.names if name is not None and name not in frame]:
@@ -48,11 +48,18 @@ def read_frame(frame: pd.DataFrame, options: Options, where: Where | None = None
     return read_long({role: frame[name] for role, name in found.items()}, options, where)
 
 
+def needed_columns(names: list[Hashable], options: Options) -> list[int]:
+    """Return the places of the columns that `read_frame` could use, or name in a message."""
+    found = {} if is_u_nk(names, options) else options.find(names)
+    is_long = "step" in found and all(found.keys() & pair for pair in ALTERNATIVES)
+    return [place for place, name in enumerate(names) if not is_long or name in found.values()]
+
+
 def read_long(columns: Mapping[str, pd.Series], options: Options, where: Where) -> ChainLog:
     """Read the columns of a long table, given by role."""
     scale = "beta" if "beta" in columns else "temperature"
     value, sign = ("energy", 1) if "energy" in columns else ("log_likelihood", -1)
-    step, ladder, values = (_numbers(columns[role], where) for role in ("step", scale, value))
+    step, ladder, values = (numbers(columns[role], where) for role in ("step", scale, value))
     chain = columns.get("chain")
     if grid := _as_grid(step, ladder, None if chain is None else chain.to_numpy()):
         rows = _reshaped(range(grid[0] * grid[1]), grid)[0]
@@ -124,8 +131,9 @@ def _read_wide(
     if all(isinstance(dtype, np.dtype) and dtype.kind == "f" for dtype in part.dtypes):
         values = part.to_numpy()
     else:
-        values = np.column_stack([_numbers(column, where) for _, column in part.items()])
-    step = _numbers(frame[found["step"]], where) if "step" in found else None
+        values = np.column_stack([numbers(column, where) for _, column in part.items()])
+    _refuse_states(frame, places, ladder, found, options)
+    step = numbers(frame[found["step"]], where) if "step" in found else None
 
     def cell(row: int, column: int, _: int = 0) -> str:
         return f"{where(row)}, column {str(names[column])!r}"
@@ -144,6 +152,22 @@ def _read_wide(
         options,
         lambda row: cell(*divmod(row, width)),
     )
+
+
+def _refuse_states(
+    frame: pd.DataFrame, places: list[int], ladder: np.ndarray, found: dict, options: Options
+) -> None:
+    """Refuse a table whose rows name the column that drew them: it holds reduced potentials."""
+    if WIDE in options.columns.values() or len(ladder) < 3:
+        return
+    for place, (name, column) in enumerate(frame.items()):
+        ignored = place not in places and name not in found.values()
+        if ignored and column.dtype.kind in "iuf" and set(column.unique()) == set(ladder):
+            raise InputError(
+                f"the column {str(name)!r} holds the numbers that head the others. If each row is "
+                "one sample's reduced potentials, and this is the state that drew it, rename it "
+                "'lambda'. If not, remove it"
+            )
 
 
 def _wide_header(
@@ -184,7 +208,9 @@ def _wide_header(
             raise InputError(
                 f"the headers {listed([names[place] for place in matches])} {doubt}. Head the "
                 "columns 'step', 'beta' and 'energy', or each with its beta. If these numbers are "
-                f"the betas, say so with {how_to_name('beta', WIDE)}"
+                f"the betas, say so with {how_to_name('beta', WIDE)}, or if temperatures, with "
+                f"{how_to_name('temperature', WIDE)}. Add ',log_likelihood=*' to it if the cells "
+                "are log-likelihoods and not energies"
             )
     default = "beta" if options.boltzmann is None else "temperature"
     return list(matches), ladder, roles | (scales or {default})
@@ -193,7 +219,9 @@ def _wide_header(
 def _roles_in(prefix: str) -> set[str]:
     """Return the roles that a header such as ``log_likelihood_beta_`` mentions."""
     words = {simplified(word) for word in [prefix, *re.split(r"[\W_]+", prefix)]}
-    if "loglikelihood" in simplified(prefix):
+    if re.search(r"(neg|minus)[a-z]*l(og|n)?l", simplified(prefix)):
+        words = words - set(_WORDS["log_likelihood"]) | {"energy"}
+    elif re.search("l(og|n)like", simplified(prefix)):
         words.add("loglikelihood")
     return {role for pair in ALTERNATIVES for role in pair if words & set(_WORDS[role])}
 
@@ -207,22 +235,6 @@ def _doubt(ladder: np.ndarray, numerals: list[str], labelled: bool) -> str | Non
     if not (labelled or (rises > 0).all() or (rises < 0).all()):
         return "may be a row of samples"
     return None
-
-
-def _numbers(column: pd.Series, where: Where) -> np.ndarray:
-    """Return a column as real numbers, without a copy if it is one already."""
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "iuf":
-        return column.to_numpy()
-    cells = column.astype(object)
-    numbers = pd.to_numeric(cells if column.dtype.kind in "Oiuf" else cells.map(str), "coerce")
-    blank = cells.isna() | cells.map(str).str.strip().str.lower().isin(["", "nan"])
-    if (text := (numbers.isna() & ~blank).to_numpy()).any() or numbers.dtype.kind == "c":
-        row = int(text.argmax())
-        raise InputError(
-            f"{str(cells.iloc[row])!r} at {where(row)}, column {str(column.name)!r}, is not a real "
-            "number. Mend it, or remove the row"
-        )
-    return numbers.to_numpy() if numbers.dtype.kind == "i" else numbers.to_numpy(float)
 
 
 def _chain_numbers(chain: pd.Series | None) -> np.ndarray | None:
