@@ -8,7 +8,6 @@ the log itself. The figures are in docs/chain-logs.md.
 
 import argparse
 import sys
-import tempfile
 import time
 import tracemalloc
 from itertools import pairwise
@@ -101,9 +100,6 @@ def million(rng):
     print(f"\nA million energies on 10 rungs; exact {logs.gaussian_log_z(1):.4f}")
     print("logz, array  ", cost(ours, energy, betas))
     print("logz, u_kn   ", cost(filtered, potentials))
-    with tempfile.TemporaryDirectory() as folder:
-        logs.long_table(energy, betas).to_csv(path := Path(folder, "log.csv"), index=False)
-        print("logz, CSV    ", cost(filtered, path))
     print("MBAR, u_kn   ", cost(mbar, potentials))
 
 
