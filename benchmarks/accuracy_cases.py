@@ -11,7 +11,7 @@ from scipy.linalg import block_diag
 import logz
 from logz.models.rbm.target import RBMTarget
 from logz.numerics.weights import log_mean_exp
-from logz.samplers.smc import carry
+from logz.samplers.islands.smc import carry
 from logz.training.settings import Settings
 from logz.training.trainer import Trainer
 

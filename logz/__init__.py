@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from logz.observers.bridge import BridgeObserver
     from logz.observers.ladder import LadderObserver
     from logz.observers.population import LinkObserver, PopulationObserver, ProbeObserver
+    from logz.observers.routes import GapObserver, LevelObserver, TrajectoryObserver
     from logz.observers.scout import ScoutObserver
     from logz.samplers.base import Context, Sampler
     from logz.samplers.record import Record
@@ -68,6 +69,9 @@ _HOMES = {
     "ExactObserver": "estimators.exact",
     "LadderObserver": "observers.ladder",
     "PopulationObserver": "observers.population",
+    "GapObserver": "observers.routes",
+    "LevelObserver": "observers.routes",
+    "TrajectoryObserver": "observers.routes",
     "LinkObserver": "observers.population",
     "ProbeObserver": "observers.population",
     "ScoutObserver": "observers.scout",
@@ -100,8 +104,10 @@ __all__ = [
     "Entry",
     "Estimate",
     "ExactObserver",
+    "GapObserver",
     "InputError",
     "LadderObserver",
+    "LevelObserver",
     "Likelihood",
     "LinkObserver",
     "Measurement",
@@ -115,6 +121,7 @@ __all__ = [
     "ScoutObserver",
     "StoreError",
     "Tracker",
+    "TrajectoryObserver",
     "__version__",
     "default_observers",
     "estimate_log_z",

@@ -79,6 +79,7 @@ class Code(StrEnum):
     PROBABILITY_ABOVE_1 = "probability-above-1"
     DIVERGED = "diverged"
     NO_WINNER = "no-winner"
+    OVER_BUDGET = "over-budget"
     INCOMPLETE = "incomplete"  # of a sweep
     UNSTATED_UNITS = "unstated-units"
     # Of other programs' tempering logs:

@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-from argparse import Namespace
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,6 @@ from cli_session import answer, command, parameters, refusal, splits
 import logz
 from logz.cli import demo
 from logz.cli.main import COMMANDS
-from logz.cli.wording import with_flags
 
 
 @pytest.fixture(autouse=True)
@@ -111,24 +109,6 @@ def test_failures_of_the_machine_get_one_line_too(monkeypatch, error, words):
 
     monkeypatch.setattr(logz, "estimate_log_z", fail)
     assert words in refusal("evaluate model.npz")
-
-
-@pytest.mark.parametrize(
-    ("python", "shell"),
-    [
-        ("pass drop_column=['a b', -1] (--drop-column 'a b,-1').", "pass --drop-column 'a b,-1'."),
-        ("pass drop_column='x (y)' (--drop-column 'x (y)').", "pass --drop-column 'x (y)'."),
-        ("width (--width) must be 1, or width=2 (--width 2).", "--width must be 1, or --width 2."),
-        ("as in axes=('step', 'rung') (--axes step,rung)", "as in --axes step,rung"),
-        ("since n_hidden was 1; seed was 2.", "since --hidden was 1; --seed was 2."),
-        ("runs/n_hidden/a and batch_size.csv have 'beta_rate'", None),
-        ("learning_rate does not exist.", None),
-        ("The seed is the same.", None),
-    ],
-)
-def test_messages_name_flags_but_leave_the_users_own_names_alone(python, shell):
-    args = Namespace(data="learning_rate", drop_column=None, width=None, axes=None)
-    assert with_flags(python, args) == (shell or python)
 
 
 def test_the_demo_tracks_exact_log_z_and_replaces_only_its_own_plot(monkeypatch):

@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 import logz
 from logz.models.families import target_of
 from logz.models.paths import thesis_schedule
-from logz.samplers.smc import carry
+from logz.samplers.islands.smc import carry
 from logz.statespace.gating import blame_on_belief
 
 

@@ -22,7 +22,7 @@ from training_tools import (
 
 import logz
 from logz.io.state import load_state
-from logz.samplers.population import Population
+from logz.samplers.islands.population import Population
 
 MODELS = trajectory(600)
 HUGE = logz.RBM(np.full((24, 6), 1e300), np.zeros(24), np.zeros(6))

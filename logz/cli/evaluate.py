@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import logz
 from logz.cli import options, outputs
 from logz.cli.printing import Result, likelihood_table, plus_minus, table
-from logz.io.paths import resolved
 
 if TYPE_CHECKING:
     import numpy as np
@@ -28,6 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--data", metavar="DATA", help="rows to score; the train split also guides the samplers")
     add("--method", choices=METHODS, default="auto", help="auto: exact if quick, else combined")
     add("--budget", type=int, metavar="N", help="Gibbs sweeps for each model, over all chains")
+    add("--tolerance", type=float, metavar="X", help="work only until log Z's sd is this small")
     add("--schedule", choices=SCHEDULES, default="even", help="the βs of AIS (default: even)")
     add("--step", type=int, metavar="N", help="only this checkpoint of an archive or a run")
     options.add_model_flags(parser)
@@ -40,7 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> Result:
     """Evaluate every model, and describe the last."""
     outputs.check_output(args, outputs.DATASET_SUFFIXES, args.model, args.data)
-    models = _models(args.model, args.step, args.ignore_arrays)
+    models, stored = _models(args.model, args.step, args.ignore_arrays)
     splits = options.read_splits(args, models[max(models)])
     splits, doubts = _plain(splits, models[max(models)])
     guide = splits.get("train")
@@ -50,7 +50,7 @@ def run(args: Namespace) -> Result:
 
     if len(models) == 1:
         ((step, model),) = models.items()
-        last = _evaluate(model, guide, splits, args)
+        last = _scored(_estimate(model if stored is None else stored, guide, args), splits, args)
         last["step"] = step
         lines = [f"log Z = {plus_minus(last['log_z'], last['log_z_sd'])} ({last['method']})"]
         lines += likelihood_table(last["likelihood"])
@@ -72,16 +72,17 @@ def run(args: Namespace) -> Result:
     return Result(lines, last["log_z"], last["log_z_sd"], warnings, details)
 
 
-def _models(path: str, step: int | None, ignore: str) -> "dict[int, logz.RBM]":
-    from logz.io.files import is_logz_file
+def _models(path: str, step: int | None, ignore: str) -> "tuple[dict[int, logz.RBM], Any]":
+    """Return the models by their step, and the run if it recommends the only one."""
     from logz.io.models import load_checkpoints
-    from logz.io.store import unfinished_run
+    from logz.io.store import run_at
 
-    if step is None and (run := unfinished_run(path)) is not None:
-        return {run["best_step"].item(): logz.load_model(run)}
-    if step is None and not resolved(path).is_dir() and is_logz_file(path) != "run":
-        return load_checkpoints(path, ignore)
-    return {step or 0: logz.load_model(path, step=step, ignore_arrays=ignore)}
+    if step is not None:
+        return {step: logz.load_model(path, step=step, ignore_arrays=ignore)}, None
+    if (stored := run_at(path)) is None:
+        return load_checkpoints(path, ignore), None
+    unfinished = stored.attrs["status"] != "finished"
+    return {stored["best_step"].item() if unfinished else 0: logz.load_model(stored)}, stored
 
 
 def _plain(splits: dict[str, Any], model: "logz.RBM") -> tuple[dict[str, Any], list[str]]:
@@ -95,15 +96,15 @@ def _plain(splits: dict[str, Any], model: "logz.RBM") -> tuple[dict[str, Any], l
     return {name: np.asarray(rows) for name, rows in splits.items()}, doubts
 
 
-def _evaluate(
-    model: "logz.RBM", guide: "np.ndarray | None", splits: dict[str, Any], args: Namespace
-) -> dict[str, Any]:
+def _estimate(model: Any, guide: "np.ndarray | None", args: Namespace) -> "logz.Estimate":
+    names = "method", "seed", "budget", "tolerance", "schedule", "threads"
+    return logz.estimate_log_z(model, guide, **{name: getattr(args, name) for name in names})
+
+
+def _scored(found: "logz.Estimate", splits: dict[str, Any], args: Namespace) -> dict[str, Any]:
     from logz.numerics.threads import limit
 
     with limit(args.threads):
-        found = logz.estimate_log_z(
-            model, guide, args.method, args.seed, budget=args.budget, schedule=args.schedule
-        )
         return {
             "log_z": found.log_z,
             "log_z_sd": found.sd,
@@ -124,16 +125,19 @@ def _curve(
 
     from logz.models.families import diverged_rbm
     from logz.models.rbm.model import has_diverged
+    from logz.tracking.sequence import along, is_trajectory
 
     blank = dict.fromkeys(("mean", "log_z_sd", "sample_sd"), math.nan)
     diverged = {"log_z": math.nan, "log_z_sd": math.nan, "warnings": [diverged_rbm()]}
     diverged |= {"method": None, "likelihood": dict.fromkeys(splits, blank)}
-    with tqdm(models.items(), unit="checkpoint", leave=False, disable=None) as bar:
-        return [
-            {"step": step}
-            | (diverged if has_diverged(model) else _evaluate(model, guide, splits, args))
-            for step, model in bar
-        ]
+    sound = {step: model for step, model in models.items() if not has_diverged(model)}
+    with tqdm(sound.values(), unit="checkpoint", leave=False, disable=None) as bar:
+        if is_trajectory(list(sound.values()), args.method):
+            found = along(bar, guide, args.seed, args.budget, args.tolerance, args.threads)
+        else:
+            found = [_estimate(model, guide, args) for model in bar]
+    scored = {step: _scored(each, splits, args) for step, each in zip(sound, found, strict=True)}
+    return [{"step": step} | scored.get(step, diverged) for step in models]
 
 
 def _curve_table(curve: list[dict[str, Any]]) -> list[str]:

@@ -20,7 +20,7 @@ from typing import Any, NoReturn
 
 from logz.cli import demo, evaluate, filtering, report, sample, sweep, train
 from logz.cli.printing import tell
-from logz.cli.wording import flags_of, with_flags
+from logz.cli.wording import flags_of
 from logz.diagnostics import InputError, command_line
 from logz.version import __version__
 
@@ -60,9 +60,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="replace")
     args = parse(argv)
     try:
-        with _terminable(), _notices(args), command_line(flags_of(args)):
+        with _terminable(), _notices(), command_line(flags_of(args)):
             result = COMMANDS[args.command].run(args)
-        result.warnings = [with_flags(text, args) for text in result.warnings]
         result.show(args.json)
     except KeyboardInterrupt as interrupt:
         tell(f"interrupted.{_how_to_go_on(args.command, argv)}")
@@ -71,7 +70,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except (InputError, OSError, MemoryError) as error:
-        tell(f"error: {with_flags(_cause(error), args)}")
+        tell(f"error: {_cause(error)}")
         return BAD_INPUT
     return 0
 
@@ -132,11 +131,11 @@ def _terminable() -> Iterator[None]:
 
 
 @contextmanager
-def _notices(args: argparse.Namespace) -> Iterator[None]:
+def _notices() -> Iterator[None]:
     """Print Python's warnings as plain lines, without the source code that raised them."""
 
     def show(message: Warning | str, *where: Any, **more: Any) -> None:
-        tell(f"note: {with_flags(str(message), args)}")
+        tell(f"note: {message}")
 
     with warnings.catch_warnings():
         warnings.simplefilter("default", UserWarning)

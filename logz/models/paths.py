@@ -29,6 +29,8 @@ class Particles(NamedTuple):
 class Path(ABC):
     """All that annealing needs: a log ratio and a move at each position."""
 
+    stride = 1  # the moves that SMC takes in one `advance`, between two looks at the weights
+
     def place(self, states: np.ndarray) -> Particles:
         """Return particles with these states."""
         return Particles(states)
@@ -43,15 +45,22 @@ class Path(ABC):
     def move(self, particles: Particles, position: Any, rng: np.random.Generator) -> Particles:
         """Take one step of a Markov chain that leaves the density at this position unchanged."""
 
-    def anneal(
-        self, states: np.ndarray, positions: np.ndarray, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Run AIS (Neal 2001) from samples at the first position; return states and log weights."""
-        particles, log_weights = self.place(states), np.zeros(len(states))
+    def advance(
+        self, particles: Particles, positions: np.ndarray, rng: np.random.Generator
+    ) -> tuple[Particles, np.ndarray]:
+        """Reweight and move at each position after the first; return the log weights too."""
+        log_weights = np.zeros(len(particles.states))
         for before, after in pairwise(positions):
             change, particles = self.reweight(particles, before, after)
             log_weights += change
             particles = self.move(particles, after, rng)
+        return particles, log_weights
+
+    def anneal(
+        self, states: np.ndarray, positions: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Run AIS (Neal 2001) from samples at the first position; return states and log weights."""
+        particles, log_weights = self.advance(self.place(states), positions, rng)
         return particles.states, log_weights
 
 

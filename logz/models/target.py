@@ -20,6 +20,7 @@ from logz.numerics.weights import (
 )
 
 _BLOCK = 2048  # rows scored at a time, so that memory does not grow with the data
+SURVIVORS = 32
 SEARCH_SWEEPS = 5  # enough for a chain to fall into the nearest mode
 
 
@@ -72,6 +73,16 @@ class Target(Model):
         """Return the path from the reference, at β = 0, to this model."""
         return Line(reference.model, self)
 
+    def approach(
+        self, starts: np.ndarray, rows: np.ndarray, sweeps: float, rng: np.random.Generator
+    ) -> tuple[Reference, Path]:
+        """Return the best path to this model that so many sweeps can find, and where it begins.
+
+        `starts` are states in its modes, the most useful first, and `rows` may be empty.
+        """
+        reference = self.reference(rows if len(rows) else starts)
+        return reference, self.tempering(reference)
+
     def search(self, rows: np.ndarray, rng: np.random.Generator) -> "Search":
         """Return a search for the modes of this model and its like; `rows` may be empty."""
         return AnnealingSearch(rows, rng)
@@ -102,6 +113,31 @@ class Search(ABC):
 
         The samples come in `groups` equal runs that are independent of each other.
         """
+
+    def explore(self, model: Any, count: int) -> np.ndarray:
+        """Return the ends of about so many short chains, which start all over the space."""
+        rng, rows = self.rng, self.rows
+        starts = [*self.survivors, model.reference(None).draw(count // 2, rng)]
+        starts.append(rows[rng.integers(len(rows), size=count // 2)] if len(rows) else starts[-1])
+        return model.sweep(np.concatenate(starts), rng, SEARCH_SWEEPS)
+
+    def weigh_around(
+        self, model: Any, starts: np.ndarray, sweeps: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return states in the modes of these, whose mean weight is at most Z on average."""
+        states = starts[distinct_rows(starts)]
+        # Densities, unlike probabilities, may add up to anything.
+        states = states if model.levels else states[:0]
+        return states, model.log_q(states) + np.log(len(states) or 1)
+
+    def floor(self, model: Any, states: np.ndarray) -> float:
+        """Return a sure lower bound on log Z: the total q of the distinct states among these."""
+        distinct = states[distinct_rows(states)]
+        return float(log_sum_exp(model.log_q(distinct))) if model.levels else -np.inf
+
+    def remember(self, model: Any, states: np.ndarray) -> None:
+        """Start some of the next chains from these samples of the model, since modes come back."""
+        self.survivors = [states[:: 1 + len(states) // SURVIVORS]]
 
     def glance(self, model: Any) -> tuple[float, float]:
         """Return a lower bound on a nearby model's log Z, and how unevenly the peaks moved."""
@@ -138,7 +174,7 @@ class AnnealingSearch(Search):
         if model.levels:
             data = self.rows[rng.permutation(len(self.rows))[:chains]]
             ends = model.sweep(np.concatenate([states, hints, data]), rng, SEARCH_SWEEPS)
-            floor = float(log_sum_exp(model.log_q(ends[distinct_rows(ends)])))
+            floor = self.floor(model, ends)
         return Finding(
             log_z, variance, states[resample_groups(log_weights, samples, groups, rng)], floor
         )

@@ -6,8 +6,9 @@ import numpy as np
 
 from logz.models.target import Target
 from logz.samplers.base import Context, Memoryless
-from logz.samplers.population import Population
-from logz.samplers.scout import Scout
+from logz.samplers.follower import Follower
+from logz.samplers.islands.scout import Scout
+from logz.samplers.levels import Levels
 
 
 class Probe(Memoryless):
@@ -22,7 +23,7 @@ class Probe(Memoryless):
         "peak_spread": ("", "sd of the change in log q of those states"),
     }
 
-    def __init__(self, population: Population, scout: Scout | None) -> None:
+    def __init__(self, population: Follower, scout: Levels | Scout | None) -> None:
         self.population, self.scout = population, scout
 
     def step(self, context: Context[Target]) -> dict[str, Any]:

@@ -1,18 +1,20 @@
 """Runs some samplers beside the moving average, and fills in the records."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from logz.checks import unpack
-from logz.models.base import Reference
+from logz.models.base import Model, Reference
 from logz.models.target import Target
 from logz.samplers.average import Average
 from logz.samplers.base import Context, Memoryless, Sampler
-from logz.samplers.built_in import built_in
+from logz.samplers.built_in import built_in, plan_for
+from logz.samplers.levels import Levels
 from logz.samplers.own import Own
 from logz.samplers.record import Record
+from logz.samplers.trajectory import Trajectory
 
 
 class Recorder:
@@ -29,11 +31,14 @@ class Recorder:
         *,
         averaging: int,
         seed: int,
+        tolerance: float | None = None,
+        budget: int | None = None,
     ) -> None:
         self.average = Average(model, averaging)
         wrapped, shared = [Own(each, seed) for each in own], np.random.default_rng([seed, 1])
         self.generators = {"built-in": shared} | {each.kind: each.rng for each in wrapped}
-        samplers = [*built_in(kinds, self.average, valid), *wrapped]
+        self.plan = plan_for(kinds, model, tolerance, budget)
+        samplers = [*built_in(kinds, self.average, valid, self.plan), *wrapped]
         self.samplers = {sampler.kind: sampler for sampler in samplers}
         self._context = Context(0, model, self.average.model, reference, rows, shared)
         for sampler in samplers:
@@ -54,6 +59,26 @@ class Recorder:
                 record[kind] = fields
         record.refined = True
 
+    @property
+    def checkpoints(self) -> dict[int, Model]:
+        """Some earlier averaged models, by their step."""
+        follower = self.samplers.get(Trajectory.kind)
+        kept = follower.checkpoints if isinstance(follower, Trajectory) else {}
+        return {step: model.public() for step, model in kept.items()}
+
+    def extend(self, record: Record, sds: Mapping[str, float]) -> bool:
+        """Go on with the refinement just made, or else end it and return False.
+
+        This is the only way from the filter to the samplers, and only each model's sd takes it.
+        """
+        levels = self.samplers.get(Levels.kind)
+        if isinstance(levels, Levels) and (fields := levels.extend(self._context, sds)):
+            record[Levels.kind] = fields
+            return True
+        if self.plan:
+            self.plan.revise()
+        return False
+
     def _at(self, step: int, live: Target) -> Context[Target]:
         context = self._context
         context.step, context.live, context.averaged = step, live, self.average.model
@@ -68,13 +93,16 @@ class Recorder:
                 for kind, sampler in self.samplers.items()
                 if not isinstance(sampler, Memoryless)
             },
+            **({"plan": self.plan.state()} if self.plan else {}),
             "generators": {name: rng.bit_generator.state for name, rng in self.generators.items()},
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         """Take back what `state` gave, into a recorder that has only been started."""
         fresh = self.state()
-        average, samplers, generators = unpack(state, "the recorder", *fresh)
+        average, samplers, *_, generators = unpack(state, "the recorder", *fresh)
+        if self.plan:
+            self.plan.restore(state["plan"])
         self.average.restore(average)
         unpack(samplers, "the samplers", *fresh["samplers"])
         for kind, each in samplers.items():

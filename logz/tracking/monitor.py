@@ -5,14 +5,17 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from logz.checks import unpack
+from logz.diagnostics import Alarm
 from logz.estimators.result import Estimate
+from logz.estimators.tolerance import Closing, over_budget
 from logz.models.base import Model
 from logz.models.target import Target
 from logz.observers.base import Observer
 from logz.observers.entries import AVERAGED, LIVE, mean_and_sd
 from logz.observers.outcome import Outcome
+from logz.samplers import plan
 from logz.samplers.built_in import FIELDS
-from logz.samplers.record import Record
+from logz.samplers.record import SUFFIXES, Record
 from logz.samplers.recorder import Recorder
 from logz.tracking.filter import Filter
 from logz.tracking.log import Log, likelihoods
@@ -65,8 +68,35 @@ class Monitor:
         """Do the costly sampling of the open step, and let its models compete."""
         self.recorder.refine(self.record, self._live)
         self._filtered = None
-        if self.filter.observers:
-            self.selection.consider(self.estimates())
+        if not self.filter.observers:
+            return
+        with Closing(self.tolerance) as bar:
+            while self.recorder.extend(self.record, sds := self._sds()):
+                self._filtered = None
+                bar.show(max(sds.values()))
+        self.selection.consider(self.estimates())
+
+    @property
+    def tolerance(self) -> float | None:
+        """The sd that the user has asked for."""
+        return self.recorder.plan.asked if self.recorder.plan else None
+
+    @property
+    def spent(self) -> int:
+        """The sweeps of the open step's levels."""
+        return sum(self.record["level"][f"sweeps{suffix}"] for suffix in SUFFIXES.values())
+
+    def over_budget(self, sd: float) -> list[Alarm]:
+        """Warn if the open step is a refinement that left an sd above the tolerance."""
+        return over_budget(sd, self.tolerance, self.spent) if "level" in self.record else []
+
+    def _sds(self) -> dict[str, float]:
+        outcome, models = self.outcome(), {LIVE: plan.LIVE, AVERAGED: plan.AVERAGED}
+        return {
+            models[e]: mean_and_sd(outcome.belief, e)[1]
+            for e in models
+            if e in outcome.belief.names
+        }
 
     def outcome(self) -> Outcome:
         """Return what the filter makes of the open step."""

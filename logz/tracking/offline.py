@@ -122,10 +122,10 @@ def _as_run(log: Any) -> xr.Dataset | None:
 def _filter_run(run: xr.Dataset, observers: Sequence[Observer] | None, smooth: bool) -> xr.Dataset:
     if "quantity" in run.attrs:
         raise InputError("This is a result of filtering. Give the run or log that it came from.")
-    if observers is None:
-        observers = presets.rebuild(json.loads(run.attrs.get("observers", "[]")))
-        observers = observers or presets.preset("paper", ladder=True)  # it was not tracked
-    observers = presets.checked(observers)
+    described = json.loads(run.attrs.get("observers", "[]"))
+    if observers is None:  # a run that was not tracked has only its ladder
+        observers = presets.rebuild(described) or presets.preset("paper", ladder=True)
+    observers = presets.as_stored(presets.checked(observers), described)
     replay = Replay(run, observers)
     stepper, log, segments, starts = presets.filter_for(observers), Log(), [], []
     for steps in replay.blocks:

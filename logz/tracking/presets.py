@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from logz.diagnostics import ContractError, InputError, worded
+from logz.diagnostics import ContractError, InputError, option, worded
 from logz.estimators.exact import ExactObserver
 from logz.observers.ais import AISObserver
 from logz.observers.alarms import check_data
@@ -13,16 +13,24 @@ from logz.observers.bridge import BridgeObserver
 from logz.observers.entries import LIVE
 from logz.observers.ladder import LadderObserver
 from logz.observers.population import LinkObserver, PopulationObserver, ProbeObserver
+from logz.observers.routes import GapObserver, LevelObserver, TrajectoryObserver
 from logz.observers.scout import ScoutObserver
 from logz.samplers.base import Sampler
 from logz.samplers.built_in import FIELDS
 from logz.samplers.data import Scores
+from logz.samplers.levels import Levels
 from logz.samplers.own import check_sampler
 from logz.statespace.model import Entry
 from logz.tracking.filter import Filter
 
-_DEFAULT = PopulationObserver, LinkObserver, ScoutObserver, LadderObserver, ProbeObserver
-_BUILT_IN = {cls.__name__: cls for cls in (*_DEFAULT, AISObserver, BridgeObserver, ExactObserver)}
+_DEFAULT = TrajectoryObserver, GapObserver, LevelObserver, LadderObserver, ProbeObserver
+_ON_ISLANDS: dict[type[Observer], type[Observer]] = {  # what release 1.0 had in their places
+    TrajectoryObserver: PopulationObserver,
+    GapObserver: LinkObserver,
+    LevelObserver: ScoutObserver,
+}
+_CLASSES: list[Any] = [*_DEFAULT, *_ON_ISLANDS.values(), AISObserver, BridgeObserver, ExactObserver]
+_BUILT_IN = {cls.__name__: cls for cls in _CLASSES}
 
 
 def default_observers(ladder: bool = False) -> list[Observer]:
@@ -60,12 +68,35 @@ def checked(observers: Any) -> list[Observer]:
                 "observer's samplers method."
             )
     kinds = [type(observer) for observer in chosen]
-    for kind in {LinkObserver, ProbeObserver}.intersection(kinds):
-        if not any(isinstance(observer, PopulationObserver) for observer in chosen):
+    for kind in {GapObserver, LinkObserver, ProbeObserver}.intersection(kinds):
+        if not any(isinstance(each, TrajectoryObserver | PopulationObserver) for each in chosen):
+            follower = PopulationObserver if kind is LinkObserver else TrajectoryObserver
             raise InputError(
-                f"{kind.__name__} measures from the averaged model: add PopulationObserver."
+                f"{kind.__name__} measures from the averaged model: add {follower.__name__}."
             )
     return chosen
+
+
+def check_tolerance(observers: Sequence[Observer], tolerance: float | None) -> None:
+    """Refuse a tolerance that no sampler of these observers can work towards."""
+    if tolerance and Levels.kind not in kinds_for(observers):
+        raise InputError(
+            f"{option('tolerance')} needs the default tracking{worded(', or a LevelObserver', '')}."
+        )
+
+
+def as_stored(observers: Sequence[Observer], described: Sequence[dict[str, Any]]) -> list[Observer]:
+    """Put release 1.0's default observers for today's, if they tracked what was described.
+
+    A program that adds to `default_observers` can then go on with what it stored under 1.0.
+    """
+    stored = {each["class"] for each in described}
+    swaps = {
+        new: old
+        for new, old in _ON_ISLANDS.items()
+        if old.__name__ in stored and new.__name__ not in stored
+    }
+    return [swaps[type(each)]() if type(each) in swaps else each for each in observers]
 
 
 def samplers_for(observers: Sequence[Observer]) -> list[Sampler]:
@@ -134,7 +165,7 @@ def same_as(described: Sequence[dict[str, Any]], observers: Any) -> list[Observe
     """Return the observers that were described: those given, if they match, or else fresh ones."""
     if observers is None:
         return rebuild(described)
-    if describe(observers := checked(observers)) != completed(described):
+    if describe(observers := as_stored(checked(observers), described)) != completed(described):
         names = ", ".join(each["class"] for each in described)
         raise InputError(f"The observers must be as they were when this was saved: {names}.")
     return observers

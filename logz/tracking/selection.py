@@ -1,14 +1,16 @@
 """Choose the best model of a run, and audit it, since choosing favours errors."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from logz.checks import unpack
 from logz.diagnostics import Alarm, Code
-from logz.estimators.fixed_model import DEFAULT_BUDGET, estimate_log_z
+from logz.estimators.fixed_model import checked_budget, estimate
+from logz.estimators.methods import DEFAULT_BUDGET
+from logz.estimators.past import Past, before
 from logz.estimators.result import Estimate
 from logz.models.base import Model
 from logz.models.own import parameters_of
@@ -93,25 +95,29 @@ class Selection:
         self.hopeful = hopeful and _unpacked(hopeful, like)
         self.lasting = list(map(Alarm, lasting))
 
-    def audit(self, rows: np.ndarray, seed: int, budget: int | None) -> tuple[Estimate, Estimate]:
+    def audit(
+        self, auditor: "Auditor", budget: int | None, tolerance: float | None = None
+    ) -> tuple[Estimate, Estimate]:
         """Return the winner as an independent estimate has it, and as it was tracked.
 
         The runner-up is audited too if the leader then looks worse.
         """
         leader, *rivals = self.ranked
         more = budget and max(min(10 * budget, DEFAULT_BUDGET), budget)  # for a hard model
-        checked = _audited(leader, rows, seed, budget)
+        checked = auditor.audited(leader, budget)
         if checked.warnings and more != budget and not leader.warnings:
-            checked = _audited(leader, rows, seed, more)
+            checked = auditor.audited(leader, more)
         audits = [(checked, leader)]
         for rival in rivals:
             if checked.warnings or _score(checked) < _score(rival):
-                audits.append((_audited(rival, rows, seed, budget), rival))
+                audits.append((auditor.audited(rival, budget), rival))
         best = max(_score(each) for each, _ in audits)
         if self.hopeful and not leader.warnings and _cautious(self.hopeful) > best:
-            audits.append((_audited(self.hopeful, rows, seed, more), self.hopeful))
+            audits.append((auditor.audited(self.hopeful, more), self.hopeful))
 
         winner, tracked = max(audits, key=lambda pair: (not pair[0].warnings, _score(pair[0])))
+        if tolerance and winner.sd > tolerance:
+            winner = auditor.audited(tracked, auditor.most, tolerance)
         doubts = [_NO_WINNER, *leader.warnings] if leader.warnings else _misled(leader, checked)
         doubts += [text for each, _ in audits for text in _passed_over(each, winner)]
         return replace(winner, warnings=list(dict.fromkeys(winner.warnings + doubts))), tracked
@@ -157,8 +163,27 @@ def _misled(tracked: Estimate, audited: Estimate) -> list[Alarm]:
     ]
 
 
-def _audited(tracked: Estimate, rows: np.ndarray, seed: int, budget: int | None) -> Estimate:
-    fresh = estimate_log_z(tracked.model, rows, seed=seed, budget=budget)
+class Auditor(NamedTuple):
+    """Estimates tracked models afresh, with the checkpoints before each as a second route."""
+
+    rows: np.ndarray
+    checkpoints: Mapping[int, Model]
+    seed: int
+    most: int | None = None  # the budget for reaching a tolerance
+
+    def audited(
+        self, tracked: Estimate, budget: int | None, tolerance: float | None = None
+    ) -> Estimate:
+        """Return an estimate with the figures of its audit."""
+        past, budget = (
+            Past(before(self.checkpoints, tracked.step or 0)),
+            checked_budget(budget, tolerance),
+        )
+        rng = np.random.default_rng([self.seed, 2])
+        return _updated(tracked, estimate(tracked.model, past, self.rows, rng, budget, tolerance))
+
+
+def _updated(tracked: Estimate, fresh: Estimate) -> Estimate:
     shifted: dict[str, Any] = {
         name: getattr(tracked, name) + tracked.log_z - fresh.log_z
         for name in ("train_likelihood", "valid_likelihood")

@@ -14,7 +14,9 @@ import xarray as xr
 from logz.checks import unpack, whole
 from logz.diagnostics import InputError
 from logz.estimators.exact import check_enumerable
+from logz.estimators.fixed_model import checked_budget
 from logz.estimators.result import Estimate
+from logz.estimators.tolerance import checked_tolerance
 from logz.io.files import PathLike, is_logz_file, plain
 from logz.io.migrations import current_tracker
 from logz.io.paths import output_file
@@ -33,6 +35,7 @@ from logz.tracking import held_rows, presets
 from logz.tracking.interrupts import Interrupts
 from logz.tracking.log import Log
 from logz.tracking.monitor import Monitor
+from logz.tracking.selection import Auditor
 from logz.version import FORMAT_VERSION
 
 _LAST_STEP = 10**15  # the log holds it exactly, even as a float
@@ -58,6 +61,9 @@ class Tracker:
         The most updates between refinements. `estimate` refines at other steps too.
     averaging : int
         The time constant of the averaged model, in updates.
+    tolerance : float, optional
+        Work on each refinement, and on the audit, until the sd of log Z is this small. The default
+        is a fixed budget, which ends early at 0.01.
     chain_log : bool
         Keep the samplers' records in `history`, so that `filter_log` can filter it again.
     threads : int, optional
@@ -75,6 +81,7 @@ class Tracker:
         seed: int = 0,
         eval_every: int = 500,
         averaging: int = 500,
+        tolerance: float | None = None,
         chain_log: bool = False,
         threads: int | None = None,
         like: Model | None = None,
@@ -84,12 +91,14 @@ class Tracker:
         self._rows, self._valid, self._columns = held_rows.both(rows, valid, self._like)
         chosen = presets.default_observers() if observers is None else presets.checked(observers)
         self._observers = copy.deepcopy(chosen)
-        self._options = {
+        self._options: dict[str, Any] = {
             "seed": whole(seed, "seed", 0),
             "eval_every": whole(eval_every, "eval_every"),
             "averaging": whole(averaging, "averaging"),
             "chain_log": bool(chain_log),
+            "tolerance": checked_tolerance(tolerance),
         }
+        presets.check_tolerance(chosen, tolerance)
         self._threads = None if threads is None else whole(threads, "threads")
         self._segments: list[xr.Dataset] = []
         self._refined_at = -math.inf
@@ -153,7 +162,8 @@ class Tracker:
             estimates = monitor.estimates()
         if averaged and len(estimates) == 1:
             raise InputError("These observers do not track the averaged model.")
-        return self._named(estimates[1 if averaged else 0])
+        found = estimates[1 if averaged else 0]
+        return self._named(replace(found, warnings=found.warnings + monitor.over_budget(found.sd)))
 
     def should_stop(self, patience: int = 10) -> bool:
         """Say whether validation likelihood has gone `patience` refinements without a new best."""
@@ -177,10 +187,12 @@ class Tracker:
         -------
         Estimate
         """
-        selection = self._require_model().selection
+        monitor, tolerance = self._require_model(), self._options["tolerance"]
+        first = checked_budget(budget, None)
         self.estimate()
+        auditor = Auditor(self._rows, monitor.recorder.checkpoints, self._options["seed"], budget)
         with limit(self._threads):
-            return self._named(selection.audit(self._rows, self._options["seed"], budget)[0])
+            return self._named(monitor.selection.audit(auditor, first, tolerance)[0])
 
     @property
     def history(self) -> xr.Dataset:
@@ -309,6 +321,7 @@ class Tracker:
                 valid,
                 averaging=options["averaging"],
                 seed=options["seed"],
+                tolerance=options["tolerance"],
             )
         # An RBM's reference depends on the rows alone. That of another model may not.
         self._first = None if isinstance(model, RBM) else model

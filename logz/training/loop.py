@@ -89,6 +89,8 @@ def train(
     chosen = Settings.of(stored.get("settings", {}) | _implied(init, stored) | settings)
     if observers is None and "observers" in stored:
         observers = presets.rebuild(stored["observers"]) or None
+    elif "observers" in stored:
+        observers = presets.as_stored(presets.checked(observers), stored["observers"])
 
     with limit(threads), ExitStack() as stack:
         run = Run(rows, valid, test, chosen, observers, init, stored.get("columns"))

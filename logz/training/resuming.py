@@ -49,6 +49,7 @@ def continued(before: dict[str, Any], now: dict[str, Any], step: int) -> dict[st
     """Return the identity to go on with. Refuse to be another run, naming each difference."""
     if now["init"] == _ABSENT:  # it has served its purpose, so need not be given again
         now = now | {"init": before["init"]}
+    before = before | {"settings": {"tolerance": None} | before["settings"]}  # format 1 had none
     old, new = _facts(before | {"observers": completed(before["observers"])}), _facts(now)
     updates = option("updates")
     differences = [

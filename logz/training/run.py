@@ -49,6 +49,7 @@ class Run:
             self.observers = presets.preset(settings.tracking, settings.tempered)
         else:
             self.observers = presets.checked(observers)
+        presets.check_tolerance(self.observers, settings.tolerance)
         check_enumerable(self.observers, model.public())
         self.identity = resuming.identity(settings, self.observers, rows, self.valid, init, columns)
         self.stopped = ""  # why it ended early
@@ -67,6 +68,7 @@ class Run:
             self.valid,
             averaging=settings.averaging,
             seed=settings.seed,
+            tolerance=settings.tolerance,
         )
         self.monitor = Monitor(recorder, self.observers, logged)
 

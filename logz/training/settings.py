@@ -55,6 +55,9 @@ class Settings:
         "default", str, "how to track log Z", ("default", "paper", None)
     )
     eval_every: int = _setting(500, int, "updates between refined estimates and likelihoods")
+    tolerance: float | None = _setting(
+        None, float, "work on each evaluation, and on the audit, until log Z's sd is this small"
+    )
     patience: int | None = _setting(
         None, int, "stop after this many evaluations without a better validation likelihood"
     )
@@ -78,7 +81,9 @@ class Settings:
                 value = whole(value, name, least.get(name, 1), most)
             elif kind is float:
                 below = {"momentum": 1, "beta_rate": 1, "decay_after": 1e30}.get(name, 1e7)
-                value = number(value, name, below=below, positive=name == "decay_after")
+                value = number(
+                    value, name, below=below, positive=name in ("decay_after", "tolerance")
+                )
             elif not isinstance(value, bool):
                 raise InputError(f"{option(name)} must be True or False, not {value!r}.")
             object.__setattr__(self, name, value)

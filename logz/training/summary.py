@@ -9,11 +9,13 @@ from typing import Any
 import xarray as xr
 
 from logz.diagnostics import Alarm
-from logz.estimators.fixed_model import DEFAULT_BUDGET
+from logz.estimators.methods import DEFAULT_BUDGET
+from logz.estimators.past import checkpoint_variables
 from logz.estimators.result import Estimate
 from logz.io.models.datasets import columns_variable
 from logz.models.families import diverged_rbm
 from logz.models.rbm.model import AXES
+from logz.tracking.selection import Auditor
 from logz.training.run import Run
 
 _AUDIT_SWEEPS = 25  # per update, so that the audit stays a small part of the run
@@ -33,7 +35,9 @@ def audited(run: Run) -> xr.Dataset:
     if not ranked:  # it was not tracked
         return so_far(run)
     budget = min(max(_AUDIT_SWEEPS * run.trainer.step, 50_000), DEFAULT_BUDGET)
-    best, tracked = run.monitor.selection.audit(run.trainer.rows, run.settings.seed, budget)
+    checkpoints, tolerance = run.monitor.recorder.checkpoints, run.settings.tolerance
+    auditor = Auditor(run.trainer.rows, checkpoints, run.settings.seed)
+    best, tracked = run.monitor.selection.audit(auditor, budget, tolerance)
     summary = _summary(run, best, _troubles(run, cleared=bool(tracked.warnings)) + best.warnings)
     figures: dict[str, tuple[Any, str]] = {
         "log_z": (best.log_z, "audited log Z"),
@@ -48,7 +52,7 @@ def audited(run: Run) -> xr.Dataset:
             figures[f"{name}_sample_sd"] = found.sample_sd, f"standard error over the {words} rows"
     for name, (value, meaning) in figures.items():
         summary[f"best_{name}"] = (), value, {"long_name": f"recommended model: {meaning}"}
-    return summary.assign_attrs(audit=best.method)
+    return summary.assign(checkpoint_variables(checkpoints)).assign_attrs(audit=best.method)
 
 
 def _troubles(run: Run, cleared: bool = False) -> list[Alarm]:

@@ -2,7 +2,7 @@
 
 from logz.io.store.layout import join
 from logz.io.store.reader import open_run
-from logz.io.store.unfinished import unfinished_run
+from logz.io.store.unfinished import run_at, unfinished_run
 from logz.io.store.writer import RunWriter
 
-__all__ = ["RunWriter", "join", "open_run", "unfinished_run"]
+__all__ = ["RunWriter", "join", "open_run", "run_at", "unfinished_run"]

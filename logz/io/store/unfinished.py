@@ -5,8 +5,9 @@ import warnings
 import xarray as xr
 
 from logz.diagnostics import worded
+from logz.io.files import is_logz_file
 from logz.io.paths import PathLike, resolved
-from logz.io.store.folder import CHECKPOINT, segment_files
+from logz.io.store.folder import CHECKPOINT, RUN, segment_files
 from logz.io.store.reader import open_run
 
 
@@ -31,3 +32,12 @@ def unfinished_run(path: PathLike) -> xr.Dataset | None:
         stacklevel=3,
     )
     return run
+
+
+def run_at(path: PathLike) -> xr.Dataset | None:
+    """Open `path` if it is a run that recommends a model, whether or not it has finished."""
+    if (run := unfinished_run(path)) is not None:
+        return run
+    return (
+        open_run(path) if is_logz_file(path) == "run" or (resolved(path) / RUN).exists() else None
+    )

@@ -54,8 +54,30 @@ class Tempering(Line):
 class Between(Path):
     """The straight line between two RBMs, walked once from its start."""
 
+    stride = 3  # each new model costs about as much as a sweep, and adds little after fewer
+
     def __init__(self, start: Machine, end: Machine) -> None:
         self.here, self.position, self.end = start, 0.0, end
+
+    def advance(
+        self, particles: Particles, positions: np.ndarray, rng: np.random.Generator
+    ) -> tuple[Particles, np.ndarray]:
+        """Step on once for every `stride` moves. The particles carry their log q."""
+        assert positions[0] == self.position
+        states, log_weights = particles.states, np.zeros(len(particles.states))
+        (log_q,) = particles.work or (self.here.log_q_visible(states),)
+        zeros = np.zeros(self.end.n_visible), np.zeros(self.end.n_hidden)
+        for first in range(1, len(positions), self.stride):
+            taken = positions[first : first + self.stride]
+            if taken[-1] == 1:
+                self.here = self.end
+            else:
+                self.here = self.here if self.position else self.here.copy()
+                self.here.move_towards(self.end, (taken[-1] - self.position) / (1 - self.position))
+            self.position = taken[-1]
+            states, found = self.here.walk(states, *zeros, np.ones(len(taken) + 1), rng)
+            log_weights, log_q = log_weights + found.first - log_q, found.last
+        return Particles(states, (log_q,)), log_weights
 
     def reweight(
         self, particles: Particles, before: float, after: float

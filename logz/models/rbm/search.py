@@ -13,7 +13,7 @@ from logz.models.rbm import census
 from logz.models.rbm.kernels import Machine, bernoulli, sigmoid
 from logz.models.rbm.mixture import Mixture, cluster
 from logz.models.rbm.paths import FromMixture
-from logz.models.target import SEARCH_SWEEPS, Finding, Search, chains_for
+from logz.models.target import SEARCH_SWEEPS, SURVIVORS, Finding, Search, chains_for
 from logz.numerics.weights import (
     distinct_rows,
     log_mean_exp,
@@ -24,7 +24,6 @@ from logz.numerics.weights import (
     shares,
 )
 
-_SURVIVORS = 32
 _SENTINELS = 24
 
 
@@ -69,17 +68,7 @@ class MixtureSearch(Search):
         ends, rng = _explore(self, model, sweeps // 80, [hints, *self.survivors]), self.rng
         log_q = model.log_q_visible(ends := ends[distinct_rows(ends)])
         ends, log_q = ends[order := np.argsort(-log_q)], log_q[order]
-        fields = model.hidden_fields(ends)
-        visible = sigmoid(model.visible_fields(bernoulli(fields, rng)))
-        chains = chains_for(sweeps)
-        mixture = cluster(np.hstack([visible, sigmoid(fields)]), min(chains // 3, 48), margin=0.01)
-
-        # A short pilot finds which components lead to the mass.
-        steps = max(sweeps // (5 * chains), 1)
-        _, log_weights, origin = _anneal(model, mixture, chains, steps, rng)
-        found = np.bincount(origin, shares(log_weights), len(mixture.weights))
-        mixture = Mixture(mixture.means, 0.7 * found + 0.3 * mixture.weights)
-        visible, log_weights, _ = _anneal(model, mixture, chains, 4 * steps, rng)
+        visible, log_weights = self.weigh_around(model, ends, sweeps)
         log_z, variance = float(log_mean_exp(log_weights)), float(relative_variance(log_weights))
 
         self.survivors = [_far_apart(model, np.concatenate([visible[:32], ends]))]
@@ -88,6 +77,29 @@ class MixtureSearch(Search):
             log_z, variance, visible, log_weights = floor, 1.0, ends, log_q
         chosen = resample_groups(log_weights, samples, groups, rng)
         return Finding(log_z, variance, visible[chosen], floor)
+
+    def explore(self, model: Machine, count: int) -> np.ndarray:
+        """Return the ends of about so many short chains, which start all over the space."""
+        return model.gibbs(_explore(self, model, count, self.survivors), self.rng, SEARCH_SWEEPS)
+
+    def weigh_around(
+        self, model: Machine, starts: np.ndarray, sweeps: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Anneal from a mixture that is fitted to these states; return states and log weights."""
+        rng, chains, fields = self.rng, chains_for(sweeps), model.hidden_fields(starts)
+        visible = sigmoid(model.visible_fields(bernoulli(fields, rng)))
+        mixture = cluster(np.hstack([visible, sigmoid(fields)]), min(chains // 3, 48), margin=0.01)
+
+        # A short pilot finds which components lead to the mass.
+        steps = max(sweeps // (5 * chains), 1)
+        _, log_weights, origin = _anneal(model, mixture, chains, steps, rng)
+        found = np.bincount(origin, shares(log_weights), len(mixture.weights))
+        mixture = Mixture(mixture.means, 0.7 * found + 0.3 * mixture.weights)
+        return _anneal(model, mixture, chains, 4 * steps, rng)[:2]
+
+    def remember(self, model: Machine, states: np.ndarray) -> None:
+        """Keep some of these samples that lie far apart."""
+        self.survivors = [_far_apart(model, states)]
 
 
 def _explore(search: Search, model: Machine, count: int, hints: list[np.ndarray]) -> np.ndarray:
@@ -117,7 +129,7 @@ def _far_apart(model: Machine, visible: np.ndarray) -> np.ndarray:
     states = visible.astype(np.float32)
     ones, apart = states.sum(axis=1), np.full(len(states), np.inf)
     chosen = [int(model.log_q_visible(visible).argmax())]
-    for _ in range(_SURVIVORS - 1):
+    for _ in range(SURVIVORS - 1):
         apart = np.minimum(apart, ones + ones[chosen[-1]] - 2 * (states @ states[chosen[-1]]))
         chosen.append(int(apart.argmax()))
     return visible[np.unique(chosen)]

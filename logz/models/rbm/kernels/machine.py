@@ -2,7 +2,7 @@
 
 import math
 from functools import lru_cache
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy import ascontiguousarray as contiguous
@@ -18,6 +18,14 @@ from logz.models.rbm.kernels.vectors import LANES
 _CALL_COST = 1e8  # nanoseconds in one kernel call, after which Python can see a Ctrl-C
 _UNUSED = np.empty(0)
 _ones = lru_cache(maxsize=8)(np.ones)
+
+
+class Walked(NamedTuple):
+    """Each row's log q at both ends of a walk, less the visible base's term, and its log weight."""
+
+    first: np.ndarray
+    log_weights: np.ndarray
+    last: np.ndarray
 
 
 class Machine:
@@ -107,6 +115,40 @@ class Machine:
         visible, log_weights = _states(visible, self.n_visible).copy(), np.zeros(len(visible))
         self._sweep(visible, logits, bias_gap, contiguous(betas, F64), rng, log_weights)
         return visible, log_weights
+
+    def walk(
+        self,
+        visible: np.ndarray,
+        visible_base: ArrayLike,
+        hidden_base: ArrayLike,
+        betas: ArrayLike,
+        rng: np.random.Generator,
+    ) -> tuple[np.ndarray, Walked]:
+        """Do as `anneal`, from independent units in both layers, and faster where few units flip.
+
+        The fields' rounding errors add up, so take at most a few hundred sweeps at a time.
+        """
+        bases, betas = (
+            [contiguous(b, F32) for b in (visible_base, hidden_base)],
+            contiguous(betas, F64),
+        )
+        require(tuple(map(len, bases)) == self.weights.shape, "a base logit for each unit")
+        require(len(betas) > 1, "at least one sweep")
+        bias_gap = np.subtract(self.visible_bias, bases[0], dtype=F64)
+        visible, out = _states(visible, self.n_visible).copy(), np.empty((len(visible), 3))
+        panels = self._upward(), self._downward()
+        arguments = visible, *panels, self.n_hidden, *bases, bias_gap, betas, rng.random(), out
+        share(sampling.walk, arguments, len(out), self._sweep_cost * (len(betas) - 1), STREAM_ROWS)
+        return visible, Walked(*out.T)
+
+    def set_biases(self, visible_bias: ArrayLike, hidden_bias: ArrayLike) -> None:
+        """Replace both biases, without packing the weights again."""
+        self.visible_bias[:], self.hidden_bias[:] = visible_bias, hidden_bias
+        for panels, bias in (
+            (self._upward(), self.hidden_bias),
+            (self._downward(), self.visible_bias),
+        ):
+            panels[:, -1].flat[: len(bias)] = bias
 
     def add_outer(self, visible: np.ndarray, hidden_values: np.ndarray) -> None:
         """Add ``visible.T @ hidden_values`` to the weights, and its column sums to the bias."""

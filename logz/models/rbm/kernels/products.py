@@ -5,6 +5,7 @@ each, so that the running sums of one state stay in registers. A panel ends with
 the bias. The columns that pad the last panel hold arbitrary values, which are never used.
 """
 
+import struct
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
@@ -24,6 +25,7 @@ from logz.models.rbm.kernels.vectors import (
     call,
     ceiling,
     constant,
+    fma,
     loop,
     minimum,
     select,
@@ -42,6 +44,7 @@ _WEAVES = [
 _POSITIONS = b"".join(
     bytes(bit for bit in range(8) if byte >> bit & 1).ljust(8, b"\0") for byte in range(256)
 )
+_SIGNS = struct.pack("2f", -1, 1)  # of a flip to 0, and to 1
 
 
 @lru_cache(maxsize=256)
@@ -125,6 +128,18 @@ class Product:
 
         self._multiply(count, self._list_ones(count, chunk))
 
+    def follow(self, states: Array, new: Array, rows: Value) -> None:
+        """Replace the rows last multiplied; only the units that flip change their fields."""
+
+        def chunk(row: Value, first: Value, mask: Mask | None) -> Callable[[Any], Value]:
+            at = row * self._length + first
+            drawn = new.load(at, mask, CHUNK)
+            bits = states.load(at, mask, CHUNK).differs(drawn).view(I64, 0)
+            states.store(at, drawn, mask)
+            return lambda byte: (bits >> byte * 8) & 255
+
+        self._multiply(rows, self._list_ones(rows, chunk), new)
+
     def _list_ones(self, rows: Value, chunk: Callable[..., Callable[[Any], Value]]) -> Value:
         """List the ones, eight states at a time by table and without a branch; count them."""
         positions = table("positions", _POSITIONS)
@@ -143,14 +158,14 @@ class Product:
         self._starts[slot] = found
         return found
 
-    def _multiply(self, rows: Value, ones: Value) -> None:
+    def _multiply(self, rows: Value, ones: Value, new: Array | None = None) -> None:
         width = self._panels.shape[2]
         for vectors in range(1, max(_PANEL_VECTORS) + 1):
             with when(width.equals(vectors * LANES)):
-                if vectors <= 2:
+                if vectors <= 2 and new is None:
                     self._narrow(rows, vectors)
                 else:
-                    self._wide(rows, vectors, ones)
+                    self._wide(rows, vectors, ones, new)
 
     def _narrow(self, rows: Value, vectors: int) -> None:
         """Sum four interleaved series, because one would wait on the latency of each addition."""
@@ -169,8 +184,12 @@ class Product:
             bias = self._panels.load((height - 1) * width, lanes=width)
             self.fields.store(row * width, (sums[0] + sums[1]) + (sums[2] + sums[3]) + bias)
 
-    def _wide(self, rows: Value, vectors: int, ones: Value) -> None:
-        """Sum panel by panel; dense states go in blocks that are reused from the L1 cache."""
+    def _wide(self, rows: Value, vectors: int, ones: Value, new: Array | None) -> None:
+        """Sum panel by panel; dense states go in blocks that are reused from the L1 cache.
+
+        With `new` states, the listed units have flipped, and are added to or taken from the sums.
+        """
+        signs = Array(table("signs", _SIGNS).pointer, F32)
         (count, height, _), width, chunks = self._panels.shape, vectors * LANES, self._chunks
         block = max(_CACHED_FLOATS // (CHUNK * width), 1)
         step = select((ones * 12 > rows * self._length) & (rows > 7), block, chunks)
@@ -180,15 +199,18 @@ class Product:
                 last = minimum(first + step, chunks)
                 # The first block starts from the bias, and the others from the sums so far.
                 target = self.fields + panel * width
-                source = (matrix + (height - 1) * width).unless(first > 0, target)
-                source_stride = select(first > 0, self.fields.shape[1], 0)
+                begun = first > (0 if new is None else -1)
+                source = (matrix + (height - 1) * width).unless(begun, target)
+                source_stride = select(begun, self.fields.shape[1], 0)
                 for row in loop(0, rows):
                     offsets = range(0, width, LANES)
                     sums = {at: Variable(source.load(row * source_stride + at)) for at in offsets}
                     starts = self._starts + row * chunks
                     for index in loop(starts[first], starts[last]):
-                        weights = matrix + self._ones[index].to(I64) * width
+                        unit = self._ones[index].to(I64)
+                        weights = matrix + unit * width
+                        sign = 1.0 if new is None else signs[new[row * self._length + unit]]
                         for at, total in sums.items():
-                            total.set(total + weights.load(at))
+                            total.set(fma(weights.load(at), sign, total))
                     for at, total in sums.items():
                         target.store(row * self.fields.shape[1] + at, total)

@@ -133,6 +133,14 @@ def softplus_sum(fields: Array, count: Value, beta: Value, positive: Value) -> V
     return fma(abs(beta), linear, softplus_remainder(fields, count, beta))
 
 
+def tempered_softplus(fields: Array, count: Value, beta: Value, base: Array, room: Array) -> Value:
+    """Return the sum of ``softplus(beta * fields + (1 - beta) * base)``."""
+    scale, base_scale = beta.to(F32), (1.0 - beta).to(F32)
+    for index, mask in spans(0, count):
+        room.store(index, fma(fields.load(index, mask), scale, base.load(index, mask) * base_scale))
+    return positive_sum(room, count) + softplus_remainder(room, count, constant(1.0, F64))
+
+
 def dot(states: Array, count: Value, vector: Array) -> Value:
     """Return the sum of the entries of a float64 vector whose state is 1."""
     total = Variable(constant(0.0, F64, 2 * LANES))

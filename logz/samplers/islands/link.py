@@ -7,9 +7,10 @@ import numpy as np
 from logz.models.target import Target
 from logz.numerics.weights import resample, shares
 from logz.samplers.base import Context, Memoryless
-from logz.samplers.effort import effort_for
-from logz.samplers.population import ISLANDS, Population, within
-from logz.samplers.smc import carry
+from logz.samplers.follower import within
+from logz.samplers.islands.effort import effort_for
+from logz.samplers.islands.population import ISLANDS, Population
+from logz.samplers.islands.smc import carry
 
 _SAMPLES = 256  # of the live model, kept for the scout
 

@@ -4,11 +4,11 @@ from typing import Any
 
 from logz.models.target import Finding, Target
 from logz.samplers.base import Context, Sampler
-from logz.samplers.effort import effort_for
-from logz.samplers.link import Link
-from logz.samplers.population import ISLANDS, Population
+from logz.samplers.islands.effort import effort_for
+from logz.samplers.islands.link import Link
+from logz.samplers.islands.population import ISLANDS, Population
+from logz.samplers.islands.steering import Steering
 from logz.samplers.record import SUFFIXES, of_both
-from logz.samplers.steering import Steering
 
 _HINTS = 64  # samples that the other samplers lend to a search
 _FEW_SAMPLES = 32

@@ -12,7 +12,7 @@ import numpy as np
 from logz.checks import unpack
 from logz.models.target import Finding, Target
 from logz.samplers.base import Context
-from logz.samplers.population import ISLANDS, Population
+from logz.samplers.islands.population import ISLANDS, Population
 
 _PRECISE = 0.1**2  # a variance of the scout's at which its samples are as good as the particles
 _USABLE = 0.05  # one that stands for 20 effective samples

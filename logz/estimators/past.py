@@ -1,0 +1,66 @@
+"""What a run knows of a model's past: checkpoints on the way to it, and an earlier estimate."""
+
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import xarray as xr
+
+from logz.estimators.routes import Reading
+from logz.io.models import load_model
+from logz.io.models.datasets import from_dataset
+from logz.io.store import run_at
+from logz.models.base import Model
+from logz.models.families import as_model
+from logz.models.rbm.model import AXES
+
+_DIMENSION = "checkpoint"
+
+
+class Past(NamedTuple):
+    """The checkpoints before a model, in order, and its audit if it has had one."""
+
+    checkpoints: tuple[Model, ...] = ()
+    audit: Reading | None = None
+
+
+def before(checkpoints: Mapping[int, Model], step: int) -> tuple[Model, ...]:
+    """Return the checkpoints that lead up to the model of a step."""
+    return tuple(model for made, model in checkpoints.items() if made < step)
+
+
+def checkpoint_variables(checkpoints: Mapping[int, Model]) -> dict[str, Any]:
+    """Return the variables in which a run keeps its checkpoints."""
+    if not checkpoints:
+        return {}
+    variables: dict[str, Any] = {
+        f"{_DIMENSION}_{name}": (
+            (_DIMENSION, *dims.split()),
+            np.array([model.parameters()[name] for model in checkpoints.values()]),
+            {"long_name": f"{name.replace('_', ' ')} of earlier averaged models"},
+        )
+        for name, dims in AXES.items()
+    }
+    return variables | {_DIMENSION: (_DIMENSION, list(checkpoints), {"long_name": "updates"})}
+
+
+def model_and_past(given: Any) -> tuple[Model, Past]:
+    """Accept a model, a run, or the path of either."""
+    if isinstance(given, str | os.PathLike):
+        if (run := run_at(given)) is None:
+            return load_model(given), Past()
+        given = run
+    if not isinstance(given, xr.Dataset):
+        return as_model(given), Past()
+    model, steps = load_model(given), given[_DIMENSION].values if _DIMENSION in given.dims else ()
+    if "best_step" not in given:
+        return model, Past()
+    kept = {int(s): from_dataset(given.sel({_DIMENSION: s}), f"{_DIMENSION}_") for s in steps}
+    audit = None
+    if "best_log_z" in given and given.attrs.get("audit") == "combined":
+        # An estimate's sd is already widened, which weighing it would do again.
+        audit = Reading(
+            "audited", given.best_log_z.item(), given.best_log_z_sd.item() ** 2 / 1.5, 1
+        )
+    return model, Past(before(kept, given.best_step.item()), audit)

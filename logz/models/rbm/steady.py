@@ -1,0 +1,106 @@
+"""A path from independent units to an RBM, along which its modes keep their weights.
+
+    log q_β(v, h) = β v W h + b_β·v + c_β·h
+
+Chains cannot pass between modes near β = 1, so whatever weight moves between modes there must be
+carried by importance weights. As β grows, a mode gains at its mean of ``v W h``. The biases take
+that back: their slope in β is minus the regression of ``v W h`` on ``(v, h)``, over chains in many
+modes. Those chains need not be in the right proportions, and a poor fit costs only variance.
+"""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy.linalg import solve
+
+from logz.models.base import Reference
+from logz.models.paths import Line, Particles
+from logz.models.rbm.kernels import bernoulli, sigmoid
+
+_POWER = 0.6  # β is the position to this power, since chains slow down as β grows
+_KNOTS = 8  # straight pieces; twice as many save about a tenth of the variance
+_RELAX, _AVERAGED = 4, 8  # sweeps at each knot: to settle, and then to average out fast noise
+_RIDGE = 10.0  # near the best, by cross-validation, for models of every size tried
+FIT_SWEEPS = _KNOTS * (_RELAX + _AVERAGED)  # of each chain
+
+
+class Steady(Line):
+    """The path, fitted to chains that start from these visible states."""
+
+    stride = 32  # sweeps in one kernel call, which starts with two full products
+
+    def __init__(self, model: Any, states: np.ndarray, rng: np.random.Generator) -> None:
+        self._machine, self._split = model.copy(), model.n_visible
+        self._knots = np.linspace(0, 1, _KNOTS + 1)
+        self._betas = self._knots**_POWER
+        biases = [np.concatenate([model.visible_bias, model.hidden_bias]).astype(np.float64)]
+        for beta, lower in pairwise(self._betas[::-1]):
+            states, slope = self._regress(beta, biases[-1], states, rng)
+            biases.append(biases[-1] + (beta - lower) * slope)
+        self._biases = np.array(biases[::-1])
+        self._biases[0] = self._biases[0].astype(np.float32)  # as the kernels will have it
+        super().__init__(self._between(model, 0.0), model)
+
+    @property
+    def reference(self) -> Reference:
+        """Its start: independent units in both layers."""
+        logits = self.start.parameters()["visible_bias"]
+        log_z = float(np.logaddexp(0, self._biases[0]).sum())
+        return Reference(self.start, log_z, lambda n, rng: bernoulli(np.tile(logits, (n, 1)), rng))
+
+    def at(self, position: float) -> Any:
+        """Return the model at a position."""
+        return self._between(self.end, position)
+
+    def advance(
+        self, particles: Particles, positions: np.ndarray, rng: np.random.Generator
+    ) -> tuple[Particles, np.ndarray]:
+        """Run AIS in fused kernels, one for each straight piece that the positions cross."""
+        states, log_weights = particles.states, np.zeros(len(particles.states))
+        for piece, (low, high) in enumerate(pairwise(self._knots)):
+            inside = np.unique(positions.clip(low, high))
+            if len(inside) > 1:
+                slope = np.diff(self._biases[piece : piece + 2], axis=0)[0]
+                slope /= self._betas[piece + 1] - self._betas[piece]
+                # The piece, drawn out to β = 0 and 1, is plain tempering between those ends.
+                base = self._biases[piece] - self._betas[piece] * slope
+                self._machine.set_biases(*self._layers(base + slope))
+                betas = np.interp(inside, self._knots, self._betas)
+                states, found = self._machine.walk(states, *self._layers(base), betas, rng)
+                log_weights += found.log_weights
+        return Particles(states), log_weights
+
+    def _regress(
+        self, beta: float, biases: np.ndarray, states: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Run the chains at one β; return them, and the regression of ``v W h`` on ``(v, h)``."""
+        machine, (visible_zeros, hidden_zeros) = self._machine, self._layers(0 * biases)
+        machine.set_biases(*self._layers(biases / beta))
+        settle = np.full(_RELAX + 1, beta)
+        states = machine.walk(states, visible_zeros, hidden_zeros, settle, rng)[0]
+        visible, hidden, coupling = np.zeros_like(states), np.float32(0), np.float32(0)
+        for _ in range(_AVERAGED):
+            fields = machine.hidden_fields(states)
+            means = sigmoid(np.float32(beta) * fields)
+            coupling = coupling + np.einsum("ij,ij->i", means, fields - machine.hidden_bias)
+            visible, hidden = visible + states, hidden + means
+            states = machine.sample_visible(bernoulli(fields, rng, beta), rng, beta)
+        features = np.hstack([visible, hidden]) / np.float32(_AVERAGED)
+        centre = features.mean(axis=0)
+        features -= centre
+        # The ridge shrinks towards the tangent at the centre, which is all that one mode needs.
+        visible_mean, hidden_mean = self._layers(centre)
+        tangent = np.concatenate([machine.weights @ hidden_mean, visible_mean @ machine.weights])
+        rest = coupling / _AVERAGED - features @ tangent
+        gram = features @ features.T + _RIDGE * np.eye(len(features))
+        dual = solve(gram, rest - rest.mean(), assume_a="pos", check_finite=False)
+        return states, tangent + dual.astype(np.float32) @ features
+
+    def _between(self, model: Any, position: float) -> Any:
+        nearness = np.maximum(1 - abs(self._knots - position) * _KNOTS, 0)
+        beta, biases = nearness @ self._betas, nearness @ self._biases
+        return type(model)(np.float32(beta) * model.weights, *self._layers(biases))
+
+    def _layers(self, joint: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return joint[: self._split], joint[self._split :]

@@ -1,0 +1,82 @@
+"""The observers of the default tracking: the trajectory, the gap, and fresh levels."""
+
+from collections.abc import Iterator
+
+from logz.observers.alarms import collapsed
+from logz.observers.base import Doubt, Observer
+from logz.observers.entries import AVERAGED, LIVE, SUFFIX
+from logz.observers.outcome import disagreement
+from logz.samplers.record import Record
+from logz.statespace.model import Belief, Entry, Measurement
+
+_TINY = 1e-10  # a variance, for models so alike that every weight is the same
+_MEMORY = 0.5  # per refinement
+
+
+class TrajectoryObserver(Observer):
+    """Measures the changes of the averaged model's log Z, from particles that follow it."""
+
+    needs = ("trajectory",)
+
+    def entries(self, record: Record) -> Iterator[Entry]:
+        """Declare the averaged model, which starts as the reference."""
+        yield Entry(AVERAGED, record["trajectory"]["reference_log_z"], variance=0.0)
+
+    def observe_change(self, record: Record) -> Iterator[Measurement | Doubt]:
+        """Yield the change since the last move."""
+        move = record["trajectory"]
+        yield Measurement(AVERAGED, move["log_ratio"], move["variance"] + _TINY, previous=-1.0)
+        yield collapsed(AVERAGED)
+
+
+class _Pooling(Observer):
+    """Remembers the cost of each estimate: its variance times its sweeps."""
+
+    _stored_as = {"_costs": "costs"}
+
+    def __init__(self) -> None:
+        self._costs: dict[str, float] = {}
+
+    def _honest(self, name: str, variance: float, sweeps: float) -> float:
+        """Return a variance that is no less than usual.
+
+        An estimate looks surest when it has missed its heaviest weights, and is then low.
+        """
+        cost = min(variance, 1.0) * sweeps
+        self._costs[name] = _MEMORY * self._costs.get(name, cost) + (1 - _MEMORY) * cost
+        return max(variance, min(self._costs[name] / sweeps, 1.0)) + _TINY
+
+
+class LevelObserver(_Pooling):
+    """Measures the log Z of both models afresh, by annealing from independent units."""
+
+    needs = ("level",)
+
+    def entries(self, record: Record) -> Iterator[Entry]:
+        """Declare the averaged model."""
+        yield Entry(AVERAGED)
+
+    def observe(self, record: Record, belief: Belief) -> Iterator[Measurement | Doubt]:
+        """Yield the estimate of each model."""
+        for entry, suffix in reversed(SUFFIX.items()):
+            names = "log_z", "variance", "floor", "sweeps"
+            log_z, variance, floor, sweeps = (record["level"][name + suffix] for name in names)
+            variance = self._honest(entry, variance, sweeps)
+            if floor > log_z + 3 * variance**0.5:
+                yield Doubt(disagreement("search's", floor - log_z), entry)
+                log_z, variance = floor, variance + 1
+            yield Measurement(entry, log_z, variance, may_fall_low=True)
+            yield collapsed(entry)
+
+
+class GapObserver(_Pooling):
+    """Measures the live model against the averaged, by annealing the particles across."""
+
+    needs = ("gap",)
+
+    def observe(self, record: Record, belief: Belief) -> Iterator[Measurement | Doubt]:
+        """Yield the difference of the two."""
+        gap = record["gap"]
+        variance = self._honest("gap", gap["variance"], gap["sweeps"])
+        yield Measurement((LIVE, AVERAGED), gap["log_ratio"], variance, [1, -1], may_fall_low=True)
+        yield collapsed(LIVE)

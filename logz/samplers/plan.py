@@ -1,0 +1,71 @@
+"""The plan: how many sweeps each route gets, from what its variance has cost so far.
+
+It is the one place where estimates steer the default tracking, and it reads variances alone. Each
+record says how many sweeps it was given.
+"""
+
+import math
+from typing import Any
+
+from logz.checks import unpack
+from logz.models.target import Target
+
+TRAJECTORY, GAP, LIVE, AVERAGED = ROUTES = "trajectory", "gap", "live", "averaged"
+PERIOD = 500  # updates; the trajectory's sweeps are counted for so many
+LEAST = 10_000  # sweeps of a route: enough to learn its cost, and to check the others
+_TOLERANCE = 0.01  # nats; below this, sampling error is lost in that of any validation set
+_BUDGET, _NARROW_BUDGET = 240_000, 45_000  # sweeps of one refinement, with the trajectory to it
+_ASKED_BUDGET = 20_000_000  # the same, where the user has set a tolerance
+_PORTIONS = 40
+_MEMORY = 0.5  # per refinement; models get harder as they learn, so old costs soon mislead
+
+
+class Plan:
+    """Shares out sweeps until both models' sd should be within a tolerance, or none are left."""
+
+    def __init__(
+        self, model: Target, routes: set[str], tolerance: float | None, budget: int | None
+    ) -> None:
+        usual = _NARROW_BUDGET if model.narrow else _BUDGET
+        self.budget = budget or (_ASKED_BUDGET if tolerance else usual)
+        self.asked, self.tolerance = tolerance, tolerance or _TOLERANCE
+        self.costs = dict.fromkeys([route for route in ROUTES if route in routes], 0.0)
+        self.sweeps = dict.fromkeys(self.costs, LEAST)
+
+    def learn(self, route: str, variance: float, sweeps: float) -> None:
+        """Take in the variance that some sweeps of a route gave. Past 1, it says little."""
+        cost = min(variance, 1.0) * sweeps
+        self.costs[route] = max(cost, _MEMORY * self.costs[route] + (1 - _MEMORY) * cost)
+
+    def revise(self) -> None:
+        """Give each portion to the route where it lowers the variances by the largest factor."""
+        sweeps = dict.fromkeys(self.costs, LEAST)
+        while (left := self.budget - sum(sweeps.values())) > 0:
+            if max(self._variances(sweeps)) <= self.tolerance**2:
+                break
+            portion = min(max(sum(sweeps.values()), _BUDGET) // _PORTIONS, left)
+            trials = [sweeps | {route: sweeps[route] + portion} for route in sweeps]
+            sweeps = min(trials, key=lambda trial: math.prod(self._variances(trial)))
+        self.sweeps = sweeps
+
+    def _variances(self, sweeps: dict[str, int]) -> tuple[float, float]:
+        """Return where the filter's variances would settle, for the averaged and the live model."""
+        drift, gap, live, averaged = (
+            self.costs[route] / sweeps[route] + 1e-12 if route in sweeps else 1e3
+            for route in ROUTES
+        )
+        noise = _combined(averaged, live + gap)
+        settled = 2 * noise / (1 + math.sqrt(1 + 4 * noise / drift))
+        return settled, _combined(live, gap + _combined(settled + drift, averaged))
+
+    def state(self) -> dict[str, Any]:
+        """Return the costs, and the sweeps that follow from them."""
+        return {"costs": self.costs, "sweeps": self.sweeps}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take back what `state` gave."""
+        self.costs, self.sweeps = unpack(state, "the plan", "costs", "sweeps")
+
+
+def _combined(one: float, other: float) -> float:
+    return one * other / (one + other)

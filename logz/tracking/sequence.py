@@ -1,0 +1,74 @@
+"""Log Z along a sequence of saved models, each of which informs its neighbours."""
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from logz.checks import whole
+from logz.estimators.fixed_model import checked_budget, resolved_method
+from logz.estimators.result import Estimate
+from logz.estimators.tolerance import checked_tolerance, over_budget
+from logz.models import families
+from logz.models.base import Model
+from logz.models.rbm.model import RBM
+from logz.numerics.threads import limit
+from logz.observers.entries import LIVE, mean_and_sd
+from logz.observers.outcome import Outcome
+from logz.observers.routes import GapObserver, LevelObserver, TrajectoryObserver
+from logz.samplers.plan import PERIOD
+from logz.samplers.record import Record
+from logz.samplers.recorder import Recorder
+from logz.statespace.smoother import step_back
+from logz.tracking.monitor import Monitor
+
+
+def is_trajectory(models: Sequence[RBM], method: str) -> bool:
+    """Say whether `along` suits these models. Each narrow one is quickly settled by itself."""
+    return (
+        len({model.weights.shape for model in models}) == 1
+        and resolved_method(models[0], method) == "combined"
+        and not families.target_of(models[0]).narrow
+    )
+
+
+def along(
+    models: Iterable[Model],
+    rows: np.ndarray | None,
+    seed: int,
+    budget: int | None,
+    tolerance: float | None,
+    threads: int | None,
+) -> list[Estimate]:
+    """Track models of one shape, with `budget` sweeps for each at most, and smooth the result."""
+    seed, tolerance = whole(seed, "seed", 0), checked_tolerance(tolerance)
+    budget = checked_budget(budget, tolerance)
+    observers = TrajectoryObserver(), LevelObserver(), GapObserver()
+    monitor, taken = None, list[tuple[Model, Outcome, int]]()
+    for count, model in enumerate(models, 1):
+        target = families.checked_target_of(model)
+        if monitor is None:
+            reference = target.reference(rows)
+            rows = families.no_states(model) if rows is None else rows
+            kinds = {kind for observer in observers for kind in observer.needs}
+            # With no averaging, the trajectory runs through the models themselves.
+            options = {"averaging": 1, "seed": seed, "budget": budget}
+            recorder = Recorder(
+                kinds, (), target, reference, rows, None, tolerance=tolerance, **options
+            )
+            monitor = Monitor(recorder, observers, ())
+            monitor.filter.keep_pairs = True
+        with limit(threads):
+            monitor.step(Record(count * PERIOD), target, refine=True, shown=model)
+        taken.append((model, monitor.outcome(), monitor.spent))
+    for (_, later, _), (_, earlier, _) in pairwise(reversed(taken)):
+        assert later.pair is not None
+        earlier.belief = step_back(later.belief, later.pair, earlier.belief)
+        earlier.drop_outvoted()
+    return [_estimate(*each, tolerance) for each in taken]
+
+
+def _estimate(model: Model, outcome: Outcome, sweeps: int, tolerance: float | None) -> Estimate:
+    log_z, sd = mean_and_sd(outcome.belief, LIVE)
+    warnings = outcome.warnings(LIVE) + over_budget(sd, tolerance, sweeps)
+    return Estimate(log_z=log_z, sd=sd, warnings=warnings, model=model, method="trajectory")
