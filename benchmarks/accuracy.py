@@ -12,33 +12,15 @@ import itertools
 import sys
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from accuracy_cases import measure
+from summaries import held, rmse, show, silent
 
 from logz.numerics.threads import limit
 
 DATA = "blocks", "mushrooms", "dna", "mnist", "caltech101_silhouettes", "nltcs"
 RESULTS = Path(__file__).parent / "results" / "accuracy"
 METHODS = "default", "paper", "fresh AIS", "trajectory AIS"
-
-
-def rmse(rows):
-    return f"{np.sqrt(np.mean(rows.error**2)):.3g}" if len(rows) else "–"
-
-
-def held(rows):
-    return f"{np.mean(rows.error.abs() <= 1.96 * rows.sd):.0%}" if len(rows) else "–"
-
-
-def silent(rows):
-    return int(((rows.error.abs() > np.maximum(4 * rows.sd, 0.5)) & ~rows.warned).sum())
-
-
-def show(header, lines):
-    for cells in (header, ["---"] + ["--:"] * (len(header) - 1), *lines):
-        print("|", " | ".join(map(str, cells)), "|")
-    print()
 
 
 def report(table):

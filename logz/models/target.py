@@ -73,16 +73,6 @@ class Target(Model):
         """Return the path from the reference, at β = 0, to this model."""
         return Line(reference.model, self)
 
-    def approach(
-        self, starts: np.ndarray, rows: np.ndarray, sweeps: float, rng: np.random.Generator
-    ) -> tuple[Reference, Path]:
-        """Return the best path to this model that so many sweeps can find, and where it begins.
-
-        `starts` are states in its modes, the most useful first, and `rows` may be empty.
-        """
-        reference = self.reference(rows if len(rows) else starts)
-        return reference, self.tempering(reference)
-
     def search(self, rows: np.ndarray, rng: np.random.Generator) -> "Search":
         """Return a search for the modes of this model and its like; `rows` may be empty."""
         return AnnealingSearch(rows, rng)
@@ -104,6 +94,7 @@ class Search(ABC):
         self.rows, self.rng = rows, rng
         self.survivors: list[np.ndarray] = []  # of the last outings, since modes come back
         self.heights = np.zeros(0)  # log q of the first few, when they were found
+        self.fit = np.zeros(0)  # of the last path, from which the next one's starts
 
     @abstractmethod
     def weigh(
@@ -113,6 +104,14 @@ class Search(ABC):
 
         The samples come in `groups` equal runs that are independent of each other.
         """
+
+    def approach(self, model: Any, starts: np.ndarray, sweeps: float) -> tuple[Reference, Path]:
+        """Return the best path to a model that so many sweeps can find, and where it begins.
+
+        `starts` are states in the model's modes, the most useful first.
+        """
+        reference = model.reference(self.rows if len(self.rows) else starts)
+        return reference, model.tempering(reference)
 
     def explore(self, model: Any, count: int) -> np.ndarray:
         """Return the ends of about so many short chains, which start all over the space."""
@@ -145,11 +144,11 @@ class Search(ABC):
 
     def state(self) -> dict[str, Any]:
         """Return what it remembers."""
-        return {"survivors": self.survivors, "heights": self.heights}
+        return {"survivors": self.survivors, "heights": self.heights, "fit": self.fit}
 
     def restore(self, state: dict[str, Any]) -> None:
         """Take back what `state` gave."""
-        self.survivors, self.heights = unpack(state, "the search", "survivors", "heights")
+        self.survivors, self.heights, self.fit = unpack(state, "the search", *self.state())
 
 
 def chains_for(sweeps: int) -> int:

@@ -8,11 +8,13 @@ import math
 
 import numpy as np
 
-from logz.models.paths import even_schedule
+from logz.models.base import Reference
+from logz.models.paths import Path, even_schedule
 from logz.models.rbm import census
 from logz.models.rbm.kernels import Machine, bernoulli, sigmoid
 from logz.models.rbm.mixture import Mixture, cluster
 from logz.models.rbm.paths import FromMixture
+from logz.models.rbm.steady import FIT_SWEEPS, Steady
 from logz.models.target import SEARCH_SWEEPS, SURVIVORS, Finding, Search, chains_for
 from logz.numerics.weights import (
     distinct_rows,
@@ -25,6 +27,7 @@ from logz.numerics.weights import (
 )
 
 _SENTINELS = 24
+_FEWEST_CHAINS, _MOST_CHAINS = 32, 768  # to fit a path; the regression costs their cube
 
 
 class CensusSearch(Search):
@@ -77,6 +80,13 @@ class MixtureSearch(Search):
             log_z, variance, visible, log_weights = floor, 1.0, ends, log_q
         chosen = resample_groups(log_weights, samples, groups, rng)
         return Finding(log_z, variance, visible[chosen], floor)
+
+    def approach(self, model: Machine, starts: np.ndarray, sweeps: float) -> tuple[Reference, Path]:
+        """Return a path along which the modes of these states keep their weights."""
+        chains = min(max(round(sweeps / FIT_SWEEPS), _FEWEST_CHAINS), _MOST_CHAINS)
+        path = Steady(model, starts[:chains], self.fit, self.rng)
+        self.fit = path.fit
+        return path.reference, path
 
     def explore(self, model: Machine, count: int) -> np.ndarray:
         """Return the ends of about so many short chains, which start all over the space."""

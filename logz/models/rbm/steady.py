@@ -18,25 +18,34 @@ from logz.models.base import Reference
 from logz.models.paths import Line, Particles
 from logz.models.rbm.kernels import bernoulli, sigmoid
 
-_POWER = 0.6  # β is the position to this power, since chains slow down as β grows
-_KNOTS = 8  # straight pieces; twice as many save about a tenth of the variance
-_RELAX, _AVERAGED = 4, 8  # sweeps at each knot: to settle, and then to average out fast noise
-_RIDGE = 10.0  # near the best, by cross-validation, for models of every size tried
+_POWER = 0.5  # β is the position to this power, since chains slow down as β grows
+_KNOTS = 12  # straight pieces; more save little variance
+_RELAX, _AVERAGED = 2, 6  # sweeps at each knot: to settle, and then to average out fast noise
+_RIDGE = 10.0  # the variance is flat from 3 to 30, for models of every size tried
+_KEPT = 0.8  # of an earlier fit; with all of it, its noise would pile up
 FIT_SWEEPS = _KNOTS * (_RELAX + _AVERAGED)  # of each chain
 
 
 class Steady(Line):
-    """The path, fitted to chains that start from these visible states."""
+    """The path, fitted to chains that start from these visible states.
+
+    `fit` holds each piece's slope less the tangent. An `earlier` model's is the prior.
+    """
 
     stride = 32  # sweeps in one kernel call, which starts with two full products
 
-    def __init__(self, model: Any, states: np.ndarray, rng: np.random.Generator) -> None:
+    def __init__(
+        self, model: Any, states: np.ndarray, earlier: np.ndarray, rng: np.random.Generator
+    ) -> None:
         self._machine, self._split = model.copy(), model.n_visible
         self._knots = np.linspace(0, 1, _KNOTS + 1)
         self._betas = self._knots**_POWER
         biases = [np.concatenate([model.visible_bias, model.hidden_bias]).astype(np.float64)]
-        for beta, lower in pairwise(self._betas[::-1]):
-            states, slope = self._regress(beta, biases[-1], states, rng)
+        self.fit = (
+            _KEPT * earlier if len(earlier) else np.zeros((_KNOTS, len(biases[0])), np.float32)
+        )
+        for (beta, lower), fit in zip(pairwise(self._betas[::-1]), self.fit, strict=True):
+            states, slope = self._regress(beta, biases[-1], states, fit, rng)
             biases.append(biases[-1] + (beta - lower) * slope)
         self._biases = np.array(biases[::-1])
         self._biases[0] = self._biases[0].astype(np.float32)  # as the kernels will have it
@@ -72,7 +81,12 @@ class Steady(Line):
         return Particles(states), log_weights
 
     def _regress(
-        self, beta: float, biases: np.ndarray, states: np.ndarray, rng: np.random.Generator
+        self,
+        beta: float,
+        biases: np.ndarray,
+        states: np.ndarray,
+        fit: np.ndarray,
+        rng: np.random.Generator,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Run the chains at one β; return them, and the regression of ``v W h`` on ``(v, h)``."""
         machine, (visible_zeros, hidden_zeros) = self._machine, self._layers(0 * biases)
@@ -92,10 +106,11 @@ class Steady(Line):
         # The ridge shrinks towards the tangent at the centre, which is all that one mode needs.
         visible_mean, hidden_mean = self._layers(centre)
         tangent = np.concatenate([machine.weights @ hidden_mean, visible_mean @ machine.weights])
-        rest = coupling / _AVERAGED - features @ tangent
+        rest = coupling / _AVERAGED - features @ (tangent + fit)
         gram = features @ features.T + _RIDGE * np.eye(len(features))
         dual = solve(gram, rest - rest.mean(), assume_a="pos", check_finite=False)
-        return states, tangent + dual.astype(np.float32) @ features
+        fit += dual.astype(np.float32) @ features
+        return states, tangent + fit
 
     def _between(self, model: Any, position: float) -> Any:
         nearness = np.maximum(1 - abs(self._knots - position) * _KNOTS, 0)

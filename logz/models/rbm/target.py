@@ -13,10 +13,7 @@ from logz.models.rbm.model import AXES, RBM, surely_binary
 from logz.models.rbm.paths import Between, Tempering
 from logz.models.rbm.reference import independent
 from logz.models.rbm.search import CensusSearch, MixtureSearch
-from logz.models.rbm.steady import FIT_SWEEPS, Steady
 from logz.models.target import Search, Target
-
-_FEWEST_CHAINS, _MOST_CHAINS = 32, 768  # to fit a path; the regression costs their cube
 
 
 class RBMTarget(Machine, Target):
@@ -78,14 +75,6 @@ class RBMTarget(Machine, Target):
     def tempering(self, reference: Reference) -> Line:
         """Return the path from the reference, at β = 0, to this RBM."""
         return Tempering(reference.model, self)
-
-    def approach(
-        self, starts: np.ndarray, rows: np.ndarray, sweeps: float, rng: np.random.Generator
-    ) -> tuple[Reference, Path]:
-        """Return a path along which the modes of these states keep their weights."""
-        chains = min(max(round(sweeps / FIT_SWEEPS), _FEWEST_CHAINS), _MOST_CHAINS)
-        path = Steady(self, starts[:chains], rng)
-        return path.reference, path
 
     def search(self, rows: np.ndarray, rng: np.random.Generator) -> Search:
         """Return the search that suits RBMs of this shape."""

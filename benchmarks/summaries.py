@@ -1,0 +1,21 @@
+"""Summaries of errors and their sds, and Markdown tables of them."""
+
+import numpy as np
+
+
+def rmse(rows):
+    return f"{np.sqrt(np.mean(rows.error**2)):.3g}" if len(rows) else "–"
+
+
+def held(rows):
+    return f"{np.mean(rows.error.abs() <= 1.96 * rows.sd):.0%}" if len(rows) else "–"
+
+
+def silent(rows):
+    return int(((rows.error.abs() > np.maximum(4 * rows.sd, 0.5)) & ~rows.warned).sum())
+
+
+def show(header, lines):
+    for cells in (header, ["---"] + ["--:"] * (len(header) - 1), *lines):
+        print("|", " | ".join(map(str, cells)), "|")
+    print()

@@ -1,0 +1,145 @@
+"""Tracked against exact log Z, on RBMs that are wide in both layers.
+
+python benchmarks/wide.py                # the default tracking beside release 1.0's
+python benchmarks/wide.py --ablations    # and without each of its parts
+
+Finished runs are read from benchmarks/results/wide/. The figures are in docs/accuracy.md.
+"""
+
+import argparse
+import itertools
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pandas as pd
+from release_1 import environment
+from solvable import CASES, Trajectory
+from summaries import held, rmse, show, silent
+
+import logz
+
+RESULTS = Path(__file__).parent / "results" / "wide"
+EVERY = 500
+ABLATIONS = "trajectory", "gap", "levels", "fitted path", "check", "renewal", "plan", "pooling"
+
+
+def without(part):
+    """Take one part out of the default tracking; return the observers that are left."""
+    from unittest.mock import patch
+
+    from logz.models.target import Search
+
+    patches = {
+        "fitted path": ("logz.models.rbm.search.MixtureSearch.approach", Search.approach),
+        "check": ("logz.samplers.level._checked", lambda level, *_: level),
+        "renewal": ("logz.samplers.trajectory.Trajectory.renew", lambda *_: 0.0),
+        "plan": ("logz.samplers.plan.Plan.revise", _share_evenly),
+        "pooling": ("logz.observers.routes._MEMORY", 0.0),
+    }
+    if part in patches:
+        patch(*patches[part]).start()
+    dropped = {"trajectory": ("trajectory", "gap", "probe"), "gap": ("gap",), "levels": ("level",)}
+    return [each for each in logz.default_observers() if each.name not in dropped.get(part, ())]
+
+
+def _share_evenly(plan):
+    plan.sweeps = dict.fromkeys(plan.sweeps, plan.budget // len(plan.sweeps))
+
+
+def track(name, seed, variant):
+    """Return a row for each estimate: both models at each refinement, and the live one midway."""
+    trajectory = Trajectory.named(name, seed)
+    observers = without(variant) if variant in ABLATIONS else None
+    warm = logz.Tracker(trajectory.rows, observers=observers)  # loads the kernels
+    warm.update(trajectory.at(1))
+    warm.update(trajectory.at(100), 100)
+    tracker, found, seconds = logz.Tracker(trajectory.rows, observers=observers, seed=seed), [], 0
+    for step, model in trajectory:
+        start, estimates = time.process_time(), {}
+        tracker.update(model, step)
+        if step % EVERY == 0:
+            estimates = {"averaged": tracker.estimate(averaged=True), "live": tracker.estimate()}
+        elif step % EVERY == EVERY // 2:
+            estimates = {"midway": tracker.estimate(refine=False)}
+        seconds += time.process_time() - start
+        found += [(kind, each, seconds) for kind, each in estimates.items()]
+    return pd.DataFrame(
+        {
+            "case": name,
+            "seed": seed,
+            "variant": variant,
+            "model": kind,
+            "step": each.step,
+            "error": each.log_z - trajectory.exact(each.model),
+            "sd": each.sd,
+            "warned": bool(each.warnings),
+            "cpu": seconds,
+        }
+        for kind, each, seconds in found
+    )
+
+
+def result(job):
+    path = RESULTS / "{} {} {}.csv".format(*job)
+    if not path.exists():
+        command = [sys.executable, __file__, "--job", *map(str, job)]
+        text = subprocess.check_output(command, env=environment(job[2] == "1.0"), text=True)
+        RESULTS.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+    return pd.read_csv(path, dtype={"variant": str})
+
+
+def summary(rows):
+    refined, both = rows[rows.model != "midway"], ("averaged", "live")
+    errors = " / ".join(rmse(rows[rows.model == model]) for model in both)
+    return [errors, held(refined), f"{refined.warned.mean():.0%}", silent(refined)]
+
+
+def cpu(rows):
+    return rows.groupby(["case", "seed"]).cpu.max().mean()
+
+
+def report(table):
+    lines, midway = [], []
+    for name, rows in [*table.groupby("case", sort=False), ("all", table)]:
+        new, old = rows[rows.variant == "default"], rows[rows.variant == "1.0"]
+        lines.append(
+            [name, *summary(new), *summary(old), f"{cpu(new):.0f}", f"{cpu(new) / cpu(old):.2f}"]
+        )
+        between = new[new.model == "midway"]
+        midway.append([name, rmse(between), held(between), silent(between)])
+    columns = ["RMSE", "held", "warned", "silent"]
+    show(["case", *columns, *(f"1.0 {each}" for each in columns), "CPU s", "over 1.0's"], lines)
+    show(["midway", "RMSE", "held", "silent"], midway)
+    if table.variant.isin(ABLATIONS).any():
+        lines = []
+        for variant in "default", *ABLATIONS:
+            rows = table[table.variant == variant]
+            errors = [summary(each)[0] for _, each in rows.groupby("case", sort=False)]
+            lines.append([variant.replace("default", "nothing"), *errors, *summary(rows)[1:]])
+        show(["without", *table.case.unique(), *columns[1:]], lines)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--cases", nargs="+", default=list(CASES))
+    parser.add_argument("--seeds", nargs="+", type=int, default=[10, 11, 12])
+    parser.add_argument("--ablations", action="store_true")
+    parser.add_argument("--processes", type=int, default=1)
+    parser.add_argument("--job", nargs=3, help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.job:
+        name, seed, variant = options.job
+        track(name, int(seed), variant).to_csv(sys.stdout, index=False)
+        return
+    variants = "default", "1.0", *ABLATIONS * options.ablations
+    with ThreadPoolExecutor(options.processes) as pool:
+        jobs = itertools.product(options.cases, options.seeds, variants)
+        report(pd.concat(pool.map(result, jobs)))
+
+
+if __name__ == "__main__":
+    main()
