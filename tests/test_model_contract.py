@@ -146,7 +146,7 @@ def test_a_model_of_real_values_is_tracked_saved_and_audited(tmp_path):
             with pytest.raises(logz.InputError, match="Pass one, as like="):
                 logz.Tracker.load(tmp_path / "t.nc")
             tracker = logz.Tracker.load(tmp_path / "t.nc", like=model)
-    for found in tracker.estimate(), tracker.estimate(averaged=True), tracker.best(50_000):
+    for found in tracker.estimate(), tracker.estimate(averaged=True), tracker.best(500_000):
         truth = 0.5 * np.log(2 * np.pi / found.model.precision).sum()
         assert found.sd < 0.1
         assert found.log_z == pytest.approx(truth, abs=4 * found.sd)

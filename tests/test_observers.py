@@ -32,7 +32,7 @@ OBSERVERS = [cls for cls in PUBLIC if cls is not logz.Observer] + [FaultyGauge]
 # These measure a change or a difference, so need another to say where it starts.
 ANCHORS = {
     logz.AISObserver: [logz.BridgeObserver],
-    logz.PopulationObserver: [],
+    logz.GapObserver: [logz.TrajectoryObserver],
     logz.LinkObserver: [logz.PopulationObserver],
     logz.ProbeObserver: [logz.PopulationObserver],
     FaultyGauge: [logz.BridgeObserver],
@@ -93,7 +93,8 @@ def test_the_contract(cls, run, records):
     np.testing.assert_array_equal(result["log_z"], [b.marginal("log_z")[0] for b in beliefs])
 
     # It tells the filter something, and that is right.
-    entry = "log_z_averaged" if cls is logz.PopulationObserver else "log_z"
+    follows = cls in (logz.PopulationObserver, logz.TrajectoryObserver)
+    entry = "log_z_averaged" if follows else "log_z"
     names = [f"model_{each}{entry[5:]}" for each in ("weights", "visible_bias", "hidden_bias")]
     exact = [
         logz.RBM(*each).exact_log_z() for each in zip(*(run[n].values for n in names), strict=True)

@@ -114,8 +114,8 @@ def test_axes_are_found_by_name_in_any_precision(short):
         (lambda run: run.isel(rung=slice(3)), PAPER, "all its rungs"),
         (lambda run: run.isel(rung=[0, 2, 4]), PAPER, "all its rungs"),
         (lambda run: run.isel(chain=0), PAPER, "has the dimensions"),
-        (lambda run: run.drop_vars("scout_floor"), None, "lacks the variable scout_floor"),
-        (lambda run: run.drop_vars("scout_step"), None, "scout_step is missing"),
+        (lambda run: run.drop_vars("level_floor"), None, "lacks the variable level_floor"),
+        (lambda run: run.drop_vars("level_step"), None, "level_step is missing"),
     ],
 )
 def test_an_edit_that_would_change_the_answer_is_refused(short, edit, observers, message):

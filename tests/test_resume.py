@@ -164,7 +164,7 @@ FLIPPED[-1, -1] ^= 1
         ({"learning_rate": 0.2, "seed": 1}, "learning_rate was 0.1, and is now 0.2; seed was 0"),
         ({"n_hidden": 7}, "n_hidden was 6, and is now 7"),
         ({"tracking": "paper"}, "tracking was default, and is now paper"),
-        ({"observers": [logz.BridgeObserver()]}, r"observers was \[Pop.* now \[BridgeObserver"),
+        ({"observers": [logz.BridgeObserver()]}, r"observers was \[Tra.* now \[BridgeObserver"),
         ({"init": trajectory(1)[0]}, "init was absent"),
         ({"updates": 119}, "already made 120"),
         ({"resume": False}, "already holds a run"),

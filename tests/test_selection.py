@@ -122,10 +122,10 @@ def test_a_better_model_that_fails_its_audit_is_named(monkeypatch):
     good = replace(poor, step=9, averaged=True, valid_likelihood=-29.0)
     doubted = {True: ["collapsed-weights: made up"], False: []}
     monkeypatch.setattr(
-        selection, "_audited", lambda each, *_: replace(each, warnings=doubted[each.averaged])
+        selection.Auditor, "audited", lambda _, each, *__: replace(each, warnings=doubted[each.averaged])
     )
     chosen = selection.Selection()
     chosen.consider([poor, good])
-    winner, _ = chosen.audit(np.eye(3), 0, 1000)
+    winner, _ = chosen.audit(selection.Auditor(np.eye(3), {}, 0), 1000)
     assert winner.step == 1
     assert "update 9 looks 11.0 nats better" in winner.warnings[0]

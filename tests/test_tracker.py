@@ -22,7 +22,7 @@ from training_tools import (
 
 import logz
 from logz.io.state import load_state
-from logz.samplers.islands.population import Population
+from logz.samplers.trajectory import Trajectory
 
 MODELS = trajectory(600)
 HUGE = logz.RBM(np.full((24, 6), 1e300), np.zeros(24), np.zeros(6))
@@ -258,8 +258,8 @@ def test_misuse_is_explained_and_changes_nothing():
 
 
 def after_each_move(monkeypatch, action):
-    move = Population.move
-    monkeypatch.setattr(Population, "move", lambda *arguments: (move(*arguments), action())[0])
+    carry = Trajectory.carry
+    monkeypatch.setattr(Trajectory, "carry", lambda *arguments: (carry(*arguments), action())[0])
 
 
 def test_ctrl_c_waits_for_the_end_of_an_update(monkeypatch):

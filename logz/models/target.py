@@ -90,6 +90,8 @@ class Finding(NamedTuple):
 class Search(ABC):
     """Estimates log Z afresh each time; only where it starts to search is remembered."""
 
+    fit_share = 0.0  # of a level's sweeps, that `approach` can make use of
+
     def __init__(self, rows: np.ndarray, rng: np.random.Generator) -> None:
         self.rows, self.rng = rows, rng
         self.survivors: list[np.ndarray] = []  # of the last outings, since modes come back

@@ -11,7 +11,7 @@ from logz.numerics.weights import log_mean_exp, log_sum_exp, relative_variance, 
 from logz.samplers.follower import within
 from logz.samplers.swarm import Swarm
 
-_FIT, _CHECK = 0.2, 0.04  # the shares of the sweeps that fit the path, and that look for more mass
+_CHECK = 0.04  # the share of the sweeps that look for more mass
 _BY_CHANCE = 4  # families' worth of mass that may lie beyond all the particles without a fault
 _MOST_DRAWS = 200_000  # in one census, which keeps every state
 _SAMPLES = 256  # that stand for the model, in the check and from a census
@@ -35,11 +35,11 @@ def measure(model: Target, search: Search, sweeps: int, hints: np.ndarray) -> Le
         found = search.weigh(model, sweeps, hints[:64], _SAMPLES)
         return Level(Swarm(found.states, found.log_z), found.variance, 0.0, found.floor, sweeps)
     explorers = search.explore(model, within(sweeps * _CHECK / 20, 48, 4096))
-    reference, path = search.approach(model, _mixed(hints, explorers, rng), sweeps * _FIT)
+    reference, path = search.approach(model, _mixed(hints, explorers, rng), sweeps * search.fit_share)
     # More particles give a steadier variance, and more steps less of it.
     count = within(math.sqrt(sweeps) / 2.5, 32, 1024)
     swarm = Swarm(reference.draw(count, rng), reference.log_z)
-    swarm.anneal(path, max(round(sweeps * (1 - _FIT - _CHECK) / count), 2), rng)
+    swarm.anneal(path, max(round(sweeps * (1 - search.fit_share - _CHECK) / count), 2), rng)
     level = Level(swarm, swarm.variance, 0.0, search.floor(model, explorers), sweeps)
     level = _checked(level, model, search, explorers)
     search.remember(model, level.swarm.drawn(_SAMPLES, rng).states)

@@ -68,10 +68,11 @@ class Replay:
 
     def _check_changes(self, observers: Sequence[Observer], steps: np.ndarray, dense: bool) -> None:
         """Refuse changes that no longer add up. A `dense` run, of `train`, had each step from 0."""
-        if "population" in self.paces and self.paces["population"][0] != (0 if dense else steps[0]):
-            raise InputError(
-                f"Population records are changes, so their start cannot be cut off. {_WHOLE}"
-            )
+        for kind in self.paces.keys() & {"trajectory", "population"}:
+            if self.paces[kind][0] != (0 if dense else steps[0]):
+                raise InputError(
+                    f"The {kind} records are changes, so their start cannot be cut off. {_WHOLE}"
+                )
         every = [self.paces[kind] for kind in ("ladder", "probe") if kind in self.paces]
         if dense and any((np.diff(pace) > 1).any() for pace in every):
             for observer in observers:
