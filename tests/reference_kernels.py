@@ -100,6 +100,22 @@ class Machine:
             visible = self.sample_visible(bernoulli(fields, rng, beta), rng, beta, reference)
         return visible, log_weights
 
+    def walk(self, visible, visible_base, hidden_base, betas, rng):
+        def height(beta):
+            fields = logits(self.hidden_fields(visible), beta, hidden_base)
+            linear = dot_rows(visible, self.visible_bias) - dot_rows(visible, visible_base)
+            return beta * linear + np.logaddexp(0, fields).sum(1)
+
+        first, log_weights = height(betas[0]), np.zeros(len(visible))
+        for before, beta in zip(betas[:-1], betas[1:]):  # noqa: RUF007, B905
+            log_weights += height(beta) - height(before)
+            hidden = bernoulli(self.hidden_fields(visible), rng, beta, hidden_base)
+            visible = self.sample_visible(hidden, rng, beta, visible_base)
+        return visible, (first, log_weights, height(betas[-1]))
+
+    def set_biases(self, visible_bias, hidden_bias):
+        self.visible_bias[:], self.hidden_bias[:] = visible_bias, hidden_bias
+
     def add_outer(self, visible, hidden_values):
         add_outer(visible, hidden_values, self.weights, self.hidden_bias)
 

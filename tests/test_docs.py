@@ -94,6 +94,19 @@ def test_the_examples_run(page, tmp_path):
         pytest.skip("the blocks that import torch, which is not installed; the others passed")
 
 
+@pytest.mark.parametrize("page", sorted(ROOT.glob("tests/manual_1/*")), ids=label)
+def test_the_examples_of_release_1_still_run(page, tmp_path):
+    """Those with which one of today's pages begins have been run above."""
+
+    def code(page):
+        return "\n".join(each.strip() for _, each in examples(page))
+
+    assert code(page)
+    if not any(code(each).startswith(code(page)) for each in PAGES):
+        done = run_page(page, tmp_path)
+        assert done.returncode == 0, done.stderr
+
+
 @pytest.mark.parametrize("page", PAGES, ids=label)
 def test_relative_links_resolve(page):
     assert list(broken_links(page)) == []

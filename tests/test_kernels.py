@@ -221,6 +221,22 @@ def test_one_annealing_step_has_the_exact_weight(shape):
 
 
 @shapes
+def test_a_walk_has_the_exact_weight_and_fields_that_keep_up(shape):
+    machine, truth, visible, _ = example(shape)
+    rng, tolerance = np.random.default_rng(1), 8 * EPSILON * sum(shape[1:])
+    biases, bases = ([rng.normal(size=n).astype(np.float32) for n in shape[1:]] for _ in range(2))
+    for each in machine, truth:
+        each.set_biases(*biases)
+    for betas in [0, 1], [0.3, 0.35], [1, 0.5]:
+        ours, theirs = (each.walk(visible, *bases, betas, rng)[1] for each in (machine, truth))
+        assert_within(ours.first, theirs[0], tolerance)
+        assert_within(ours.log_weights, theirs[1], tolerance)
+    # The last height comes from fields that have followed 30 sweeps of flips.
+    ends, ours = machine.walk(visible, *bases, np.linspace(0, 0.9, 31), rng)
+    assert_within(ours.last, truth.walk(ends, *bases, [0.9, 1], rng)[1][0], 10 * tolerance)
+
+
+@shapes
 def test_sweeps_follow_overwhelming_fields(shape):
     """Odd biases and even weights keep each field 200 or more from zero, so nothing is random."""
     rng, (_, _, visible, hidden) = np.random.default_rng(0), example(shape)
@@ -235,6 +251,10 @@ def test_sweeps_follow_overwhelming_fields(shape):
     (ours, weights), (theirs, exact) = (m.anneal(visible, *path, rng) for m in (machine, truth))
     assert_array_equal(ours, theirs)
     assert_allclose(weights, exact, rtol=1e-12, atol=1e-9)
+    path = np.zeros(shape[1]), np.zeros(shape[2]), [0.25, 0.5, 0.5, 1]
+    (ours, found), (theirs, exact) = (m.walk(visible, *path, rng) for m in (machine, truth))
+    assert_array_equal(ours, theirs)
+    assert_allclose(found, exact, rtol=1e-12, atol=1e-9)
     assert_array_equal(visible, before)
 
 
@@ -266,6 +286,7 @@ def test_mismatched_arrays_never_reach_a_kernel():
         lambda: machine.sample_visible(visible, rng),
         lambda: machine.sample_visible(hidden, rng, 0.5, np.zeros(4)),
         lambda: machine.anneal(visible, np.zeros(4), [0, 1], rng),
+        lambda: machine.walk(visible, np.zeros(9), np.zeros(3), [0, 1], rng),
         lambda: machine.add_outer(visible, fields[:5]),
         lambda: machine.move_towards(example((6, 4, 10))[0], 0.5),
         lambda: kernels.bernoulli(fields, rng, np.ones(5)),
