@@ -30,7 +30,8 @@ if TYPE_CHECKING:
     from logz.observers.base import Doubt, Observer
     from logz.observers.bridge import BridgeObserver
     from logz.observers.ladder import LadderObserver
-    from logz.observers.population import LinkObserver, PopulationObserver, ProbeObserver
+    from logz.observers.population import LinkObserver, PopulationObserver
+    from logz.observers.probe import ProbeObserver
     from logz.observers.routes import GapObserver, LevelObserver, TrajectoryObserver
     from logz.observers.scout import ScoutObserver
     from logz.samplers.base import Context, Sampler
@@ -73,7 +74,7 @@ _HOMES = {
     "LevelObserver": "observers.routes",
     "TrajectoryObserver": "observers.routes",
     "LinkObserver": "observers.population",
-    "ProbeObserver": "observers.population",
+    "ProbeObserver": "observers.probe",
     "ScoutObserver": "observers.scout",
     "default_observers": "tracking.presets",
     "Record": "samplers.record",

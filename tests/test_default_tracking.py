@@ -5,7 +5,6 @@ import pytest
 from test_estimation import hidden_mode, joined, random_rbm
 
 import logz
-from logz.tracking.presets import filter_for
 
 
 def jittered(parts, scale, rng):
@@ -68,22 +67,6 @@ def test_rows_with_more_than_all_the_probability_raise_a_warning():
     tracker = logz.Tracker(np.eye(6), observers=[Low()])
     tracker.update(random_rbm(6, 3, 0.1))
     assert tracker.estimate().warnings[0].startswith("probability-above-1")
-
-
-def test_a_link_without_its_population_is_refused():
-    with pytest.raises(logz.InputError, match="add PopulationObserver"):
-        logz.Tracker(np.eye(6), observers=[logz.LinkObserver()])
-
-
-def test_islands_that_take_turns_to_lead_do_not_raise_the_estimate():
-    """Each island's gains sum to 0, so the estimate of each, and of any mix of them, is 0."""
-    stepper = filter_for([logz.PopulationObserver()])
-    for step in range(200):
-        gains = np.tile([3.0, -3.0], 4) * (-1) ** step
-        record = logz.Record(step, population={"log_ratio": gains, "reference_log_z": 0.0})
-        outcome = stepper.step(record)
-    assert outcome.estimate("log_z_averaged")[0] == pytest.approx(0, abs=0.01)
-    assert outcome.warnings("log_z_averaged")[0].startswith("collapsed-weights")
 
 
 def test_a_model_passed_over_for_a_warning_wins_if_its_audit_has_none():

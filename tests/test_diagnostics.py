@@ -23,9 +23,9 @@ def test_a_warning_is_a_string_with_a_code():
 
 def test_an_error_is_an_input_error_with_a_code(tmp_path):
     np.savez(tmp_path / "a.npz", train=np.eye(3), test=np.eye(3))
-    for split, code in ("valid", "missing-split"), (3.5, "bad-input"):
+    for name, code in ("a.npz", "missing-split"), ("none.npz", "bad-input"):
         with pytest.raises(logz.InputError) as caught:
-            logz.load_data(tmp_path / ("a.npz" if split == "valid" else "none.npz"), split)
+            logz.load_data(tmp_path / name, "valid")
         assert caught.value.code == code
 
 

@@ -61,7 +61,10 @@ def test_a_tracker_opens_whole_and_goes_on():
 def test_a_program_that_names_the_default_observers_goes_on(tmp_path):
     tracker = logz.Tracker.load(STORED / "tracker.nc", observers=logz.default_observers())
     assert "PopulationObserver" in tracker.history.observers
-    folder, observers = shutil.copytree(STORED / "finished", tmp_path / "a"), logz.default_observers(True)
+    folder, observers = (
+        shutil.copytree(STORED / "finished", tmp_path / "a"),
+        logz.default_observers(True),
+    )
     run = logz.train(*DATA, out=folder, resume=True, updates=60, observers=observers)
     assert run.population_step[-1] == 60
 

@@ -122,7 +122,9 @@ def test_a_better_model_that_fails_its_audit_is_named(monkeypatch):
     good = replace(poor, step=9, averaged=True, valid_likelihood=-29.0)
     doubted = {True: ["collapsed-weights: made up"], False: []}
     monkeypatch.setattr(
-        selection.Auditor, "audited", lambda _, each, *__: replace(each, warnings=doubted[each.averaged])
+        selection.Auditor,
+        "audited",
+        lambda _, each, *__: replace(each, warnings=doubted[each.averaged]),
     )
     chosen = selection.Selection()
     chosen.consider([poor, good])

@@ -37,8 +37,9 @@ class Observer:
     Attributes
     ----------
     needs : tuple of str
-        The kinds of record that it reads: ``"ladder"``, ``"population"``, ``"probe"``, ``"link"``,
-        ``"scout"``, ``"data"``, ``"model"``, or that of a sampler which an observer brings.
+        The kinds of record that it reads: ``"trajectory"``, ``"gap"``, ``"level"``, ``"probe"``,
+        ``"ladder"``, ``"data"``, ``"model"``, ``"population"``, ``"link"``, ``"scout"``, or that of
+        a sampler which an observer brings.
     """
 
     needs: tuple[str, ...] = ()

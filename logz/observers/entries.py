@@ -8,6 +8,7 @@ from logz.statespace.model import Belief
 LIVE, AVERAGED = "log_z", "log_z_averaged"
 # What the names of each one's fields and variables end in.
 SUFFIX = {LIVE: SUFFIXES["live"], AVERAGED: SUFFIXES["averaged"]}
+DIFFERENCE = (LIVE, AVERAGED), [[1.0, -1.0]]  # as the entries and the matrix of a measurement
 
 
 def mean_and_sd(belief: Belief, entry: str) -> tuple[float, float]:

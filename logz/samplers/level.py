@@ -35,7 +35,9 @@ def measure(model: Target, search: Search, sweeps: int, hints: np.ndarray) -> Le
         found = search.weigh(model, sweeps, hints[:64], _SAMPLES)
         return Level(Swarm(found.states, found.log_z), found.variance, 0.0, found.floor, sweeps)
     explorers = search.explore(model, within(sweeps * _CHECK / 20, 48, 4096))
-    reference, path = search.approach(model, _mixed(hints, explorers, rng), sweeps * search.fit_share)
+    reference, path = search.approach(
+        model, _mixed(hints, explorers, rng), sweeps * search.fit_share
+    )
     # More particles give a steadier variance, and more steps less of it.
     count = within(math.sqrt(sweeps) / 2.5, 32, 1024)
     swarm = Swarm(reference.draw(count, rng), reference.log_z)

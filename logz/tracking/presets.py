@@ -12,7 +12,8 @@ from logz.observers.base import Observer
 from logz.observers.bridge import BridgeObserver
 from logz.observers.entries import LIVE
 from logz.observers.ladder import LadderObserver
-from logz.observers.population import LinkObserver, PopulationObserver, ProbeObserver
+from logz.observers.population import LinkObserver, PopulationObserver
+from logz.observers.probe import ProbeObserver
 from logz.observers.routes import GapObserver, LevelObserver, TrajectoryObserver
 from logz.observers.scout import ScoutObserver
 from logz.samplers.base import Sampler

@@ -41,7 +41,7 @@ class Steady(Line):
         self._knots = np.linspace(0, 1, _KNOTS + 1)
         self._betas = self._knots**_POWER
         biases = [np.concatenate([model.visible_bias, model.hidden_bias]).astype(np.float64)]
-        self.fit = (
+        self.fit: np.ndarray = (
             _KEPT * earlier if len(earlier) else np.zeros((_KNOTS, len(biases[0])), np.float32)
         )
         for (beta, lower), fit in zip(pairwise(self._betas[::-1]), self.fit, strict=True):

@@ -1,4 +1,4 @@
-"""How the default tracking shares out its sweeps."""
+"""How the tracking on islands shares out its sweeps."""
 
 from typing import NamedTuple
 
