@@ -21,7 +21,7 @@ def test_reseeded_particles_follow_the_mode_that_they_had_missed():
     assert tracker.history.scout_surplus[-1] > 7
     assert tracker.history.scout_reseeded[-1] == 1
     tracker.update(rbm := hidden_mode(lead=12), 300)  # the broad mode stays as it was
-    assert tracker.estimate(refine=False).log_z == pytest.approx(rbm.exact_log_z(), abs=0.05)
+    assert float(tracker.history.log_z_averaged[-1]) == pytest.approx(rbm.exact_log_z(), abs=0.05)
 
 
 def test_a_rescue_restores_the_level_once_the_islands_have_drifted_apart():
