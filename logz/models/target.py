@@ -96,7 +96,7 @@ class Search(ABC):
         self.rows, self.rng = rows, rng
         self.survivors: list[np.ndarray] = []  # of the last outings, since modes come back
         self.heights = np.zeros(0)  # log q of the first few, when they were found
-        self.fit = np.zeros(0)  # of the last path, from which the next one's starts
+        self.fit: dict[str, np.ndarray] = {}  # of the last path, from which the next one's starts
 
     @abstractmethod
     def weigh(
@@ -107,10 +107,11 @@ class Search(ABC):
         The samples come in `groups` equal runs that are independent of each other.
         """
 
-    def approach(self, model: Any, starts: np.ndarray, sweeps: float) -> tuple[Reference, Path]:
+    def approach(self, model: Any, starts: np.ndarray, sweeps: float, again: bool) -> tuple[Reference, Path]:
         """Return the best path to a model that so many sweeps can find, and where it begins.
 
-        `starts` are states in the model's modes, the most useful first.
+        `starts` are states in the model's modes, the most useful first. With `again`, the path
+        may build on the last such path, which led to a model like this one.
         """
         reference = model.reference(self.rows if len(self.rows) else starts)
         return reference, model.tempering(reference)
@@ -121,15 +122,6 @@ class Search(ABC):
         starts = [*self.survivors, model.reference(None).draw(count // 2, rng)]
         starts.append(rows[rng.integers(len(rows), size=count // 2)] if len(rows) else starts[-1])
         return model.sweep(np.concatenate(starts), rng, SEARCH_SWEEPS)
-
-    def weigh_around(
-        self, model: Any, starts: np.ndarray, sweeps: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return states in the modes of these, whose mean weight is at most Z on average."""
-        states = starts[distinct_rows(starts)]
-        # Densities, unlike probabilities, may add up to anything.
-        states = states if model.levels else states[:0]
-        return states, model.log_q(states) + np.log(len(states) or 1)
 
     def floor(self, model: Any, states: np.ndarray) -> float:
         """Return a sure lower bound on log Z: the total q of the distinct states among these."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from logz.models.target import Search, Target
-from logz.numerics.weights import log_mean_exp, log_sum_exp, relative_variance, shares
+from logz.numerics.weights import log_mean_exp, log_sum_exp, shares
 from logz.samplers.follower import within
 from logz.samplers.swarm import Swarm
 
@@ -35,13 +35,8 @@ def measure(model: Target, search: Search, sweeps: int, hints: np.ndarray) -> Le
         found = search.weigh(model, sweeps, hints[:64], _SAMPLES)
         return Level(Swarm(found.states, found.log_z), found.variance, 0.0, found.floor, sweeps)
     explorers = search.explore(model, within(sweeps * _CHECK / 20, 48, 4096))
-    reference, path = search.approach(
-        model, _mixed(hints, explorers, rng), sweeps * search.fit_share
-    )
-    # More particles give a steadier variance, and more steps less of it.
-    count = within(math.sqrt(sweeps) / 2.5, 32, 1024)
-    swarm = Swarm(reference.draw(count, rng), reference.log_z)
-    swarm.anneal(path, max(round(sweeps * (1 - search.fit_share - _CHECK) / count), 2), rng)
+    starts = _mixed(hints, explorers, rng)
+    swarm = _annealed(model, search, starts, sweeps * (1 - _CHECK), again=True)
     level = Level(swarm, swarm.variance, 0.0, search.floor(model, explorers), sweeps)
     level = _checked(level, model, search, explorers)
     search.remember(model, level.swarm.drawn(_SAMPLES, rng).states)
@@ -57,6 +52,18 @@ def pooled(levels: Sequence[Level]) -> Level:
     parts = shares(np.array([each.swarm.log_z + math.log(each.sweeps) for each in levels]))
     _, variances, missed, floors, _ = zip(*levels, strict=True)
     return Level(swarm, np.square(parts) @ variances, parts @ missed, max(floors), sweeps)
+
+
+def _annealed(
+    model: Target, search: Search, starts: np.ndarray, sweeps: float, again: bool
+) -> Swarm:
+    """Run SMC along a path that leads to the modes of these states."""
+    reference, path = search.approach(model, starts, sweeps * search.fit_share, again)
+    # More particles give a steadier variance, and more steps less of it.
+    count = within(math.sqrt(sweeps) / 2.5, 32, 1024)
+    swarm = Swarm(reference.draw(count, search.rng), reference.log_z)
+    swarm.anneal(path, max(round(sweeps * (1 - search.fit_share) / count), 2), search.rng)
+    return swarm
 
 
 def _checked(level: Level, model: Target, search: Search, explorers: np.ndarray) -> Level:
@@ -76,16 +83,18 @@ def _checked(level: Level, model: Target, search: Search, explorers: np.ndarray)
 
     if not len(strays := explorers[beyond(explorers)]):
         return level
-    states, log_weights = search.weigh_around(model, strays, round(level.sweeps * _CHECK))
-    if not (outside := beyond(states)).any():
+    starts = strays[search.rng.integers(len(strays), size=len(explorers))]
+    other = _annealed(model, search, starts, level.sweeps * _CHECK, again=False)
+    if not (outside := beyond(other.states)).any():
         return level
-    log_weights = np.where(outside, log_weights, -np.inf)
-    extra = Swarm(states[outside], float(log_mean_exp(log_weights)), log_weights[outside])
+    log_weights = np.where(outside, other.log_weights, -np.inf)
+    log_z = other.log_z + float(log_mean_exp(log_weights))
+    extra = Swarm(other.states[outside], log_z, log_weights[outside], other.families[outside])
     missed = math.exp(extra.log_z - log_sum_exp(np.array([extra.log_z, swarm.log_z])))
     if missed * swarm.size < _BY_CHANCE:
         return level
     # Where one mode was missed, more may be, so what was found is doubted as a whole.
-    doubt = 0.25 + float(relative_variance(log_weights))
+    doubt = 0.25 + min(other.variance + 1 / extra.size, 1)
     variance = (1 - missed) ** 2 * level.variance + missed**2 * doubt
     return level._replace(swarm=swarm.joined(extra, 1, 1), variance=variance, missed=missed)
 

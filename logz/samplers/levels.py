@@ -56,8 +56,9 @@ class Levels(Sampler):
             for model, level in found.items():
                 planned.learn(model, level.variance, level.sweeps)
             return None
-        scale = min(left / sum(wanted.values()), 1)
-        sweeps = {model: max(round(scale * each), plan.LEAST) for model, each in wanted.items()}
+        # Where not all can be had, equal shares lower the variances by the largest factor.
+        most = max(left - min(wanted.values()), left / 2) if len(wanted) > 1 else left
+        sweeps = {model: max(round(min(each, most)), plan.LEAST) for model, each in wanted.items()}
         return self._measured(context, sweeps)
 
     def _measured(self, context: Context[Target], sweeps: dict[str, int]) -> dict[str, Any]:

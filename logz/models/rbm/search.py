@@ -73,7 +73,7 @@ class MixtureSearch(Search):
         ends, rng = _explore(self, model, sweeps // 80, [hints, *self.survivors]), self.rng
         log_q = model.log_q_visible(ends := ends[distinct_rows(ends)])
         ends, log_q = ends[order := np.argsort(-log_q)], log_q[order]
-        visible, log_weights = self.weigh_around(model, ends, sweeps)
+        visible, log_weights = _weigh_around(model, ends, sweeps, rng)
         log_z, variance = float(log_mean_exp(log_weights)), float(relative_variance(log_weights))
 
         self.survivors = [_far_apart(model, np.concatenate([visible[:32], ends]))]
@@ -83,31 +83,16 @@ class MixtureSearch(Search):
         chosen = resample_groups(log_weights, samples, groups, rng)
         return Finding(log_z, variance, visible[chosen], floor)
 
-    def approach(self, model: Machine, starts: np.ndarray, sweeps: float) -> tuple[Reference, Path]:
+    def approach(self, model: Machine, starts: np.ndarray, sweeps: float, again: bool) -> tuple[Reference, Path]:
         """Return a path along which the modes of these states keep their weights."""
         chains = min(max(round(sweeps / FIT_SWEEPS), _FEWEST_CHAINS), _MOST_CHAINS)
-        path = Steady(model, starts[:chains], self.fit, self.rng)
-        self.fit = path.fit
+        path = Steady(model, starts[:chains], self.fit if again else {}, self.rng)
+        self.fit = path.fit if again else self.fit
         return path.reference, path
 
     def explore(self, model: Machine, count: int) -> np.ndarray:
         """Return the ends of about so many short chains, which start all over the space."""
         return model.gibbs(_explore(self, model, count, self.survivors), self.rng, SEARCH_SWEEPS)
-
-    def weigh_around(
-        self, model: Machine, starts: np.ndarray, sweeps: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Anneal from a mixture that is fitted to these states; return states and log weights."""
-        rng, chains, fields = self.rng, chains_for(sweeps), model.hidden_fields(starts)
-        visible = sigmoid(model.visible_fields(bernoulli(fields, rng)))
-        mixture = cluster(np.hstack([visible, sigmoid(fields)]), min(chains // 3, 48), margin=0.01)
-
-        # A short pilot finds which components lead to the mass.
-        steps = max(sweeps // (5 * chains), 1)
-        _, log_weights, origin = _anneal(model, mixture, chains, steps, rng)
-        found = np.bincount(origin, shares(log_weights), len(mixture.weights))
-        mixture = Mixture(mixture.means, 0.7 * found + 0.3 * mixture.weights)
-        return _anneal(model, mixture, chains, 4 * steps, rng)[:2]
 
     def remember(self, model: Machine, states: np.ndarray) -> None:
         """Keep some of these samples that lie far apart."""
@@ -125,6 +110,22 @@ def _explore(search: Search, model: Machine, count: int, hints: list[np.ndarray]
     if len(rows):
         starts.append(rows[rng.integers(len(rows), size=count // 2)])
     return model.gibbs(np.concatenate(starts), rng, SEARCH_SWEEPS)
+
+
+def _weigh_around(
+    model: Machine, starts: np.ndarray, sweeps: int, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Anneal from a mixture that is fitted to these states; return states and log weights."""
+    chains, fields = chains_for(sweeps), model.hidden_fields(starts)
+    visible = sigmoid(model.visible_fields(bernoulli(fields, rng)))
+    mixture = cluster(np.hstack([visible, sigmoid(fields)]), min(chains // 3, 48), margin=0.01)
+
+    # A short pilot finds which components lead to the mass.
+    steps = max(sweeps // (5 * chains), 1)
+    _, log_weights, origin = _anneal(model, mixture, chains, steps, rng)
+    found = np.bincount(origin, shares(log_weights), len(mixture.weights))
+    mixture = Mixture(mixture.means, 0.7 * found + 0.3 * mixture.weights)
+    return _anneal(model, mixture, chains, 4 * steps, rng)[:2]
 
 
 def _anneal(

@@ -6,6 +6,7 @@ Chains cannot pass between modes near β = 1, so whatever weight moves between m
 carried by importance weights. As β grows, a mode gains at its mean of ``v W h``. The biases take
 that back: their slope in β is minus the regression of ``v W h`` on ``(v, h)``, over chains in many
 modes. Those chains need not be in the right proportions, and a poor fit costs only variance.
+Each piece of the path gets steps in proportion to the sd that it gave an earlier path's weights.
 """
 
 from itertools import pairwise
@@ -23,28 +24,31 @@ _KNOTS = 12  # straight pieces; more save little variance
 _RELAX, _AVERAGED = 2, 6  # sweeps at each knot: to settle, and then to average out fast noise
 _RIDGE = 10.0  # the variance is flat from 3 to 30, for models of every size tried
 _KEPT = 0.8  # of an earlier fit; with all of it, its noise would pile up
+_EVEN = 0.15  # the share of the steps that is spread evenly, in case the model has changed
 FIT_SWEEPS = _KNOTS * (_RELAX + _AVERAGED)  # of each chain
 
 
 class Steady(Line):
     """The path, fitted to chains that start from these visible states.
 
-    `fit` holds each piece's slope less the tangent. An `earlier` model's is the prior.
+    `fit` holds each piece's slope less the tangent, and once it has been walked, the variance that
+    one step across each piece would give. An `earlier` model's is the prior, and may be empty.
     """
 
     stride = 32  # sweeps in one kernel call, which starts with two full products
 
     def __init__(
-        self, model: Any, states: np.ndarray, earlier: np.ndarray, rng: np.random.Generator
+        self, model: Any, states: np.ndarray, earlier: dict[str, np.ndarray], rng: np.random.Generator
     ) -> None:
         self._machine, self._split = model.copy(), model.n_visible
-        self._knots = np.linspace(0, 1, _KNOTS + 1)
-        self._betas = self._knots**_POWER
+        self._betas = np.linspace(0, 1, _KNOTS + 1) ** _POWER
+        lengths = np.sqrt(earlier.get("costs", np.zeros(_KNOTS))) + 1e-9
+        self._shares = (1 - _EVEN) * lengths / lengths.sum() + _EVEN / _KNOTS
+        self._knots = np.concatenate([[0], self._shares[:-1].cumsum(), [1]])
         biases = [np.concatenate([model.visible_bias, model.hidden_bias]).astype(np.float64)]
-        self.fit: np.ndarray = (
-            _KEPT * earlier if len(earlier) else np.zeros((_KNOTS, len(biases[0])), np.float32)
-        )
-        for (beta, lower), fit in zip(pairwise(self._betas[::-1]), self.fit, strict=True):
+        slopes = _KEPT * earlier.get("slopes", np.zeros((_KNOTS, len(biases[0])), np.float32))
+        self.fit = {"slopes": slopes, "costs": np.zeros(_KNOTS)}
+        for (beta, lower), fit in zip(pairwise(self._betas[::-1]), slopes, strict=True):
             states, slope = self._regress(beta, biases[-1], states, fit, rng)
             biases.append(biases[-1] + (beta - lower) * slope)
         self._biases = np.array(biases[::-1])
@@ -78,6 +82,8 @@ class Steady(Line):
                 betas = np.interp(inside, self._knots, self._betas)
                 states, found = self._machine.walk(states, *self._layers(base), betas, rng)
                 log_weights += found.log_weights
+                step = (positions[-1] - positions[0]) / (len(positions) - 1)
+                self.fit["costs"][piece] += found.log_weights.var() * self._shares[piece] / step
         return Particles(states), log_weights
 
     def _regress(
@@ -113,7 +119,8 @@ class Steady(Line):
         return states, tangent + fit
 
     def _between(self, model: Any, position: float) -> Any:
-        nearness = np.maximum(1 - abs(self._knots - position) * _KNOTS, 0)
+        knots = np.arange(_KNOTS + 1)
+        nearness = np.maximum(1 - abs(knots - np.interp(position, self._knots, knots)), 0)
         beta, biases = nearness @ self._betas, nearness @ self._biases
         return type(model)(np.float32(beta) * model.weights, *self._layers(biases))
 
