@@ -113,6 +113,9 @@ class Machine:
             visible = self.sample_visible(hidden, rng, beta, visible_base)
         return visible, (first, log_weights, height(betas[-1]))
 
+    def rounded(self):
+        return self.copy()
+
     def set_biases(self, visible_bias, hidden_bias):
         self.visible_bias[:], self.hidden_bias[:] = visible_bias, hidden_bias
 

@@ -221,8 +221,13 @@ def test_one_annealing_step_has_the_exact_weight(shape):
 
 
 @shapes
-def test_a_walk_has_the_exact_weight_and_fields_that_keep_up(shape):
+@pytest.mark.parametrize("rounded", [False, True])
+def test_a_walk_has_the_exact_weight_and_fields_that_keep_up(shape, rounded):
     machine, truth, visible, _ = example(shape)
+    if rounded:
+        machine = machine.rounded()
+        assert_within(machine.weights, truth.weights, abs(truth.weights).sum() / 2**15)
+        truth.weights = machine.weights
     rng, tolerance = np.random.default_rng(1), 8 * EPSILON * sum(shape[1:])
     biases, bases = ([rng.normal(size=n).astype(np.float32) for n in shape[1:]] for _ in range(2))
     for each in machine, truth:
@@ -234,6 +239,25 @@ def test_a_walk_has_the_exact_weight_and_fields_that_keep_up(shape):
     # The last height comes from fields that have followed 30 sweeps of flips.
     ends, ours = machine.walk(visible, *bases, np.linspace(0, 0.9, 31), rng)
     assert_within(ours.last, truth.walk(ends, *bases, [0.9, 1], rng)[1][0], 10 * tolerance)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("shape", [(700, 33), (33, 700)])
+def test_rounded_sums_do_not_overflow_when_every_unit_is_on(sign, shape):
+    weights = sign * np.random.default_rng(0).uniform(0.05, 0.1, shape)
+    bases = [np.full(count, 500, np.float32) for count in shape]
+    machine = kernels.Machine(weights, *bases).rounded()
+    assert 0 < abs(machine.weights - weights).max() < 0.002
+    arguments = np.ones((3, shape[0]), np.uint8), *bases, [0.5, 0.75, 1], np.random.default_rng(0)
+    ours, theirs = machine.walk(*arguments), plain.Machine(machine.weights, *bases).walk(*arguments)
+    assert_array_equal(ours[0], theirs[0])
+    assert_allclose(ours[1], theirs[1], rtol=1e-6)
+
+
+def test_weights_that_rounding_would_spoil_are_kept():
+    machine = example((1, 200, 200))[0]
+    machine.weights[0, 0] = 5000
+    assert_array_equal(machine.rounded().weights, machine.weights)
 
 
 @shapes

@@ -83,7 +83,9 @@ def path_to(model, other, every, kind, rng):
         return other.line_to(model), other
     if kind == "tempering":
         return model.tempering(reference := model.reference(None)), reference.model
-    reference, path = APPROACHES[type(model).__name__](every, rng).approach(model, every, 3000, True)
+    reference, path = APPROACHES[type(model).__name__](every, rng).approach(
+        model, every, 3000, True
+    )
     assert reference.log_z == pytest.approx(log_z_of(reference.model, every), abs=1e-4)
     assert_samples(reference.draw(20_000, rng), reference.model, every)
     return path, reference.model

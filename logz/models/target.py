@@ -107,7 +107,9 @@ class Search(ABC):
         The samples come in `groups` equal runs that are independent of each other.
         """
 
-    def approach(self, model: Any, starts: np.ndarray, sweeps: float, again: bool) -> tuple[Reference, Path]:
+    def approach(
+        self, model: Any, starts: np.ndarray, sweeps: float, again: bool
+    ) -> tuple[Reference, Path]:
         """Return the best path to a model that so many sweeps can find, and where it begins.
 
         `starts` are states in the model's modes, the most useful first. With `again`, the path

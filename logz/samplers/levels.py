@@ -44,13 +44,13 @@ class Levels(Sampler):
         """Go on with the models whose sd is above the tolerance; None if there is no more to do."""
         planned, found = self.plan, self._found
         spent = sum((planned.sweeps | {m: level.sweeps for m, level in found.items()}).values())
-        left = min(planned.budget - spent, _ROUND)
+        goal, left = planned.goal(spent)
+        left = min(left, _ROUND)
         # Precisions add up, and a level's grows in proportion to its sweeps.
         wanted = {
-            model: 1
-            + min(level.variance, 1) * level.sweeps * (planned.tolerance**-2 - sds[model] ** -2)
+            model: 1 + min(level.variance, 1) * level.sweeps * (goal**-2 - sds[model] ** -2)
             for model, level in found.items()
-            if sds.get(model, 0) > planned.tolerance
+            if sds.get(model, 0) > goal
         }
         if not wanted or left < plan.LEAST:
             for model, level in found.items():

@@ -12,9 +12,11 @@ from logz.models.target import Target
 
 TRAJECTORY, GAP, LIVE, AVERAGED = ROUTES = "trajectory", "gap", "live", "averaged"
 PERIOD = 500  # updates; the trajectory's sweeps are counted for so many
-LEAST = 10_000  # sweeps of a route: enough to learn its cost, and to check the others
+LEAST = 5_000  # sweeps of a route: enough to learn its cost, and to check the others
 _TOLERANCE = 0.01  # nats; below this, sampling error is lost in that of any validation set
-_BUDGET, _NARROW_BUDGET = 240_000, 45_000  # sweeps of one refinement, with the trajectory to it
+_BUDGET, _NARROW_BUDGET = 200_000, 45_000  # sweeps of one refinement, with the trajectory to it
+_SMALL = 100_000  # weights; a smaller model's sweeps are so cheap that it gets half as many again
+_ROUGH, _STRETCH = 0.2, 2.5  # an sd that would blur the choice of model stretches the budget so far
 _ASKED_BUDGET = 20_000_000  # the same, where the user has set a tolerance
 _PORTIONS = 40
 _MEMORY = 0.5  # per refinement; models get harder as they learn, so old costs soon mislead
@@ -26,8 +28,9 @@ class Plan:
     def __init__(
         self, model: Target, routes: set[str], tolerance: float | None, budget: int | None
     ) -> None:
-        usual = _NARROW_BUDGET if model.narrow else _BUDGET
-        self.budget = budget or (_ASKED_BUDGET if tolerance else usual)
+        usual = _NARROW_BUDGET if model.narrow else _BUDGET + _BUDGET // 2 * (model.size < _SMALL)
+        self.budget = budget or (_ASKED_BUDGET if tolerance else round(usual * _STRETCH))
+        self._usual = self.budget if budget or tolerance else usual
         self.asked, self.tolerance = tolerance, tolerance or _TOLERANCE
         self.costs = dict.fromkeys([route for route in ROUTES if route in routes], 0.0)
         self.sweeps = dict.fromkeys(self.costs, LEAST)
@@ -37,16 +40,28 @@ class Plan:
         cost = min(variance, 1.0) * sweeps
         self.costs[route] = max(cost, _MEMORY * self.costs[route] + (1 - _MEMORY) * cost)
 
+    def goal(self, spent: int) -> tuple[float, int]:
+        """Return the sd that is worth more than so many sweeps, and how many more it may have."""
+        if spent + LEAST <= self._usual:
+            return self.tolerance, self._usual - spent
+        return max(self.tolerance, _ROUGH), self.budget - spent
+
     def revise(self) -> None:
         """Give each portion to the route where it lowers the variances by the largest factor."""
         sweeps = dict.fromkeys(self.costs, LEAST)
-        while (left := self.budget - sum(sweeps.values())) > 0:
-            if max(self._variances(sweeps)) <= self.tolerance**2:
+        while True:
+            goal, left = self.goal(sum(sweeps.values()))
+            if left < LEAST or max(self._variances(sweeps)) <= goal**2:
                 break
             portion = min(max(sum(sweeps.values()), _BUDGET) // _PORTIONS, left)
             trials = [sweeps | {route: sweeps[route] + portion} for route in sweeps]
-            sweeps = min(trials, key=lambda trial: math.prod(self._variances(trial)))
+            sweeps = min(trials, key=self._loss)
         self.sweeps = sweeps
+
+    def _loss(self, sweeps: dict[str, int]) -> float:
+        """Count the averaged model twice, since it is mostly the one that is recommended."""
+        averaged, live = self._variances(sweeps)
+        return averaged**2 * live
 
     def _variances(self, sweeps: dict[str, int]) -> tuple[float, float]:
         """Return where the filter's variances would settle, for the averaged and the live model."""

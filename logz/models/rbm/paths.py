@@ -54,7 +54,7 @@ class Tempering(Line):
 class Between(Path):
     """The straight line between two RBMs, walked once from its start."""
 
-    stride = 3  # each new model costs about as much as a sweep, and adds little after fewer
+    stride = 5  # each new model costs about two sweeps, and adds little after fewer
 
     def __init__(self, start: Machine, end: Machine) -> None:
         self.here, self.position, self.end = start, 0.0, end

@@ -83,7 +83,9 @@ class MixtureSearch(Search):
         chosen = resample_groups(log_weights, samples, groups, rng)
         return Finding(log_z, variance, visible[chosen], floor)
 
-    def approach(self, model: Machine, starts: np.ndarray, sweeps: float, again: bool) -> tuple[Reference, Path]:
+    def approach(
+        self, model: Machine, starts: np.ndarray, sweeps: float, again: bool
+    ) -> tuple[Reference, Path]:
         """Return a path along which the modes of these states keep their weights."""
         chains = min(max(round(sweeps / FIT_SWEEPS), _FEWEST_CHAINS), _MOST_CHAINS)
         path = Steady(model, starts[:chains], self.fit if again else {}, self.rng)

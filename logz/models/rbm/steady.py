@@ -38,9 +38,13 @@ class Steady(Line):
     stride = 32  # sweeps in one kernel call, which starts with two full products
 
     def __init__(
-        self, model: Any, states: np.ndarray, earlier: dict[str, np.ndarray], rng: np.random.Generator
+        self,
+        model: Any,
+        states: np.ndarray,
+        earlier: dict[str, np.ndarray],
+        rng: np.random.Generator,
     ) -> None:
-        self._machine, self._split = model.copy(), model.n_visible
+        self._machine, self._split = model.rounded(), model.n_visible
         self._betas = np.linspace(0, 1, _KNOTS + 1) ** _POWER
         lengths = np.sqrt(earlier.get("costs", np.zeros(_KNOTS))) + 1e-9
         self._shares = (1 - _EVEN) * lengths / lengths.sum() + _EVEN / _KNOTS
@@ -84,6 +88,9 @@ class Steady(Line):
                 log_weights += found.log_weights
                 step = (positions[-1] - positions[0]) / (len(positions) - 1)
                 self.fit["costs"][piece] += found.log_weights.var() * self._shares[piece] / step
+        if positions[-1] == 1:  # from the rounded weights to the model's own
+            self._machine.set_biases(*self._layers(self._biases[-1]))
+            log_weights += self.end.log_q(states) - self._machine.log_q_visible(states)
         return Particles(states), log_weights
 
     def _regress(

@@ -16,6 +16,8 @@ from logz.models.rbm.kernels.sharing import share
 from logz.models.rbm.kernels.vectors import LANES
 
 _CALL_COST = 1e8  # nanoseconds in one kernel call, after which Python can see a Ctrl-C
+_COINS = 3 / 16  # the variance of the product of two units, if both are fair coins
+_ROUNDING = 0.5  # the most variance that rounding may then add to a log weight
 _UNUSED = np.empty(0)
 _ones = lru_cache(maxsize=8)(np.ones)
 
@@ -136,10 +138,31 @@ class Machine:
         require(len(betas) > 1, "at least one sweep")
         bias_gap = np.subtract(self.visible_bias, bases[0], dtype=F64)
         visible, out = _states(visible, self.n_visible).copy(), np.empty((len(visible), 3))
-        panels = self._upward(), self._downward()
-        arguments = visible, *panels, self.n_hidden, *bases, bias_gap, betas, rng.random(), out
-        share(sampling.walk, arguments, len(out), self._sweep_cost * (len(betas) - 1), STREAM_ROWS)
+        kernel, *packed = self._walker()
+        biases = self.visible_bias, self.hidden_bias
+        arguments = visible, *packed, *biases, *bases, bias_gap, betas, rng.random(), out
+        share(kernel, arguments, len(out), self._sweep_cost * (len(betas) - 1), STREAM_ROWS)
         return visible, Walked(*out.T)
+
+    def rounded(self) -> "Machine":
+        """Return a copy that walks faster, since its weights are rounded so that sums fit int16.
+
+        Its weights are for reading only. If rounding would matter, it is a plain copy.
+        """
+        weights = self.weights
+        sums = [
+            side.sum(axis).max()
+            for side in (weights.clip(0), -weights.clip(None, 0))
+            for axis in (0, 1)
+        ]
+        # Each weight may be rounded up by a half.
+        scale = np.float32(max(*sums, 1e-9) / max(2**15 - 2 - max(weights.shape) / 2, 1))
+        if _COINS * weights.size * scale**2 / 12 > _ROUNDING or max(weights.shape) > 2**15:
+            return Machine(weights, self.visible_bias, self.hidden_bias)
+        return _Rounded(self, scale)
+
+    def _walker(self) -> tuple[Any, ...]:
+        return sampling.walk, self._upward(), self._downward(), 1.0
 
     def set_biases(self, visible_bias: ArrayLike, hidden_bias: ArrayLike) -> None:
         """Replace both biases, without packing the weights again."""
@@ -220,6 +243,25 @@ class Machine:
             share(learning.pack_transposed, arguments, self.n_visible, cost, LANES)
             self._down_stale = False
         return self._down
+
+
+class _Rounded(Machine):
+    """Weights that are whole multiples of a scale."""
+
+    def __init__(self, exact: Machine, scale: np.float32) -> None:
+        shorts = np.rint(exact.weights / scale).astype(np.int16)
+        super().__init__(shorts * scale, exact.visible_bias, exact.hidden_bias)
+        self._packed = _short_panels(shorts), _short_panels(shorts.T), float(scale)
+
+    def _walker(self) -> tuple[Any, ...]:
+        return sampling.walk_shorts, *self._packed
+
+
+def _short_panels(shorts: np.ndarray) -> np.ndarray:
+    pairs = contiguous(np.pad(shorts, [(0, 0), (0, shorts.shape[1] % 2)])).view(F32)
+    panels = _empty_panels(*pairs.shape)
+    share(learning.pack, (pairs, np.zeros(pairs.shape[1], F32), panels), len(pairs), 0)
+    return panels
 
 
 def _states(states: np.ndarray, units: int) -> np.ndarray:

@@ -3,6 +3,8 @@
 A matrix is packed into *panels* of shape (panels, height, width): a few vectors' worth of columns
 each, so that the running sums of one state stay in registers. A panel ends with a row of zeros and
 the bias. The columns that pad the last panel hold arbitrary values, which are never used.
+
+Panels of *shorts* hold two int16 in the place of each float, and so take half the time to sum.
 """
 
 import struct
@@ -14,6 +16,7 @@ from logz.models.rbm.kernels.compiler import scratch
 from logz.models.rbm.kernels.vectors import (
     F32,
     I8,
+    I16,
     I32,
     I64,
     LANES,
@@ -44,7 +47,7 @@ _WEAVES = [
 _POSITIONS = b"".join(
     bytes(bit for bit in range(8) if byte >> bit & 1).ljust(8, b"\0") for byte in range(256)
 )
-_SIGNS = struct.pack("2f", -1, 1)  # of a flip to 0, and to 1
+_SIGNS = struct.pack("2f4h", -1, 1, -1, -1, 1, 1)  # of a flip to 0 and to 1; the same for shorts
 
 
 @lru_cache(maxsize=256)
@@ -94,7 +97,8 @@ class Product:
     fixed by the shapes alone, so a row's result does not depend on the rows beside it.
     """
 
-    def __init__(self, panels: Array, length: Value, tile: Any) -> None:
+    def __init__(self, panels: Array, length: Value, tile: Any, shorts: bool = False) -> None:
+        self._shorts = shorts
         self._panels, self._length, self._chunks = panels, length, ceiling(length, CHUNK)
         stride = panels.shape[0] * panels.shape[2]
         self.fields = Array(scratch(stride * tile, F32).pointer, F32, (tile, stride))
@@ -162,7 +166,7 @@ class Product:
         width = self._panels.shape[2]
         for vectors in range(1, max(_PANEL_VECTORS) + 1):
             with when(width.equals(vectors * LANES)):
-                if vectors <= 2 and new is None:
+                if vectors <= 2 and new is None and not self._shorts:
                     self._narrow(rows, vectors)
                 else:
                     self._wide(rows, vectors, ones, new)
@@ -189,7 +193,7 @@ class Product:
 
         With `new` states, the listed units have flipped, and are added to or taken from the sums.
         """
-        signs = Array(table("signs", _SIGNS).pointer, F32)
+        signs = Array(table("signs", _SIGNS).pointer, F32) + 2 * self._shorts
         (count, height, _), width, chunks = self._panels.shape, vectors * LANES, self._chunks
         block = max(_CACHED_FLOATS // (CHUNK * width), 1)
         step = select((ones * 12 > rows * self._length) & (rows > 7), block, chunks)
@@ -209,8 +213,29 @@ class Product:
                     for index in loop(starts[first], starts[last]):
                         unit = self._ones[index].to(I64)
                         weights = matrix + unit * width
-                        sign = 1.0 if new is None else signs[new[row * self._length + unit]]
+                        sign = signs[1 if new is None else new[row * self._length + unit]]
                         for at, total in sums.items():
-                            total.set(fma(weights.load(at), sign, total))
+                            total.set(self._added(total, weights.load(at), sign))
                     for at, total in sums.items():
                         target.store(row * self.fields.shape[1] + at, total)
+
+    def _added(self, total: Value, weights: Value, sign: Value) -> Value:
+        if not self._shorts:
+            return fma(weights, sign, total)
+        total, weights, sign = (
+            x.spread(LANES).view(I16, 2 * LANES) for x in (total, weights, sign)
+        )
+        return (total + weights * sign).view(F32, LANES)
+
+
+class Widened(Array):
+    """Sums of shorts, read as the float32 fields ``scale * sums + bias``."""
+
+    def __init__(self, sums: Array, scale: Value, bias: Array) -> None:
+        super().__init__(sums.pointer, I16)
+        self._scale, self._bias = scale.to(F32), bias
+
+    def load(self, index: Any, mask: Mask | None = None, lanes: int = LANES) -> Value:
+        """Read a vector of fields."""
+        sums = super().load(index, mask, lanes).to(F32)
+        return fma(sums, self._scale, self._bias.load(index, mask, lanes))

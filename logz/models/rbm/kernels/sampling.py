@@ -16,7 +16,7 @@ from logz.models.rbm.kernels.compiler import (
     States,
     scratch,
 )
-from logz.models.rbm.kernels.products import Product
+from logz.models.rbm.kernels.products import Product, Widened
 from logz.models.rbm.kernels.rowwise import LOG2_E, STREAM_ROWS, Random
 from logz.models.rbm.kernels.vectors import (
     F32,
@@ -218,61 +218,85 @@ def anneal(
                 rowwise.draw(down.fields.row(row), n_visible, beta, reference, random, target)
 
 
-@Kernel
-def walk(
-    visible: States,
-    upward: Panels,
-    downward: Panels,
-    n_hidden: Integer,
-    reference: Floats,
-    hidden_reference: Floats,
-    bias_gap: Doubles,
-    betas: Doubles,
-    seed: Real,
-    out: DoubleRows,
-    start: Integer,
-    stop: Integer,
-) -> None:
-    """Do as `anneal`, with fields that follow the units that flip, and a hidden reference.
+def _walk(shorts: bool) -> Kernel:
+    """Return the kernel for panels of floats, or of shorts in units of its `scale`."""
 
-    A row of `out` gets log q at the start, the log weight, and log q at the end. Log q lacks the
-    visible reference's term.
-    """
-    n_visible, tile, random = visible.shape[1], _tile(upward, start, stop), Random(seed)
-    up, down = Product(upward, n_visible, tile), Product(downward, n_hidden, tile)
-    hidden = Array(scratch(tile * n_hidden, I8).pointer, I8, (tile, n_hidden))
-    drawn, mixed = scratch(tile * maximum(n_visible, n_hidden), I8), scratch(n_hidden + LANES, F32)
-    streams, last = ceiling(visible.shape[0], STREAM_ROWS), betas.shape[0] - 1
+    def walk(
+        visible: States,
+        upward: Panels,
+        downward: Panels,
+        scale: Real,
+        visible_bias: Floats,
+        hidden_bias: Floats,
+        reference: Floats,
+        hidden_reference: Floats,
+        bias_gap: Doubles,
+        betas: Doubles,
+        seed: Real,
+        out: DoubleRows,
+        start: Integer,
+        stop: Integer,
+    ) -> None:
+        """Do as `anneal`, with fields that follow the units that flip, and a hidden reference.
 
-    def heights(first: Value, row: Value, *levels: Value) -> list[Value]:
-        linear = rowwise.dot(visible.row(first + row), n_visible, bias_gap)
-        fields = up.fields.row(row), n_hidden
-        return [
-            beta * linear + rowwise.tempered_softplus(*fields, beta, hidden_reference, mixed)
-            for beta in levels
-        ]
+        A row of `out` gets log q at the start, the log weight, and log q at the end. Log q lacks
+        the visible reference's term.
+        """
+        n_visible, tile, random = visible.shape[1], _tile(upward, start, stop), Random(seed)
+        n_hidden = hidden_bias.shape[0]
+        up, down = (
+            Product(upward, n_visible, tile, shorts),
+            Product(downward, n_hidden, tile, shorts),
+        )
+        hidden = Array(scratch(tile * n_hidden, I8).pointer, I8, (tile, n_hidden))
+        drawn, mixed = (
+            scratch(tile * maximum(n_visible, n_hidden), I8),
+            scratch(n_hidden + LANES, F32),
+        )
+        streams, last = ceiling(visible.shape[0], STREAM_ROWS), betas.shape[0] - 1
 
-    for first, rows in _tiles(start, stop, tile):
-        up.of_rows(visible.row(first), rows)
-        for row in loop(0, rows):
-            out.row(first + row)[0], out.row(first + row)[1] = *heights(first, row, betas[0]), 0.0
-        for step in loop(1, last + 1):
-            beta = betas[step]
-            with when(beta.differs(betas[step - 1])):
-                for row in loop(0, rows):
-                    before, after = heights(first, row, betas[step - 1], beta)
-                    out.row(first + row)[1] += after - before
-            into = drawn.unless(step.equals(1), hidden)
-            for row in _random_rows(random, first, rows, 2 * step * streams):
-                target = into + row * n_hidden
-                rowwise.draw(up.fields.row(row), n_hidden, beta, hidden_reference, random, target)
-            with when(step.equals(1)):
-                down.of_rows(hidden, rows)
-            with when(step > 1):
-                down.follow(hidden, drawn, rows)
-            for row in _random_rows(random, first, rows, (2 * step + 1) * streams):
-                target = drawn + row * n_visible
-                rowwise.draw(down.fields.row(row), n_visible, beta, reference, random, target)
-            up.follow(visible.row(first), drawn, rows)
-        for row in loop(0, rows):
-            out.row(first + row)[2] = heights(first, row, betas[last])[0]
+        def fields(product: Product, row: Value) -> Array:
+            sums, bias = product.fields.row(row), hidden_bias if product is up else visible_bias
+            return Widened(sums, scale, bias) if shorts else sums
+
+        def heights(first: Value, row: Value, *levels: Value) -> list[Value]:
+            linear = rowwise.dot(visible.row(first + row), n_visible, bias_gap)
+            hidden = fields(up, row), n_hidden
+            return [
+                beta * linear + rowwise.tempered_softplus(*hidden, beta, hidden_reference, mixed)
+                for beta in levels
+            ]
+
+        for first, rows in _tiles(start, stop, tile):
+            up.of_rows(visible.row(first), rows)
+            for row in loop(0, rows):
+                out.row(first + row)[0], out.row(first + row)[1] = (
+                    *heights(first, row, betas[0]),
+                    0.0,
+                )
+            for step in loop(1, last + 1):
+                beta = betas[step]
+                with when(beta.differs(betas[step - 1])):
+                    for row in loop(0, rows):
+                        before, after = heights(first, row, betas[step - 1], beta)
+                        out.row(first + row)[1] += after - before
+                into = drawn.unless(step.equals(1), hidden)
+                for row in _random_rows(random, first, rows, 2 * step * streams):
+                    target = into + row * n_hidden
+                    rowwise.draw(fields(up, row), n_hidden, beta, hidden_reference, random, target)
+                with when(step.equals(1)):
+                    down.of_rows(hidden, rows)
+                with when(step > 1):
+                    down.follow(hidden, drawn, rows)
+                for row in _random_rows(random, first, rows, (2 * step + 1) * streams):
+                    target = drawn + row * n_visible
+                    rowwise.draw(fields(down, row), n_visible, beta, reference, random, target)
+                up.follow(visible.row(first), drawn, rows)
+            for row in loop(0, rows):
+                out.row(first + row)[2] = heights(first, row, betas[last])[0]
+
+    walk.__name__ += "_shorts" * shorts
+    return Kernel(walk)
+
+
+walk, walk_shorts = _walk(False), _walk(True)

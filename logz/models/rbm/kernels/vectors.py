@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba.core import cgutils, codegen, config
 
 LANES = 16  # float32 values in a cache line; narrower CPUs use several registers for one vector
-I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
+I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
 F32, F64 = ir.FloatType(), ir.DoubleType()
 
 # AVX-512 has 32 registers to keep sums in, and masks that cost nothing. No result depends on it.
