@@ -1,5 +1,7 @@
 """Summaries of errors and their sds, and Markdown tables of them."""
 
+import itertools
+
 import numpy as np
 
 
@@ -16,6 +18,6 @@ def silent(rows):
 
 
 def show(header, lines):
-    for cells in (header, ["---"] + ["--:"] * (len(header) - 1), *lines):
-        print("|", " | ".join(map(str, cells)), "|")
+    for cells in itertools.chain([header, ["---"] + ["--:"] * (len(header) - 1)], lines):
+        print("|", " | ".join(map(str, cells)), "|", flush=True)
     print()

@@ -1,0 +1,64 @@
+"""Tracked log Z of dense models, which have no exact answer, against a long estimate from scratch.
+
+python benchmarks/wide_dense.py                 # every data set
+python benchmarks/wide_dense.py genome mnist    # chosen ones
+
+The figures are in docs/accuracy.md.
+"""
+
+import argparse
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from accuracy_cases import load
+from summaries import show
+
+import logz
+
+SETS = "mnist", "caltech101_silhouettes", "genome", "connect4"
+SETTINGS = {"n_hidden": 200, "updates": 15_000}
+LONG = 20_000_000
+
+
+def splits(name):
+    if name != "genome":
+        return load(name), load(name, "valid")
+    path = Path(os.environ["LOGZ_DATA"]) / "other" / "805_SNP_1000G_real.hapt.zip"
+    rows = pd.read_csv(path, sep=r"\s+", header=None).iloc[:, 2:].to_numpy(np.uint8)
+    # A person has two rows, which stay together.
+    held_out = np.repeat(np.random.default_rng(0).random(len(rows) // 2) < 0.15, 2)
+    return rows[~held_out], rows[held_out]
+
+
+def compare(name, seed):
+    (rows, valid), start = splits(name), time.process_time()
+    run = logz.train(rows, valid, seed=seed, threads=1, **SETTINGS)
+    cpu = time.process_time() - start
+    long = logz.estimate_log_z(logz.load_model(run), rows, seed=seed + 99, budget=LONG, threads=1)
+    entry, then = "log_z" + "_averaged" * (run.best_model == "averaged"), {"step": run.best_step}
+    tracked, sd = (float(run[each].sel(then)) for each in (entry, f"{entry}_sd"))
+    return [
+        name,
+        seed,
+        f"{long.log_z:.3f} ± {long.sd:.3f}",
+        f"{tracked - long.log_z:+.3f} ± {sd:.3f}",
+        f"{(tracked - long.log_z) / np.hypot(sd, long.sd):+.1f}",
+        f"{float(run.best_log_z) - long.log_z:+.3f} ± {float(run.best_log_z_sd):.3f}",
+        "yes" if run.warnings != "[]" or long.warnings else "no",
+        f"{cpu:.0f}",
+    ]
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("sets", nargs="*", default=SETS)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[10])
+    options = parser.parse_args()
+    header = "data", "seed", "long estimate", "tracked, less that", "in combined sd"
+    show(
+        [*header, "audit, less that", "warned", "CPU s of the run"],
+        (compare(name, seed) for name in options.sets for seed in options.seeds),
+    )
