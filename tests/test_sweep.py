@@ -132,6 +132,11 @@ def test_a_warned_or_lost_run_cannot_win():
     assert json.loads(result.attrs["warnings"])[0].startswith("incomplete: 1 of 3")
 
 
+def test_a_missed_tolerance_does_not_bar_a_run():
+    result = ranked(coins(0.5), coins(0.8, warnings=["over-budget: ..."]))
+    assert result["rank"].values.tolist() == [2, 1]
+
+
 def test_without_a_winner_no_model_is_left(tmp_path):
     with SweepFolder(tmp_path, Grid({"seed": [0]}, {}), DATA) as folder:
         folder.finish(ranked(coins(0.8)))

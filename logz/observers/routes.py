@@ -25,7 +25,8 @@ class TrajectoryObserver(Observer):
     def observe_change(self, record: Record) -> Iterator[Measurement | Doubt]:
         """Yield the change since the last move."""
         move = record["trajectory"]
-        yield Measurement(AVERAGED, move["log_ratio"], move["variance"] + _TINY, previous=-1.0)
+        variance = move["variance"] + _unseen(record, AVERAGED) ** 2 + _TINY
+        yield Measurement(AVERAGED, move["log_ratio"], variance, previous=-1.0)
         yield collapsed(AVERAGED)
 
 
@@ -77,6 +78,11 @@ class GapObserver(_Pooling):
     def observe(self, record: Record, belief: Belief) -> Iterator[Measurement | Doubt]:
         """Yield the difference of the two."""
         gap = record["gap"]
-        variance = self._honest("gap", gap["variance"], gap["sweeps"])
+        variance = self._honest("gap", gap["variance"], gap["sweeps"]) + _unseen(record, LIVE) ** 2
         yield Measurement((LIVE, AVERAGED), gap["log_ratio"], variance, [1, -1], may_fall_low=True)
         yield collapsed(LIVE)
+
+
+def _unseen(record: Record, entry: str) -> float:
+    """Return the nats that this step's level found in modes that the particles lacked."""
+    return record["level"]["unseen" + SUFFIX[entry]] if "level" in record else 0.0

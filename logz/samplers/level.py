@@ -1,7 +1,7 @@
 """One fresh estimate of a model's log Z, and a check for mass that it has missed."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -73,14 +73,7 @@ def _checked(level: Level, model: Target, search: Search, explorers: np.ndarray)
     holds far more, the explorers have found a mode that the path does not lead to.
     """
     swarm = level.swarm
-    some = swarm.drawn(_SAMPLES, search.rng)
-    between = _distances(some.states, some.states)
-    related = some.families[:, None] == some.families
-    reach = (between if related.all() else np.where(related, np.inf, between).min(axis=1)).max()
-
-    def beyond(states: np.ndarray) -> np.ndarray:
-        return _distances(states, some.states).min(axis=1) > reach
-
+    beyond = _outskirts(swarm.drawn(_SAMPLES, search.rng))
     if not len(strays := explorers[beyond(explorers)]):
         return level
     starts = strays[search.rng.integers(len(strays), size=len(explorers))]
@@ -97,6 +90,24 @@ def _checked(level: Level, model: Target, search: Search, explorers: np.ndarray)
     doubt = 0.25 + min(other.variance + 1 / extra.size, 1)
     variance = (1 - missed) ** 2 * level.variance + missed**2 * doubt
     return level._replace(swarm=swarm.joined(extra, 1, 1), variance=variance, missed=missed)
+
+
+def unseen(level: Level, swarm: Swarm, rng: np.random.Generator) -> float:
+    """Return the nats by which other particles fall short, for want of modes that a level has.
+
+    Their own variance cannot show this, and a rough level's log Z would not outvote them.
+    """
+    some = swarm.drawn(_SAMPLES, rng)
+    share = shares(level.swarm.log_weights) @ _outskirts(some)(level.swarm.states)
+    return -math.log1p(-max(share - _BY_CHANCE / some.size, 0))
+
+
+def _outskirts(swarm: Swarm) -> Callable[[np.ndarray], np.ndarray]:
+    """Return a test for states further from these particles than any is from another family."""
+    between = _distances(swarm.states, swarm.states)
+    related = swarm.families[:, None] == swarm.families
+    reach = (between if related.all() else np.where(related, np.inf, between).min(axis=1)).max()
+    return lambda states: _distances(states, swarm.states).min(axis=1) > reach
 
 
 def _mixed(hints: np.ndarray, explorers: np.ndarray, rng: np.random.Generator) -> np.ndarray:

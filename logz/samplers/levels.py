@@ -6,7 +6,7 @@ from typing import Any
 from logz.models.target import Target
 from logz.samplers import plan
 from logz.samplers.base import Context, Sampler
-from logz.samplers.level import Level, measure, pooled
+from logz.samplers.level import Level, measure, pooled, unseen
 from logz.samplers.record import SUFFIXES, of_both
 from logz.samplers.trajectory import Gap, Trajectory
 
@@ -24,6 +24,7 @@ class Levels(Sampler):
         **of_both("missed", "", "share of the {} model's Z that only the search for modes found"),
         **of_both("floor", "", "sure lower bound on the log Z of the {} model"),
         **of_both("sweeps", "", "sweeps of the fresh estimate of the {} model"),
+        **of_both("unseen", "", "nats of the {} model's log Z in modes that its particles lacked"),
         "renewed": ("", "share of the trajectory's weight that went to the fresh particles"),
     }
 
@@ -37,7 +38,7 @@ class Levels(Sampler):
     def refine(self, context: Context[Target]) -> dict[str, Any]:
         """Spend the sweeps that were planned."""
         self._found: dict[str, Level] = {}
-        self._renewed = 0.0
+        self._renewed, self._unseen = 0.0, dict.fromkeys(SUFFIXES, 0.0)
         return self._measured(context, {model: self.plan.sweeps[model] for model in SUFFIXES})
 
     def extend(self, context: Context[Target], sds: Mapping[str, float]) -> dict[str, Any] | None:
@@ -69,8 +70,9 @@ class Levels(Sampler):
             )
         record = {"renewed": self._renewed}
         for model, (swarm, *figures) in self._found.items():
-            names = "log_z", "variance", "missed", "floor", "sweeps"
-            for name, value in zip(names, [swarm.log_z, *figures], strict=True):
+            names = "log_z", "variance", "missed", "floor", "sweeps", "unseen"
+            values = swarm.log_z, *figures, self._unseen[model]
+            for name, value in zip(names, values, strict=True):
                 record[name + SUFFIXES[model]] = value
         return record
 
@@ -79,8 +81,11 @@ class Levels(Sampler):
         hints = lender.swarm.drawn(_HINTS, context.rng).states if lender else context.rows[:0]
         target = context.live if model == plan.LIVE else context.averaged
         level = measure(target, self.search, sweeps, hints)
+        lacking = unseen(level, lender.swarm, context.rng) if lender else 0.0
+        self._unseen[model] = max(self._unseen[model], lacking)
         if model == plan.AVERAGED and self.trajectory:
-            self._renewed += (1 - self._renewed) * self.trajectory.renew(level, context.rng)
+            share = self.trajectory.renew(level, lacking, context.rng)
+            self._renewed += (1 - self._renewed) * share
         return level
 
     def state(self) -> dict[str, Any]:

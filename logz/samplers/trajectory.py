@@ -69,12 +69,14 @@ class Trajectory(Follower):
         self.totals = self.totals + np.array([added, steps * self.count, updates])
         return {"log_ratio": log_ratio, "variance": added, "sweeps": steps * self.count}
 
-    def renew(self, level: Level, rng: np.random.Generator) -> float:
+    def renew(self, level: Level, unseen: float, rng: np.random.Generator) -> float:
         """Join a fresh level's particles to these, as each side's families count; return its share.
 
         Both estimate Z without bias, so a side that has found more mass gets more of the weight.
+        These count for less if `unseen` nats lie in modes that they lack.
         """
-        own, fresh = self.swarm.size, 1 / max(level.variance, 1 / level.swarm.size)
+        own = 1 / (1 / self.swarm.size + unseen**2)
+        fresh = 1 / max(level.variance, 1 / level.swarm.size)
         joined = self.swarm.joined(level.swarm, own / (own + fresh), fresh / (own + fresh))
         self.swarm = joined.drawn(self.count, rng)
         self.draw_probes(rng)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from logz.diagnostics import Code
+from logz.diagnostics import Alarm, Code
 from logz.io.files import stamped
 from logz.io.models import load_model
 from logz.numerics.threads import limit
@@ -56,7 +56,7 @@ def rank(
     with limit(1):
         scored = [_scored(result, valid, test) for result in results]
     runs, per_row = [run for run, _ in scored], [each for _, each in scored]
-    trusted = [cell for cell, run in enumerate(runs) if run["warnings"] == "[]"]
+    trusted = [cell for cell, run in enumerate(runs) if _can_win(run)]
     order = sorted(trusted, key=lambda cell: -runs[cell]["valid_likelihood"])
     for place, cell in enumerate(order, 1):
         best, run = runs[order[0]], runs[cell]
@@ -116,6 +116,11 @@ def _scored(
             run[f"{name}_sample_sd"] = error = _standard_error(per_row[name])
             run[f"{name}_likelihood_sd"] = math.hypot(error, run["log_z_sd"])
     return run, per_row["valid"]
+
+
+def _can_win(run: dict[str, Any]) -> bool:
+    """Allow a missed tolerance, which leaves an honest sd, and no other warning."""
+    return all(Alarm(text).code == Code.OVER_BUDGET for text in json.loads(run["warnings"]))
 
 
 def _standard_error(values: np.ndarray) -> float:

@@ -98,7 +98,7 @@ def likelihoods(record: Record, outcome: Outcome, entry: str) -> dict[str, float
     return {
         f"{rows}_likelihood": float(record["data"][rows + suffix] - log_z)
         for rows in ("train", "valid")
-        if rows + suffix in record["data"]
+        if rows + suffix in record.get("data", ())
     }
 
 

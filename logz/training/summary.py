@@ -8,7 +8,7 @@ from typing import Any
 
 import xarray as xr
 
-from logz.diagnostics import Alarm
+from logz.diagnostics import Alarm, Code
 from logz.estimators.methods import DEFAULT_BUDGET
 from logz.estimators.past import checkpoint_variables
 from logz.estimators.result import Estimate
@@ -38,7 +38,8 @@ def audited(run: Run) -> xr.Dataset:
     checkpoints, tolerance = run.monitor.recorder.checkpoints, run.settings.tolerance
     auditor = Auditor(run.trainer.rows, checkpoints, run.settings.seed)
     best, tracked = run.monitor.selection.audit(auditor, budget, tolerance)
-    summary = _summary(run, best, _troubles(run, cleared=bool(tracked.warnings)) + best.warnings)
+    warnings = _troubles(run, cleared=bool(tracked.warnings)) + best.warnings
+    summary = _summary(run, best, warnings + _too_rough(run, ranked))
     figures: dict[str, tuple[Any, str]] = {
         "log_z": (best.log_z, "audited log Z"),
         "log_z_sd": (best.sd, "sd of the audited log Z"),
@@ -61,6 +62,20 @@ def _troubles(run: Run, cleared: bool = False) -> list[Alarm]:
         return [Alarm(f"{diverged_rbm()} Training stopped at update {run.trainer.step:,}.")]
     selection = run.monitor.selection
     return [] if cleared or any(each.warnings for each in selection.ranked) else selection.lasting
+
+
+def _too_rough(run: Run, leaders: list[Estimate]) -> list[Alarm]:
+    """Warn if a leading model's evaluation ended at its budget, short of the user's tolerance."""
+    plan, roughest = run.monitor.recorder.plan, max(leaders, key=lambda each: each.sd)
+    if plan is None or plan.asked is None or roughest.sd <= plan.asked:
+        return []
+    return [
+        Code.OVER_BUDGET(
+            f"the evaluation at update {roughest.step:,} used its {plan.budget:,} sweeps and left "
+            f"an sd of {roughest.sd:.2g}. The tolerance of {plan.asked:g} would take about "
+            f"{(roughest.sd / plan.asked) ** 2:.2g} times as many, so raise it."
+        )
+    ]
 
 
 def _summary(run: Run, best: Estimate | None, warnings: list[Alarm]) -> xr.Dataset:

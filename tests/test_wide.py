@@ -1,0 +1,201 @@
+"""Each part of the default tracking, on models that are wide in both layers."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import gammaln, logsumexp
+from test_default_tracking import jittered
+from test_estimation import joined, random_rbm
+
+import logz
+from logz.models.families import target_of
+from logz.models.rbm.steady import Steady
+from logz.samplers import level, plan
+from logz.samplers.swarm import Swarm
+from logz.tracking.presets import filter_for
+
+PARTS = [random_rbm(16, 14, 0.8, seed) for seed in range(3)]
+NO_ROWS = np.zeros((0, 100), np.uint8)
+SPARSE = np.random.default_rng(0).random((200, 100)) < 0.12
+
+
+def two_modes(lead, weight=0.3, n_hidden=48):
+    """A broad mode with no hidden unit on, and a needle at all ones, about `lead` nats heavier."""
+    on = np.arange(n_hidden + 1)
+    ways = gammaln(n_hidden + 1) - gammaln(on + 1) - gammaln(n_hidden - on + 1)
+    visible = 100 * np.logaddexp(0, -2 + weight * on)
+    bias = np.float32((visible[0] + lead - visible[-1]) / n_hidden)
+    rbm = logz.RBM(np.full((100, n_hidden), weight), np.full(100, -2.0), np.full(n_hidden, bias))
+    return rbm, logsumexp(ways + visible + bias * on)
+
+
+def measured(rbm, sweeps, seed, rows=NO_ROWS):
+    model = target_of(rbm)
+    rows = rows[:, : rbm.n_visible]
+    return level.measure(model, model.search(rows, np.random.default_rng(seed)), sweeps, rows)
+
+
+@pytest.fixture(scope="module")
+def slow_history():
+    """The refinements of a model that hardly changes, beside the truth about the last."""
+    rng = np.random.default_rng(0)
+    tracker = logz.Tracker(rng.random((200, 48)) < 0.5, chain_log=True, eval_every=100)
+    for step in range(0, 601, 100):
+        rbm, truth = joined(jittered(PARTS, 1.0, rng))
+        tracker.update(rbm, step)
+    return tracker.history, truth
+
+
+def test_the_trajectory_carries_old_levels_forward(slow_history):
+    history, _ = slow_history
+    levels = 1 / (1 / history.level_variance[-1] + 1 / history.level_variance_averaged[-1])
+    assert history.log_z_averaged_sd[-1] < 0.8 * levels**0.5
+
+
+def test_the_gap_ties_the_live_model_to_the_averaged(slow_history):
+    history, truth = slow_history
+    assert history.log_z_sd[-1] < 0.6 * history.level_variance[-1] ** 0.5
+    assert abs(history.log_z[-1] - truth) < 3 * history.log_z_sd[-1]
+
+
+def test_later_levels_repair_the_steps_before_them():
+    rbm, truth = two_modes(lead=0)
+    tracker = logz.Tracker(SPARSE, chain_log=True, eval_every=100)
+    for step in range(0, 401, 100):
+        tracker.update(rbm, step)
+    history, smoothed = tracker.history, logz.filter_log(tracker.history, smooth=True)
+    assert smoothed.log_z_averaged_sd[0] < 0.7 * history.log_z_averaged_sd[0]
+    assert abs(smoothed.log_z_averaged[0] - truth) < 3 * smoothed.log_z_averaged_sd[0]
+
+
+@pytest.mark.parametrize("lead", [-1, 0, 2])
+def test_the_fitted_path_weighs_modes_that_tempering_cannot(lead):
+    rbm, truth = two_modes(lead)
+    found = [measured(rbm, 300_000, seed) for seed in range(4)]
+    for each in found:
+        assert abs(each.swarm.log_z - truth) < 3 * each.variance**0.5 < 1
+        assert each.missed < 0.1
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("entry", ["log_z", "log_z_averaged"])
+def test_sure_particles_give_way_to_a_rough_level_that_has_a_mode_more(entry, seed):
+    """The mode is worth one nat, which is too little for the two estimates to clash."""
+    rbm, truth = two_modes(lead=0)
+    tracker = logz.Tracker(SPARSE, averaging=1 if "averaged" in entry else 10**6, seed=seed)
+    tracker.update(two_modes(lead=-30)[0], 10**6)
+    tracker.update(rbm, 10**6 + 1)
+    found = tracker.estimate(averaged="averaged" in entry)
+    assert abs(found.log_z - truth) < 3 * found.sd < 1.2
+
+
+def test_the_check_adds_a_mode_that_the_path_does_not_reach(monkeypatch):
+    monkeypatch.setattr(level, "_mixed", lambda *_: SPARSE.view(np.uint8))
+    rbm, truth = two_modes(lead=4)
+    for seed in range(3):
+        found = measured(rbm, 30_000, seed)
+        assert found.missed > 0.9
+        assert abs(found.swarm.log_z - truth) < 0.3
+        assert found.variance > 0.25  # which is enough for a warning
+
+
+def test_the_check_is_quiet_on_a_model_with_one_mode():
+    assert not any(measured(joined(PARTS)[0], 10_000, seed).missed for seed in range(20))
+
+
+def test_renewed_particles_follow_the_mode_that_they_had_missed():
+    tracker = logz.Tracker(SPARSE, averaging=1, chain_log=True)
+    tracker.update(two_modes(lead=-30)[0])
+    tracker.update(two_modes(lead=8)[0], 200)
+    tracker.estimate()
+    assert tracker.history.level_renewed[-1] > 0.9
+    rbm, truth = two_modes(lead=12)  # the broad mode stays as it was
+    tracker.update(rbm, 300)
+    assert float(tracker.history.log_z_averaged[-1]) == pytest.approx(truth, abs=0.15)
+
+
+def walked(model, earlier, seed, count=400, steps=48):
+    rng = np.random.default_rng(seed)
+    starts = model.sweep((rng.random((64, model.n_visible)) < 0.5).view(np.uint8), rng, 20)
+    path = Steady(model, starts, earlier, rng)
+    swarm = Swarm(path.reference.draw(count, rng), path.reference.log_z)
+    swarm.anneal(path, steps, rng)
+    return path, swarm
+
+
+def test_steps_go_where_an_earlier_path_had_its_variance():
+    model = target_of(joined([random_rbm(16, 14, 4.0, seed) for seed in range(3)])[0])
+    even, shared = [], []
+    for seed in range(8):
+        path, _ = walked(model, {}, seed)
+        even.append(walked(model, {"slopes": path.fit["slopes"]}, seed)[1].variance)
+        shared.append(walked(model, path.fit, seed)[1].variance)
+    assert np.mean(shared) < 0.85 * np.mean(even)
+
+
+def test_rounded_weights_leave_no_bias(monkeypatch):
+    """Rounding far coarser than the real one moves log Z, and the last reweighting undoes that."""
+    rbm, truth = joined(PARTS)
+    model = target_of(rbm)
+    coarse = [
+        logz.RBM(np.floor(part.weights * 50) / 50, part.visible_bias, part.hidden_bias)
+        for part in PARTS
+    ]
+    assert joined(coarse)[1] < truth - 1
+    rounded = target_of(joined(coarse)[0]).rounded()
+    monkeypatch.setattr(type(model), "rounded", lambda _: rounded)
+    found = [walked(model, {}, seed, steps=200)[1].log_z for seed in range(4)]
+    assert np.mean(found) == pytest.approx(truth, abs=0.08)
+
+
+def planned(**costs):
+    made = plan.Plan(target_of(joined(PARTS)[0]), set(plan.ROUTES), None, None)
+    for route in plan.ROUTES:
+        made.learn(route, costs.get(route, 100) / 1e6, 1e6)
+    made.revise()
+    return made
+
+
+def test_the_plan_avoids_a_costly_route():
+    by_gap, by_level = planned(live=1e5).sweeps, planned(gap=1e5).sweeps
+    assert by_gap["gap"] > 5 * by_gap["live"]
+    assert by_level["live"] > 5 * by_level["gap"]
+
+
+def test_an_easy_model_gets_few_sweeps_and_a_hard_one_more_than_usual():
+    easy, usual, hard = (
+        sum(planned(**dict.fromkeys(plan.ROUTES, cost)).sweeps.values()) for cost in (0.1, 300, 1e5)
+    )
+    assert easy == 4 * plan.LEAST
+    assert 10 * easy < usual < hard / 2
+
+
+@given(st.fixed_dictionaries(dict.fromkeys(plan.ROUTES, st.floats(0, 1e6))))
+def test_a_plan_keeps_to_its_budget_and_drops_no_route(costs):
+    made = planned(**costs)
+    assert sum(made.sweeps.values()) <= made.budget
+    assert min(made.sweeps.values()) >= plan.LEAST
+
+
+def test_a_level_that_looks_surer_than_those_before_it_is_doubted():
+    stepper = filter_for([logz.LevelObserver()])
+    for step, variance in enumerate([0.04, 0.04, 1e-6]):
+        fields = {"log_z": 0.0, "variance": variance, "floor": -np.inf, "sweeps": 1000}
+        fields |= {f"{name}_averaged": value for name, value in fields.items()}
+        outcome = stepper.step(logz.Record(step, level=fields))
+    assert outcome.estimate("log_z")[1] == pytest.approx(0.02**0.5, rel=0.01)
+
+
+@given(st.integers(0, 100), st.floats(0.1, 0.9))
+def test_joined_particles_keep_each_sides_mass(seed, share):
+    rng = np.random.default_rng(seed)
+    zeros, ones = (
+        Swarm(np.full((count, 1), side), rng.normal(), rng.normal(size=count))
+        for side, count in enumerate((7, 30))
+    )
+    both = zeros.joined(ones, 1 - share, share)
+    mass = np.exp(both.log_z + both.log_weights) / len(both.states)
+    assert mass[7:].sum() == pytest.approx(share * np.exp(ones.log_z))
+    assert mass[:7].sum() == pytest.approx((1 - share) * np.exp(zeros.log_z))
+    assert len(set(both.families)) == 37
