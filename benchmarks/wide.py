@@ -13,6 +13,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest.mock import patch
 
 import pandas as pd
 from release_1 import environment
@@ -23,30 +24,36 @@ import logz
 
 RESULTS = Path(__file__).parent / "results" / "wide"
 EVERY = 500
-ABLATIONS = "trajectory", "gap", "levels", "fitted path", "check", "renewal", "plan", "pooling"
+PATCHES = {
+    "fitted path": ("models.rbm.search.MixtureSearch.approach", lambda *a: _plain_tempering(*a)),
+    "fitted steps": ("models.rbm.steady._EVEN", 1.0),
+    "peaks": ("samplers.level._NEAR", float("-inf")),
+    "second path": ("samplers.level._checked", lambda level, *_: level),
+    "renewal": ("samplers.trajectory.Trajectory.renew", lambda *_: 0.0),
+    "unseen mass": ("samplers.levels.unseen", lambda *_: 0.0),
+    "plan": ("samplers.plan.Plan.revise", lambda plan: _share_evenly(plan)),
+    "stretch": ("samplers.plan._STRETCH", 1.0),
+    "pooling": ("observers.routes._MEMORY", 0.0),
+}
+DROPPED = {"trajectory": ("trajectory", "gap", "probe"), "gap": ("gap",), "levels": ("level",)}
+ABLATIONS = *DROPPED, *PATCHES
 
 
 def without(part):
     """Take one part out of the default tracking; return the observers that are left."""
-    from unittest.mock import patch
+    if part in PATCHES:
+        patch(f"logz.{PATCHES[part][0]}", PATCHES[part][1]).start()
+    return [each for each in logz.default_observers() if each.name not in DROPPED.get(part, ())]
 
-    from logz.models.target import Search
 
-    patches = {
-        "fitted path": ("logz.models.rbm.search.MixtureSearch.approach", Search.approach),
-        "check": ("logz.samplers.level._checked", lambda level, *_: level),
-        "renewal": ("logz.samplers.trajectory.Trajectory.renew", lambda *_: 0.0),
-        "plan": ("logz.samplers.plan.Plan.revise", _share_evenly),
-        "pooling": ("logz.observers.routes._MEMORY", 0.0),
-    }
-    if part in patches:
-        patch(*patches[part]).start()
-    dropped = {"trajectory": ("trajectory", "gap", "probe"), "gap": ("gap",), "levels": ("level",)}
-    return [each for each in logz.default_observers() if each.name not in dropped.get(part, ())]
+def _plain_tempering(*arguments):
+    from logz.models.target import Search  # which release 1.0 lacks
+
+    return Search.approach(*arguments)
 
 
 def _share_evenly(plan):
-    plan.sweeps = dict.fromkeys(plan.sweeps, plan.budget // len(plan.sweeps))
+    plan.sweeps = dict.fromkeys(plan.sweeps, plan._usual // len(plan.sweeps))
 
 
 def track(name, seed, variant):

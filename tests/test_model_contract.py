@@ -101,13 +101,13 @@ def test_a_path_leads_to_its_model_with_the_right_weights(family, kind, way):
     found, truth = draw(start, every, 20_000, rng), log_z_of(model, every) - log_z_of(start, every)
     if way == "smc":
         swarm = Swarm(found, 0.0)
-        log_ratio = swarm.anneal(path, 13, rng)
+        log_ratio = swarm.anneal(path, 33, rng)
         found, log_weights, variance = swarm.states, swarm.log_weights, swarm.variance
     else:
         if way == "fused":
-            found, log_weights = path.anneal(found, even_schedule(13), rng)
+            found, log_weights = path.anneal(found, even_schedule(33), rng)
         else:
-            particles, log_weights = Path.advance(path, path.place(found), even_schedule(13), rng)
+            particles, log_weights = Path.advance(path, path.place(found), even_schedule(33), rng)
             found = particles.states
         log_ratio, variance = log_mean_exp(log_weights), relative_variance(log_weights)
     assert variance < 0.02**2

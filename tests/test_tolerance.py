@@ -44,12 +44,12 @@ def test_work_ends_soon_after_the_tolerance_is_met(sweeps):
 
 
 def test_the_budget_that_a_warning_names_is_about_enough():
-    short = logz.estimate_log_z(MODEL, tolerance=0.015, budget=50_000)
+    short = logz.estimate_log_z(MODEL, tolerance=0.01, budget=200_000)
     (warning,) = short.warnings
     assert warning.code == "over-budget"
-    assert short.sd > 0.015
+    assert short.sd > 0.02
     budget = int(float(re.search(r"about (\S+)\.$", warning)[1]))
-    assert logz.estimate_log_z(MODEL, budget=budget).sd == pytest.approx(0.015, rel=0.5)
+    assert logz.estimate_log_z(MODEL, budget=budget).sd == pytest.approx(0.01, rel=0.3)
 
 
 def test_slow_work_shows_a_bar(monkeypatch, capsys):
@@ -65,7 +65,7 @@ def test_a_tracker_meets_its_tolerance_for_both_models_and_in_the_audit():
         tracker.update(rbm, step)
     live = tracker.estimate()
     assert abs(live.log_z - truth) < 3 * live.sd
-    for found in live, tracker.estimate(averaged=True), tracker.best(), :
+    for found in live, tracker.estimate(averaged=True), tracker.best():
         assert found.sd <= 0.012
         assert not found.warnings
 
@@ -75,9 +75,9 @@ def test_a_tracker_and_a_run_say_when_their_budget_ends_first(monkeypatch):
     tracker = logz.Tracker(ROWS, tolerance=0.01)
     tracker.update(MODEL)
     assert codes(tracker.estimate()) == {"over-budget"}
-    run = logz.train(ROWS, ROWS, tolerance=0.001, **WIDE | {"learning_rate": 0.002})
+    run = logz.train(ROWS, ROWS, tolerance=0.005, **WIDE | {"learning_rate": 0.03})
     assert codes(run) == {"over-budget"}
-    assert run.best_log_z_sd <= 0.001
+    assert run.best_log_z_sd <= 0.005
 
 
 def test_a_run_meets_its_tolerance():

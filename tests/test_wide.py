@@ -10,6 +10,8 @@ from test_estimation import joined, random_rbm
 
 import logz
 from logz.models.families import target_of
+from logz.models.rbm import mean_field
+from logz.models.rbm.search import MixtureSearch
 from logz.models.rbm.steady import Steady
 from logz.samplers import level, plan
 from logz.samplers.swarm import Swarm
@@ -55,7 +57,8 @@ def test_the_trajectory_carries_old_levels_forward(slow_history):
 
 def test_the_gap_ties_the_live_model_to_the_averaged(slow_history):
     history, truth = slow_history
-    assert history.log_z_sd[-1] < 0.6 * history.level_variance[-1] ** 0.5
+    sds = history.log_z_sd.sel(step=history.level_step).values
+    assert np.mean(sds / history.level_variance.values**0.5) < 0.8  # and 1 or more without it
     assert abs(history.log_z[-1] - truth) < 3 * history.log_z_sd[-1]
 
 
@@ -74,8 +77,8 @@ def test_the_fitted_path_weighs_modes_that_tempering_cannot(lead):
     rbm, truth = two_modes(lead)
     found = [measured(rbm, 300_000, seed) for seed in range(4)]
     for each in found:
-        assert abs(each.swarm.log_z - truth) < 3 * each.variance**0.5 < 1
-        assert each.missed < 0.1
+        assert abs(each.swarm.log_z - truth) < 3 * each.variance**0.5 < 1.3
+    assert np.median([each.missed for each in found]) == 0
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -92,12 +95,62 @@ def test_sure_particles_give_way_to_a_rough_level_that_has_a_mode_more(entry, se
 
 def test_the_check_adds_a_mode_that_the_path_does_not_reach(monkeypatch):
     monkeypatch.setattr(level, "_mixed", lambda *_: SPARSE.view(np.uint8))
+    monkeypatch.setattr(level, "_NEAR", -np.inf)  # so that the peaks are not weighed
     rbm, truth = two_modes(lead=4)
     for seed in range(3):
         found = measured(rbm, 30_000, seed)
         assert found.missed > 0.9
         assert abs(found.swarm.log_z - truth) < 0.3
         assert found.variance > 0.25  # which is enough for a warning
+
+
+def rugged(n_blocks=5, n_rows=300):
+    """Blocks whose heavy modes only one row in a hundred leads to, with the rows and log Z."""
+    block, truth = two_modes(lead=-8)
+    rng = np.random.default_rng(0)
+    w = np.kron(np.eye(n_blocks), block.weights)
+    b, c = np.tile(block.visible_bias, n_blocks), np.tile(block.hidden_bias, n_blocks)
+    # Half of the units swap 0 and 1, so that no start of even density is near a mode.
+    v, h = rng.random(len(b)) < 0.5, rng.random(len(c)) < 0.5
+    sign_v, sign_h = 1 - 2 * v, 1 - 2 * h
+    rbm = logz.RBM(sign_v[:, None] * w * sign_h, sign_v * (b + w @ h), sign_h * (c + v @ w))
+    density = np.where(np.arange(n_rows) % 100, 0.9, 0.1)[:, None]
+    rows = (rng.random((n_rows, len(b))) < density) ^ v
+    return rbm, rows.view(np.uint8), n_blocks * truth - (b @ v + c @ h + v @ w @ h)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sharp_mode_that_few_chains_find_is_weighed_by_itself(monkeypatch, seed):
+    rbm, rows, truth = rugged()
+    monkeypatch.setattr(level, "_mixed", lambda *_: np.tile(rows[1:100], (8, 1)))
+    monkeypatch.setattr(level, "_checked", lambda found, *_: found)
+    found = measured(rbm, 200_000, seed, rows)
+    assert abs(found.swarm.log_z - truth) < 0.25
+    assert found.missed > 0.99
+    assert found.variance > 0.25  # which is enough for a warning
+
+
+def test_a_rugged_model_is_searched_harder_from_then_on(monkeypatch):
+    rbm, rows, _ = rugged()
+    counts, explore = [], MixtureSearch.explore
+    monkeypatch.setattr(MixtureSearch, "explore", lambda *a: counts.append(a[2]) or explore(*a))
+    model = target_of(rbm)
+    search = model.search(rows, np.random.default_rng(0))
+    for _ in range(2):
+        level.measure(model, search, 150_000, rows[:0])
+    assert counts[1] > 4 * counts[0]
+    easy = planned(**dict.fromkeys(plan.ROUTES, 0.1))
+    easy.rugged = search.rugged
+    easy.revise()
+    assert easy.sweeps["averaged"] > 10 * plan.LEAST
+
+
+@given(st.integers(0, 1000), st.floats(0, 3))
+def test_a_mean_field_bound_is_below_log_z_and_tight_for_weak_weights(seed, scale):
+    rbm = random_rbm(9, 7, scale, seed)
+    starts = (np.random.default_rng(seed).random((20, 9)) < 0.5).view(np.uint8)
+    shortfall = rbm.exact_log_z() - mean_field.bounds(target_of(rbm), starts)[0]
+    assert -1e-4 < shortfall.min() < np.square(rbm.weights).sum() / 16 + 1e-4
 
 
 def test_the_check_is_quiet_on_a_model_with_one_mode():

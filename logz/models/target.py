@@ -87,6 +87,15 @@ class Finding(NamedTuple):
     floor: float  # a sure lower bound
 
 
+class Explorers(NamedTuple):
+    """The ends of short chains, which start all over the space."""
+
+    states: np.ndarray
+    promise: np.ndarray  # log weights that favour the states in heavy modes
+    floor: float  # a sure lower bound on log Z
+    rare: bool = False  # whether the heaviest modes have basins that few chains fall into
+
+
 class Search(ABC):
     """Estimates log Z afresh each time; only where it starts to search is remembered."""
 
@@ -97,6 +106,7 @@ class Search(ABC):
         self.survivors: list[np.ndarray] = []  # of the last outings, since modes come back
         self.heights = np.zeros(0)  # log q of the first few, when they were found
         self.fit: dict[str, np.ndarray] = {}  # of the last path, from which the next one's starts
+        self.rugged = 0.0  # about what share of Z has lately been in modes that are hard to find
 
     @abstractmethod
     def weigh(
@@ -118,12 +128,19 @@ class Search(ABC):
         reference = model.reference(self.rows if len(self.rows) else starts)
         return reference, model.tempering(reference)
 
-    def explore(self, model: Any, count: int) -> np.ndarray:
-        """Return the ends of about so many short chains, which start all over the space."""
+    def explore(self, model: Any, count: int) -> Explorers:
+        """Run about so many short chains."""
         rng, rows = self.rng, self.rows
         starts = [*self.survivors, model.reference(None).draw(count // 2, rng)]
         starts.append(rows[rng.integers(len(rows), size=count // 2)] if len(rows) else starts[-1])
-        return model.sweep(np.concatenate(starts), rng, SEARCH_SWEEPS)
+        ends = model.sweep(np.concatenate(starts), rng, SEARCH_SWEEPS)
+        return Explorers(ends, np.zeros(len(ends)), self.floor(model, ends))
+
+    def around(
+        self, model: Any, starts: np.ndarray, sweeps: int
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """Return importance samples from the modes of these states, with log weights, if able."""
+        return None
 
     def floor(self, model: Any, states: np.ndarray) -> float:
         """Return a sure lower bound on log Z: the total q of the distinct states among these."""
@@ -140,11 +157,12 @@ class Search(ABC):
 
     def state(self) -> dict[str, Any]:
         """Return what it remembers."""
-        return {"survivors": self.survivors, "heights": self.heights, "fit": self.fit}
+        return {name: getattr(self, name) for name in ("survivors", "heights", "fit", "rugged")}
 
     def restore(self, state: dict[str, Any]) -> None:
         """Take back what `state` gave."""
-        self.survivors, self.heights, self.fit = unpack(state, "the search", *self.state())
+        stored = unpack(state, "the search", *self.state())
+        self.survivors, self.heights, self.fit, self.rugged = stored
 
 
 def chains_for(sweeps: int) -> int:

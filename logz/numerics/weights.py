@@ -52,3 +52,10 @@ def distinct_rows(rows: np.ndarray) -> np.ndarray:
     """Return the index of one copy of each row of states, so that none is weighed twice."""
     rows = np.ascontiguousarray(rows + 0)  # −0.0 and 0.0 are one state
     return np.unique(rows.view(f"V{rows.shape[1] * rows.itemsize}"), return_index=True)[1]
+
+
+def squared_distances(states: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Return the squared distance of each pair."""
+    states, others = states.astype(np.float32), others.astype(np.float32)
+    squares = np.square(states).sum(axis=1)[:, None] + np.square(others).sum(axis=1)
+    return squares - 2 * (states @ others.T)

@@ -1,17 +1,34 @@
 """One fresh estimate of a model's log Z, and a check for mass that it has missed."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from logz.models.target import Search, Target
-from logz.numerics.weights import log_mean_exp, log_sum_exp, shares
+from logz.numerics.weights import (
+    log_mean_exp,
+    log_sum_exp,
+    relative_variance,
+    resample,
+    shares,
+    squared_distances,
+)
 from logz.samplers.follower import within
 from logz.samplers.swarm import Swarm
 
-_CHECK = 0.04  # the share of the sweeps that look for more mass
+# Shares of the sweeps, for a smooth model and for a rugged one. The path gets the rest.
+_EXPLORE = 0.05, 0.3  # to look for modes
+_AROUND = 0.0, 0.15  # to weigh the heaviest of those, one by one
+_CHECK = 0.04  # of each check on the path
+_EXPLORER = 15  # sweeps' worth of work
+_FEWEST, _MOST = 192, 4096  # explorers; a path that is sure of one mode still needs a search
+_NEAR = 12.0  # nats; modes whose bound is further below log Z than this have never held much of it
+_ROUGH = 0.05**2  # a variance; above it, the path may have weighed its modes wrongly
+_MEMORY = 0.8  # per level; a rugged model stays so, even where a search finds nothing
+_DOUBT = 0.25  # the variance of mass that only the search found: where one mode hid, more may
+_MOST_HIGH = 3.0  # nats; an unbiased estimate of Z is too high by more at most one time in 20
 _BY_CHANCE = 4  # families' worth of mass that may lie beyond all the particles without a fault
 _MOST_DRAWS = 200_000  # in one census, which keeps every state
 _SAMPLES = 256  # that stand for the model, in the check and from a census
@@ -27,6 +44,21 @@ class Level(NamedTuple):
     sweeps: int
 
 
+class _Outskirts(NamedTuple):
+    """The states that are further from some particles than any of those is from another family.
+
+    If the particles are samples of the model, this region holds about as much as one family.
+    """
+
+    states: np.ndarray
+    reach: float  # a squared distance
+    by_chance: float  # the most that it would then hold, as a share of Z
+
+    def holds(self, states: np.ndarray) -> np.ndarray:
+        """Say which of these states lie in it."""
+        return squared_distances(states, self.states).min(axis=1) > self.reach
+
+
 def measure(model: Target, search: Search, sweeps: int, hints: np.ndarray) -> Level:
     """Estimate log Z in about so many sweeps of one chain. `hints` may be samples of the model."""
     rng = search.rng
@@ -34,11 +66,20 @@ def measure(model: Target, search: Search, sweeps: int, hints: np.ndarray) -> Le
         sweeps = min(sweeps, _MOST_DRAWS)
         found = search.weigh(model, sweeps, hints[:64], _SAMPLES)
         return Level(Swarm(found.states, found.log_z), found.variance, 0.0, found.floor, sweeps)
-    explorers = search.explore(model, within(sweeps * _CHECK / 20, 48, 4096))
-    starts = _mixed(hints, explorers, rng)
-    swarm = _annealed(model, search, starts, sweeps * (1 - _CHECK), again=True)
-    level = Level(swarm, swarm.variance, 0.0, search.floor(model, explorers), sweeps)
-    level = _checked(level, model, search, explorers)
+    explore, around = (sweeps * np.interp(search.rugged, [0, 1], x) for x in (_EXPLORE, _AROUND))
+    explorers = search.explore(model, within(explore / _EXPLORER, _FEWEST, _MOST))
+    favoured = explorers.states[resample(explorers.promise, _SAMPLES, rng)]
+    starts = _mixed([hints, explorers.states] + [favoured] * explorers.rare, rng)
+    swarm = _annealed(model, search, starts, sweeps - explore - around, again=True)
+    level = Level(swarm, swarm.variance, 0.0, explorers.floor, sweeps)
+    search.rugged *= _MEMORY
+    if (explorers.rare or level.variance > _ROUGH) and level.floor > swarm.log_z - _NEAR:
+        starts = np.concatenate([favoured, swarm.drawn(_SAMPLES // 4, rng).states])
+        if found := search.around(model, starts, round(max(around, sweeps * _CHECK))):
+            share = math.exp(min(log_mean_exp(found[1]) - swarm.log_z, 0))
+            search.rugged = max(search.rugged, share * explorers.rare)
+            level = _with_peaks(level, *found, rng)
+    level = _checked(level, model, search, explorers.states)
     search.remember(model, level.swarm.drawn(_SAMPLES, rng).states)
     return level
 
@@ -66,30 +107,49 @@ def _annealed(
     return swarm
 
 
-def _checked(level: Level, model: Target, search: Search, explorers: np.ndarray) -> Level:
-    """Add the mass that lies further from the particles than they lie from each other.
+def _with_peaks(
+    level: Level, states: np.ndarray, log_weights: np.ndarray, rng: np.random.Generator
+) -> Level:
+    """Take in importance samples of the heaviest modes. The better estimate leads."""
+    peaks = Swarm(states, float(log_mean_exp(log_weights)), log_weights)
+    path, variance = level.swarm, float(relative_variance(log_weights))
+    lead, variance = peaks.log_z - path.log_z, min(variance, 1)
+    surely_higher = lead > 3 * math.sqrt(variance + level.variance)
+    safer = lead > math.sqrt(variance + _DOUBT) - min(level.variance**0.5, _MOST_HIGH)
+    if not (surely_higher or safer):
+        return _completed(level, peaks, variance, _outskirts(path, rng))
+    # Only the path can vouch that the peaks are all there is.
+    both = level._replace(swarm=peaks, variance=variance + min(lead**2 + level.variance, _DOUBT))
+    both = _completed(both, path, level.variance, _outskirts(peaks, rng))
+    return both._replace(missed=max(-math.expm1(path.log_z - both.swarm.log_z), 0))
 
-    If the particles are samples of the model, that region holds about as much as one family. If it
-    holds far more, the explorers have found a mode that the path does not lead to.
-    """
-    swarm = level.swarm
-    beyond = _outskirts(swarm.drawn(_SAMPLES, search.rng))
-    if not len(strays := explorers[beyond(explorers)]):
+
+def _checked(level: Level, model: Target, search: Search, explorers: np.ndarray) -> Level:
+    """Anneal along a second path, which is fitted to the explorers that no particle is near."""
+    outskirts = _outskirts(level.swarm, search.rng)
+    if not len(strays := explorers[outskirts.holds(explorers)]):
         return level
     starts = strays[search.rng.integers(len(strays), size=len(explorers))]
     other = _annealed(model, search, starts, level.sweeps * _CHECK, again=False)
-    if not (outside := beyond(other.states)).any():
+    return _completed(level, other, other.variance, outskirts)
+
+
+def _completed(level: Level, other: Swarm, variance: float, outskirts: _Outskirts) -> Level:
+    """Add the mass that other particles have found in the outskirts, if it is beyond chance."""
+    if not (outside := outskirts.holds(other.states)).any():
         return level
-    log_weights = np.where(outside, other.log_weights, -np.inf)
+    swarm, log_weights = level.swarm, np.where(outside, other.log_weights, -np.inf)
     log_z = other.log_z + float(log_mean_exp(log_weights))
     extra = Swarm(other.states[outside], log_z, log_weights[outside], other.families[outside])
-    missed = math.exp(extra.log_z - log_sum_exp(np.array([extra.log_z, swarm.log_z])))
-    if missed * swarm.size < _BY_CHANCE:
+    added = math.exp(extra.log_z - log_sum_exp(np.array([extra.log_z, swarm.log_z])))
+    if added < outskirts.by_chance:
         return level
-    # Where one mode was missed, more may be, so what was found is doubted as a whole.
-    doubt = 0.25 + min(other.variance + 1 / extra.size, 1)
-    variance = (1 - missed) ** 2 * level.variance + missed**2 * doubt
-    return level._replace(swarm=swarm.joined(extra, 1, 1), variance=variance, missed=missed)
+    doubt = _DOUBT + min(variance + 1 / extra.size, 1)
+    return level._replace(
+        swarm=swarm.joined(extra, 1, 1),
+        variance=(1 - added) ** 2 * level.variance + added**2 * doubt,
+        missed=added + (1 - added) * level.missed,
+    )
 
 
 def unseen(level: Level, swarm: Swarm, rng: np.random.Generator) -> float:
@@ -97,27 +157,20 @@ def unseen(level: Level, swarm: Swarm, rng: np.random.Generator) -> float:
 
     Their own variance cannot show this, and a rough level's log Z would not outvote them.
     """
+    outskirts = _outskirts(swarm, rng)
+    share = shares(level.swarm.log_weights) @ outskirts.holds(level.swarm.states)
+    return -math.log1p(-max(share - outskirts.by_chance, 0))
+
+
+def _outskirts(swarm: Swarm, rng: np.random.Generator) -> _Outskirts:
     some = swarm.drawn(_SAMPLES, rng)
-    share = shares(level.swarm.log_weights) @ _outskirts(some)(level.swarm.states)
-    return -math.log1p(-max(share - _BY_CHANCE / some.size, 0))
-
-
-def _outskirts(swarm: Swarm) -> Callable[[np.ndarray], np.ndarray]:
-    """Return a test for states further from these particles than any is from another family."""
-    between = _distances(swarm.states, swarm.states)
-    related = swarm.families[:, None] == swarm.families
+    between = squared_distances(some.states, some.states)
+    related = some.families[:, None] == some.families
     reach = (between if related.all() else np.where(related, np.inf, between).min(axis=1)).max()
-    return lambda states: _distances(states, swarm.states).min(axis=1) > reach
+    return _Outskirts(some.states, reach, min(_BY_CHANCE / some.size, 0.5))
 
 
-def _mixed(hints: np.ndarray, explorers: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Return both in a random order, in which any first few are about half hints."""
-    ranks = np.concatenate([rng.permutation(len(hints)), rng.permutation(len(explorers))])
-    return np.concatenate([hints, explorers])[ranks.argsort(kind="stable")]
-
-
-def _distances(states: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Return the squared distance of each pair."""
-    states, others = states.astype(np.float32), others.astype(np.float32)
-    squares = np.square(states).sum(axis=1)[:, None] + np.square(others).sum(axis=1)
-    return squares - 2 * (states @ others.T)
+def _mixed(groups: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+    """Return their states in a random order, in which any first few come evenly from each."""
+    ranks = np.concatenate([rng.permutation(len(group)) for group in groups])
+    return np.concatenate(groups)[ranks.argsort(kind="stable")]

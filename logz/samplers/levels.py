@@ -68,6 +68,7 @@ class Levels(Sampler):
             self._found[model] = (
                 pooled([self._found[model], level]) if model in self._found else level
             )
+        self.plan.rugged = self.search.rugged
         record = {"renewed": self._renewed}
         for model, (swarm, *figures) in self._found.items():
             names = "log_z", "variance", "missed", "floor", "sweeps", "unseen"

@@ -36,6 +36,7 @@ class Plan:
         self.asked, self.tolerance = tolerance, tolerance or _TOLERANCE
         self.costs = dict.fromkeys([route for route in ROUTES if route in routes], 0.0)
         self.sweeps = dict.fromkeys(self.costs, LEAST)
+        self.rugged = 0.0  # as the search reports it at each refinement, before `revise`
 
     def learn(self, route: str, variance: float, sweeps: float) -> None:
         """Take in the variance that some sweeps of a route gave. Past 1, it says little."""
@@ -51,6 +52,8 @@ class Plan:
     def revise(self) -> None:
         """Give each portion to the route where it lowers the variances by the largest factor."""
         sweeps = dict.fromkeys(self.costs, LEAST)
+        if AVERAGED in sweeps:  # no variance shows a mode that has yet to be found
+            sweeps[AVERAGED] = max(round(self.rugged * min(self._usual, _BUDGET) / 2), LEAST)
         while True:
             goal, left = self.goal(sum(sweeps.values()))
             if left < LEAST or max(self._variances(sweeps)) <= goal**2:

@@ -10,12 +10,12 @@ import numpy as np
 
 from logz.models.base import Reference
 from logz.models.paths import Path, even_schedule
-from logz.models.rbm import census
+from logz.models.rbm import census, mean_field
 from logz.models.rbm.kernels import Machine, bernoulli, sigmoid
 from logz.models.rbm.mixture import Mixture, cluster
 from logz.models.rbm.paths import FromMixture
 from logz.models.rbm.steady import FIT_SWEEPS, Steady
-from logz.models.target import SEARCH_SWEEPS, SURVIVORS, Finding, Search, chains_for
+from logz.models.target import SEARCH_SWEEPS, SURVIVORS, Explorers, Finding, Search, chains_for
 from logz.numerics.weights import (
     distinct_rows,
     log_mean_exp,
@@ -24,10 +24,17 @@ from logz.numerics.weights import (
     resample,
     resample_groups,
     shares,
+    squared_distances,
 )
 
 _SENTINELS = 24
 _FEWEST_CHAINS, _MOST_CHAINS = 32, 768  # to fit a path; the regression costs their cube
+_RANKED = 256  # explorers; the rest are too far behind to be favoured
+_SAME_MODE = 2.0  # squared distance of hidden means; that is two units
+_SLACK = 3.0  # nats; about what a mean-field bound falls short by, so not a reason to drop a mode
+_RARE = 0.03  # of the explorers; the few dozen that fit a path may then hold none of them
+_FLIPPED = 0.25  # of the hidden units: enough to leave a mode, but not its neighbourhood
+_OUTINGS = 6  # sets of survivors: the peaks and samples of both models, and of one before
 
 
 class CensusSearch(Search):
@@ -92,13 +99,36 @@ class MixtureSearch(Search):
         self.fit = path.fit if again else self.fit
         return path.reference, path
 
-    def explore(self, model: Machine, count: int) -> np.ndarray:
-        """Return the ends of about so many short chains, which start all over the space."""
-        return model.gibbs(_explore(self, model, count, self.survivors), self.rng, SEARCH_SWEEPS)
+    def explore(self, model: Machine, count: int) -> Explorers:
+        """Run about so many short chains, and weigh the mode of each by mean field."""
+        rng, known = self.rng, sum(map(len, self.survivors))
+        ends = model.gibbs(_explore(self, model, count, self.survivors), rng, SEARCH_SWEEPS)
+        bounds, hidden = mean_field.bounds(model, ends)
+        if rare := bool(np.mean(bounds[known:] > bounds.max() - _SLACK) < _RARE):
+            # A heavy mode often has a heavier one nearby.
+            parents = hidden[resample(_promise(bounds, hidden)[0], len(ends) // 4, rng)]
+            flipped = (parents > 0.5) ^ (rng.random(parents.shape) < _FLIPPED)
+            starts = model.sample_visible(flipped.view(np.uint8), rng)
+            more = model.gibbs(starts, rng, 2 * SEARCH_SWEEPS)
+            both = zip((ends, bounds, hidden), (more, *mean_field.bounds(model, more)), strict=True)
+            ends, bounds, hidden = map(np.concatenate, both)
+        promise, peaks = _promise(bounds, hidden)
+        if rare:
+            self._keep(ends[peaks[:SURVIVORS]])
+        return Explorers(ends, promise, max(float(bounds.max()), self.floor(model, ends)), rare)
+
+    def around(
+        self, model: Machine, starts: np.ndarray, sweeps: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return importance samples from the modes of these states, and their log weights."""
+        return _weigh_around(model, starts, sweeps, self.rng)
 
     def remember(self, model: Machine, states: np.ndarray) -> None:
         """Keep some of these samples that lie far apart."""
-        self.survivors = [_far_apart(model, states)]
+        self._keep(_far_apart(model, states))
+
+    def _keep(self, states: np.ndarray) -> None:
+        self.survivors = [states, *self.survivors][:_OUTINGS]
 
 
 def _explore(search: Search, model: Machine, count: int, hints: list[np.ndarray]) -> np.ndarray:
@@ -112,6 +142,16 @@ def _explore(search: Search, model: Machine, count: int, hints: list[np.ndarray]
     if len(rows):
         starts.append(rows[rng.integers(len(rows), size=count // 2)])
     return model.gibbs(np.concatenate(starts), rng, SEARCH_SWEEPS)
+
+
+def _promise(bounds: np.ndarray, hidden: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return log weights that favour heavy modes, and one explorer of each, the heaviest first."""
+    best = np.argsort(-bounds)[:_RANKED]
+    together = squared_distances(hidden[best], hidden[best]) < _SAME_MODE
+    promise = np.full(len(bounds), -np.inf)
+    # A mode with a wide basin is found often, and is no heavier for that.
+    promise[best] = bounds[best] / _SLACK - np.log(together.sum(axis=1))
+    return promise, best[~np.tril(together, -1).any(axis=1)]
 
 
 def _weigh_around(
