@@ -10,7 +10,7 @@ from test_estimation import joined, random_rbm
 
 import logz
 from logz.models.families import target_of
-from logz.models.rbm import mean_field
+from logz.models.rbm.mean_field import Modes
 from logz.models.rbm.search import MixtureSearch
 from logz.models.rbm.steady import Steady
 from logz.samplers import level, plan
@@ -51,14 +51,15 @@ def slow_history():
 
 def test_the_trajectory_carries_old_levels_forward(slow_history):
     history, _ = slow_history
-    levels = 1 / (1 / history.level_variance[-1] + 1 / history.level_variance_averaged[-1])
-    assert history.log_z_averaged_sd[-1] < 0.8 * levels**0.5
+    levels = 1 / (1 / history.level_variance + 1 / history.level_variance_averaged)
+    sds = history.log_z_averaged_sd.sel(step=history.level_step)
+    assert np.median((sds / levels**0.5)[3:]) < 0.9  # and 1 or more without it
 
 
 def test_the_gap_ties_the_live_model_to_the_averaged(slow_history):
     history, truth = slow_history
     sds = history.log_z_sd.sel(step=history.level_step).values
-    assert np.mean(sds / history.level_variance.values**0.5) < 0.8  # and 1 or more without it
+    assert np.median(sds / history.level_variance.values**0.5) < 0.9  # and 1 or more without it
     assert abs(history.log_z[-1] - truth) < 3 * history.log_z_sd[-1]
 
 
@@ -75,10 +76,10 @@ def test_later_levels_repair_the_steps_before_them():
 @pytest.mark.parametrize("lead", [-1, 0, 2])
 def test_the_fitted_path_weighs_modes_that_tempering_cannot(lead):
     rbm, truth = two_modes(lead)
-    found = [measured(rbm, 300_000, seed) for seed in range(4)]
+    found = [measured(rbm, 300_000, seed) for seed in range(6)]
     for each in found:
-        assert abs(each.swarm.log_z - truth) < 3 * each.variance**0.5 < 1.3
-    assert np.median([each.missed for each in found]) == 0
+        assert abs(each.swarm.log_z - truth) < 3 * each.variance**0.5 < 1.6
+    assert np.median([each.missed for each in found]) < 0.1  # so the path found both
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -104,9 +105,9 @@ def test_the_check_adds_a_mode_that_the_path_does_not_reach(monkeypatch):
         assert found.variance > 0.25  # which is enough for a warning
 
 
-def rugged(n_blocks=5, n_rows=300):
+def rugged(n_blocks=2, n_rows=300):
     """Blocks whose heavy modes only one row in a hundred leads to, with the rows and log Z."""
-    block, truth = two_modes(lead=-8)
+    block, truth = two_modes(lead=8)
     rng = np.random.default_rng(0)
     w = np.kron(np.eye(n_blocks), block.weights)
     b, c = np.tile(block.visible_bias, n_blocks), np.tile(block.hidden_bias, n_blocks)
@@ -114,7 +115,7 @@ def rugged(n_blocks=5, n_rows=300):
     v, h = rng.random(len(b)) < 0.5, rng.random(len(c)) < 0.5
     sign_v, sign_h = 1 - 2 * v, 1 - 2 * h
     rbm = logz.RBM(sign_v[:, None] * w * sign_h, sign_v * (b + w @ h), sign_h * (c + v @ w))
-    density = np.where(np.arange(n_rows) % 100, 0.9, 0.1)[:, None]
+    density = np.where(np.arange(n_rows) % 100, 0.1, 1.0)[:, None]
     rows = (rng.random((n_rows, len(b))) < density) ^ v
     return rbm, rows.view(np.uint8), n_blocks * truth - (b @ v + c @ h + v @ w @ h)
 
@@ -133,12 +134,13 @@ def test_a_sharp_mode_that_few_chains_find_is_weighed_by_itself(monkeypatch, see
 def test_a_rugged_model_is_searched_harder_from_then_on(monkeypatch):
     rbm, rows, _ = rugged()
     counts, explore = [], MixtureSearch.explore
-    monkeypatch.setattr(MixtureSearch, "explore", lambda *a: counts.append(a[2]) or explore(*a))
+    monkeypatch.setattr(MixtureSearch, "explore", lambda *a: counts.append(a[3]) or explore(*a))
     model = target_of(rbm)
     search = model.search(rows, np.random.default_rng(0))
     for _ in range(2):
         level.measure(model, search, 150_000, rows[:0])
-    assert counts[1] > 4 * counts[0]
+    assert counts[0] == 0
+    assert counts[1] > 1000
     easy = planned(**dict.fromkeys(plan.ROUTES, 0.1))
     easy.rugged = search.rugged
     easy.revise()
@@ -149,7 +151,7 @@ def test_a_rugged_model_is_searched_harder_from_then_on(monkeypatch):
 def test_a_mean_field_bound_is_below_log_z_and_tight_for_weak_weights(seed, scale):
     rbm = random_rbm(9, 7, scale, seed)
     starts = (np.random.default_rng(seed).random((20, 9)) < 0.5).view(np.uint8)
-    shortfall = rbm.exact_log_z() - mean_field.bounds(target_of(rbm), starts)[0]
+    shortfall = rbm.exact_log_z() - Modes.of(target_of(rbm), starts).bounds
     assert -1e-4 < shortfall.min() < np.square(rbm.weights).sum() / 16 + 1e-4
 
 

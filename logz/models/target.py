@@ -91,7 +91,7 @@ class Explorers(NamedTuple):
     """The ends of short chains, which start all over the space."""
 
     states: np.ndarray
-    promise: np.ndarray  # log weights that favour the states in heavy modes
+    favoured: np.ndarray  # states of the modes that look heaviest
     floor: float  # a sure lower bound on log Z
     rare: bool = False  # whether the heaviest modes have basins that few chains fall into
 
@@ -128,13 +128,13 @@ class Search(ABC):
         reference = model.reference(self.rows if len(self.rows) else starts)
         return reference, model.tempering(reference)
 
-    def explore(self, model: Any, count: int) -> Explorers:
-        """Run about so many short chains."""
+    def explore(self, model: Any, count: int, more: int) -> Explorers:
+        """Run about `count` short chains, and spend `more` on finding rare modes."""
         rng, rows = self.rng, self.rows
         starts = [*self.survivors, model.reference(None).draw(count // 2, rng)]
         starts.append(rows[rng.integers(len(rows), size=count // 2)] if len(rows) else starts[-1])
         ends = model.sweep(np.concatenate(starts), rng, SEARCH_SWEEPS)
-        return Explorers(ends, np.zeros(len(ends)), self.floor(model, ends))
+        return Explorers(ends, ends, self.floor(model, ends))
 
     def around(
         self, model: Any, starts: np.ndarray, sweeps: int

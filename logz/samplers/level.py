@@ -11,16 +11,14 @@ from logz.numerics.weights import (
     log_mean_exp,
     log_sum_exp,
     relative_variance,
-    resample,
     shares,
     squared_distances,
 )
 from logz.samplers.follower import within
 from logz.samplers.swarm import Swarm
 
-# Shares of the sweeps, for a smooth model and for a rugged one. The path gets the rest.
-_EXPLORE = 0.05, 0.3  # to look for modes
-_AROUND = 0.0, 0.15  # to weigh the heaviest of those, one by one
+_EXPLORE = 0.05  # the share of the sweeps that look for modes
+_DEEPER, _AROUND = 0.25, 0.15  # on a rugged model: that look further, and that weigh the heaviest
 _CHECK = 0.04  # of each check on the path
 _EXPLORER = 15  # sweeps' worth of work
 _FEWEST, _MOST = 192, 4096  # explorers; a path that is sure of one mode still needs a search
@@ -66,15 +64,15 @@ def measure(model: Target, search: Search, sweeps: int, hints: np.ndarray) -> Le
         sweeps = min(sweeps, _MOST_DRAWS)
         found = search.weigh(model, sweeps, hints[:64], _SAMPLES)
         return Level(Swarm(found.states, found.log_z), found.variance, 0.0, found.floor, sweeps)
-    explore, around = (sweeps * np.interp(search.rugged, [0, 1], x) for x in (_EXPLORE, _AROUND))
-    explorers = search.explore(model, within(explore / _EXPLORER, _FEWEST, _MOST))
-    favoured = explorers.states[resample(explorers.promise, _SAMPLES, rng)]
-    starts = _mixed([hints, explorers.states] + [favoured] * explorers.rare, rng)
-    swarm = _annealed(model, search, starts, sweeps - explore - around, again=True)
+    deeper, around = (sweeps * search.rugged * share for share in (_DEEPER, _AROUND))
+    count = within(sweeps * _EXPLORE / _EXPLORER, _FEWEST, _MOST)
+    explorers = search.explore(model, count, round(deeper / _EXPLORER))
+    starts = _mixed([hints, explorers.states] + [explorers.favoured] * explorers.rare, rng)
+    swarm = _annealed(model, search, starts, sweeps * (1 - _EXPLORE) - deeper - around, again=True)
     level = Level(swarm, swarm.variance, 0.0, explorers.floor, sweeps)
     search.rugged *= _MEMORY
     if (explorers.rare or level.variance > _ROUGH) and level.floor > swarm.log_z - _NEAR:
-        starts = np.concatenate([favoured, swarm.drawn(_SAMPLES // 4, rng).states])
+        starts = np.concatenate([explorers.favoured, swarm.drawn(_SAMPLES // 4, rng).states])
         if found := search.around(model, starts, round(max(around, sweeps * _CHECK))):
             share = math.exp(min(log_mean_exp(found[1]) - swarm.log_z, 0))
             search.rugged = max(search.rugged, share * explorers.rare)

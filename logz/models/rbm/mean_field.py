@@ -1,22 +1,59 @@
 """Mean-field lower bounds on log Z, which weigh a sharp mode to within a few nats."""
 
+from typing import NamedTuple, Self
+
 import numpy as np
 
 from logz.models.rbm.kernels import Machine, sigmoid
+from logz.numerics.weights import resample, squared_distances
+
+SLACK = 3.0  # nats; about what a bound falls short by, so not a reason to drop a mode
+_RANKED = 256  # states; the rest are too far behind to matter
+_SAME_MODE = 2.0  # squared distance of hidden means; that is two units
+_FLIPPED = 0.3  # at most, of the hidden units: enough to leave a mode, but not its neighbourhood
+_SETTLE = 10  # sweeps
 
 
-def bounds(model: Machine, visible: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the bound of the mode around each state, and its hidden means.
+class Modes(NamedTuple):
+    """Visible states, with the bound and the hidden means of the mode around each."""
 
-    Any factorised q(h) gives ``log Z ≥ E[c·h] + H(q) + Σ softplus(b + W E[h])``.
-    """
-    weights, fields = model.weights, model.hidden_fields(visible)
-    means = sigmoid(sigmoid(fields) @ weights.T + model.visible_bias)
-    fields = means @ weights + model.hidden_bias
-    hidden = sigmoid(fields)
-    own = hidden * (model.hidden_bias - fields) + _softplus(fields)
-    summed = _softplus(hidden @ weights.T + model.visible_bias)
-    return own.sum(axis=1, dtype=float) + summed.sum(axis=1, dtype=float), hidden
+    states: np.ndarray
+    bounds: np.ndarray
+    hidden: np.ndarray
+
+    @classmethod
+    def of(cls, model: Machine, states: np.ndarray) -> Self:
+        """Any factorised q(h) gives ``log Z ≥ E[c·h] + H(q) + Σ softplus(b + W E[h])``."""
+        weights, fields = model.weights, model.hidden_fields(states)
+        means = sigmoid(sigmoid(fields) @ weights.T + model.visible_bias)
+        fields = means @ weights + model.hidden_bias
+        hidden = sigmoid(fields)
+        own = hidden * (model.hidden_bias - fields) + _softplus(fields)
+        summed = _softplus(hidden @ weights.T + model.visible_bias)
+        return cls(states, own.sum(axis=1, dtype=float) + summed.sum(axis=1, dtype=float), hidden)
+
+    def joined(self, other: Self) -> Self:
+        """Return both."""
+        return self._make(map(np.concatenate, zip(self, other, strict=True)))
+
+    def best(self) -> Self:
+        """Return the heaviest, in order, and each once: a wide basin makes a mode no heavier."""
+        ranked = np.argsort(-self.bounds)[:_RANKED]
+        together = squared_distances(self.hidden[ranked], self.hidden[ranked]) < _SAME_MODE
+        chosen = ranked[~np.tril(together, -1).any(axis=1)]
+        return self._make(each[chosen] for each in self)
+
+    def favoured(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Return so many states, mostly of the heavy modes."""
+        best = self.best()
+        return best.states[resample(best.bounds / SLACK, count, rng)]
+
+    def neighbours(self, model: Machine, count: int, rng: np.random.Generator) -> Self:
+        """Return so many modes near the heavy ones, which often have a heavier one nearby."""
+        hidden = model.hidden_fields(self.favoured(count, rng)) > 0
+        hidden ^= rng.random(hidden.shape) < _FLIPPED * rng.random((count, 1)) ** 0.5
+        starts = model.sample_visible(hidden.view(np.uint8), rng)
+        return self.of(model, model.gibbs(starts, rng, _SETTLE))
 
 
 def _softplus(x: np.ndarray) -> np.ndarray:

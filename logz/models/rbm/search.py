@@ -10,8 +10,9 @@ import numpy as np
 
 from logz.models.base import Reference
 from logz.models.paths import Path, even_schedule
-from logz.models.rbm import census, mean_field
+from logz.models.rbm import census
 from logz.models.rbm.kernels import Machine, bernoulli, sigmoid
+from logz.models.rbm.mean_field import SLACK, Modes
 from logz.models.rbm.mixture import Mixture, cluster
 from logz.models.rbm.paths import FromMixture
 from logz.models.rbm.steady import FIT_SWEEPS, Steady
@@ -24,16 +25,14 @@ from logz.numerics.weights import (
     resample,
     resample_groups,
     shares,
-    squared_distances,
 )
 
 _SENTINELS = 24
 _FEWEST_CHAINS, _MOST_CHAINS = 32, 768  # to fit a path; the regression costs their cube
-_RANKED = 256  # explorers; the rest are too far behind to be favoured
-_SAME_MODE = 2.0  # squared distance of hidden means; that is two units
-_SLACK = 3.0  # nats; about what a mean-field bound falls short by, so not a reason to drop a mode
 _RARE = 0.03  # of the explorers; the few dozen that fit a path may then hold none of them
-_FLIPPED = 0.25  # of the hidden units: enough to leave a mode, but not its neighbourhood
+_MOST_ROWS = 8192  # to start from at once, which bounds the memory
+_GENERATIONS = 3  # of steps from a heavy mode to a heavier neighbour
+_FAVOURED = 256
 _OUTINGS = 6  # sets of survivors: the peaks and samples of both models, and of one before
 
 
@@ -99,23 +98,23 @@ class MixtureSearch(Search):
         self.fit = path.fit if again else self.fit
         return path.reference, path
 
-    def explore(self, model: Machine, count: int) -> Explorers:
-        """Run about so many short chains, and weigh the mode of each by mean field."""
+    def explore(self, model: Machine, count: int, more: int) -> Explorers:
+        """Run short chains, and weigh the mode of each by mean field."""
         rng, known = self.rng, sum(map(len, self.survivors))
         ends = model.gibbs(_explore(self, model, count, self.survivors), rng, SEARCH_SWEEPS)
-        bounds, hidden = mean_field.bounds(model, ends)
-        if rare := bool(np.mean(bounds[known:] > bounds.max() - _SLACK) < _RARE):
-            # A heavy mode often has a heavier one nearby.
-            parents = hidden[resample(_promise(bounds, hidden)[0], len(ends) // 4, rng)]
-            flipped = (parents > 0.5) ^ (rng.random(parents.shape) < _FLIPPED)
-            starts = model.sample_visible(flipped.view(np.uint8), rng)
-            more = model.gibbs(starts, rng, 2 * SEARCH_SWEEPS)
-            both = zip((ends, bounds, hidden), (more, *mean_field.bounds(model, more)), strict=True)
-            ends, bounds, hidden = map(np.concatenate, both)
-        promise, peaks = _promise(bounds, hidden)
-        if rare:
-            self._keep(ends[peaks[:SURVIVORS]])
-        return Explorers(ends, promise, max(float(bounds.max()), self.floor(model, ends)), rare)
+        found = Modes.of(model, ends)
+        fresh = found.bounds[known:]
+        if more and len(self.rows):
+            # After one sweep, the bound already shows which rows lead to a heavy mode.
+            rows = rng.choice(self.rows, min(2 * more, len(self.rows), _MOST_ROWS), False)
+            found = found.joined(Modes.of(model, model.gibbs(rows, rng, 1)).best())
+        if rare := bool(np.mean(fresh > found.bounds.max() - SLACK) < _RARE):
+            children = min(count // 2 + more, _MOST_ROWS) // (2 * _GENERATIONS)
+            for _ in range(_GENERATIONS):
+                found = found.joined(found.neighbours(model, children, rng))
+            self._keep(found.best().states[:SURVIVORS])
+        floor = max(float(found.bounds.max()), self.floor(model, found.states))
+        return Explorers(ends, found.favoured(_FAVOURED, rng), floor, rare)
 
     def around(
         self, model: Machine, starts: np.ndarray, sweeps: int
@@ -142,16 +141,6 @@ def _explore(search: Search, model: Machine, count: int, hints: list[np.ndarray]
     if len(rows):
         starts.append(rows[rng.integers(len(rows), size=count // 2)])
     return model.gibbs(np.concatenate(starts), rng, SEARCH_SWEEPS)
-
-
-def _promise(bounds: np.ndarray, hidden: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return log weights that favour heavy modes, and one explorer of each, the heaviest first."""
-    best = np.argsort(-bounds)[:_RANKED]
-    together = squared_distances(hidden[best], hidden[best]) < _SAME_MODE
-    promise = np.full(len(bounds), -np.inf)
-    # A mode with a wide basin is found often, and is no heavier for that.
-    promise[best] = bounds[best] / _SLACK - np.log(together.sum(axis=1))
-    return promise, best[~np.tril(together, -1).any(axis=1)]
 
 
 def _weigh_around(
