@@ -102,22 +102,23 @@ def test_the_check_adds_a_mode_that_the_path_does_not_reach(monkeypatch):
         found = measured(rbm, 30_000, seed)
         assert found.missed > 0.9
         assert abs(found.swarm.log_z - truth) < 0.3
-        assert found.variance > 0.25  # which is enough for a warning
+        assert found.variance > 0.2**2
 
 
-def rugged(n_blocks=2, n_rows=300):
-    """Blocks whose heavy modes only one row in a hundred leads to, with the rows and log Z."""
-    block, truth = two_modes(lead=8)
+def rugged():
+    """A model whose heaviest mode only one row in a hundred leads to, with the rows and log Z."""
+    rbm, truth = two_modes(lead=8)
+    other, more = two_modes(lead=-8)
     rng = np.random.default_rng(0)
-    w = np.kron(np.eye(n_blocks), block.weights)
-    b, c = np.tile(block.visible_bias, n_blocks), np.tile(block.hidden_bias, n_blocks)
+    w = np.kron(np.eye(2), rbm.weights)
+    b, c = np.tile(rbm.visible_bias, 2), np.concatenate([rbm.hidden_bias, other.hidden_bias])
     # Half of the units swap 0 and 1, so that no start of even density is near a mode.
     v, h = rng.random(len(b)) < 0.5, rng.random(len(c)) < 0.5
     sign_v, sign_h = 1 - 2 * v, 1 - 2 * h
     rbm = logz.RBM(sign_v[:, None] * w * sign_h, sign_v * (b + w @ h), sign_h * (c + v @ w))
-    density = np.where(np.arange(n_rows) % 100, 0.1, 1.0)[:, None]
-    rows = (rng.random((n_rows, len(b))) < density) ^ v
-    return rbm, rows.view(np.uint8), n_blocks * truth - (b @ v + c @ h + v @ w @ h)
+    density = np.where(np.arange(300)[:, None] % 100, [0.1, 1], [1, 0.1]).repeat(100, axis=1)
+    rows = (rng.random(density.shape) < density) ^ v
+    return rbm, rows.view(np.uint8), truth + more - (b @ v + c @ h + v @ w @ h)
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -125,10 +126,11 @@ def test_a_sharp_mode_that_few_chains_find_is_weighed_by_itself(monkeypatch, see
     rbm, rows, truth = rugged()
     monkeypatch.setattr(level, "_mixed", lambda *_: np.tile(rows[1:100], (8, 1)))
     monkeypatch.setattr(level, "_checked", lambda found, *_: found)
-    found = measured(rbm, 200_000, seed, rows)
-    assert abs(found.swarm.log_z - truth) < 0.25
-    assert found.missed > 0.99
-    assert found.variance > 0.25  # which is enough for a warning
+    tracker = logz.Tracker(rows, seed=seed)
+    tracker.update(rbm)
+    for found in logz.estimate_log_z(rbm, rows, seed=seed, budget=400_000), tracker.estimate():
+        assert abs(found.log_z - truth) < 0.25
+        assert any("sharp modes" in each for each in found.warnings)
 
 
 def test_a_rugged_model_is_searched_harder_from_then_on(monkeypatch):
@@ -236,7 +238,7 @@ def test_a_plan_keeps_to_its_budget_and_drops_no_route(costs):
 def test_a_level_that_looks_surer_than_those_before_it_is_doubted():
     stepper = filter_for([logz.LevelObserver()])
     for step, variance in enumerate([0.04, 0.04, 1e-6]):
-        fields = {"log_z": 0.0, "variance": variance, "floor": -np.inf, "sweeps": 1000}
+        fields = {"log_z": 0.0, "variance": variance, "floor": -np.inf, "sweeps": 1000, "missed": 0}
         fields |= {f"{name}_averaged": value for name, value in fields.items()}
         outcome = stepper.step(logz.Record(step, level=fields))
     assert outcome.estimate("log_z")[1] == pytest.approx(0.02**0.5, rel=0.01)

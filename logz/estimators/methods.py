@@ -11,6 +11,7 @@ from logz.estimators.routes import Reading, Routes
 from logz.estimators.tolerance import Closing, over_budget
 from logz.models.target import Target
 from logz.numerics.weights import log_sum_exp, shares
+from logz.observers.alarms import hidden_modes
 from logz.observers.entries import LIVE, mean_and_sd
 from logz.observers.outcome import Outcome, disagreement
 from logz.observers.scout import ALARM, WEAK, findings
@@ -76,7 +77,8 @@ def combined(
             sweeps = min(sweeps, _ROUND if narrow or tolerance else min(budget * 9 // 20, _ROUND))
             reading, spent = rest(sweeps), spent + sweeps
             readings += [reading] if narrow else []
-    return verdict._replace(warnings=verdict.warnings + over_budget(verdict.sd, tolerance, spent))
+    more = [*hidden_modes(routes.missed), *over_budget(verdict.sd, tolerance, spent)]
+    return verdict._replace(warnings=verdict.warnings + more)
 
 
 def _checked(reading: Reading, check: Reading, side: int) -> Verdict:

@@ -46,6 +46,11 @@ class Routes:
         self._levels.append(found._replace(swarm=Swarm(self.samples[:1], found.swarm.log_z)))
         return Reading("search", found.swarm.log_z, found.variance, found.sweeps, found.floor)
 
+    @property
+    def missed(self) -> float:
+        """The share of Z that the levels so far owe to their searches alone."""
+        return pooled(self._levels).missed
+
     def levels(self) -> Reading:
         """Return all the levels so far as one. Scatter between them widens its variance."""
         whole = pooled(self._levels)

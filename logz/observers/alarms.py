@@ -12,6 +12,7 @@ from logz.samplers.record import Record
 from logz.statespace.model import Belief
 
 COLLAPSED_SD = 0.5
+_MOSTLY = 0.5
 
 
 def collapsed(entry: str) -> Doubt:
@@ -21,6 +22,16 @@ def collapsed(entry: str) -> Doubt:
         "learning rate, prefer the averaged model, or evaluate this one with a larger budget."
     )
     return Doubt(alarm, entry, outvoted_below=COLLAPSED_SD)
+
+
+def hidden_modes(missed: float) -> Iterator[Alarm]:
+    """Warn if annealing missed this share of Z, and it is most: where one mode hid, more may."""
+    if missed > _MOSTLY:
+        yield Code.COLLAPSED_WEIGHTS(
+            "most of Z lies in sharp modes that annealing missed and a search found. There may be "
+            "more, so log Z may be far too low. Lower the learning rate, or evaluate this model "
+            "with a larger budget."
+        )
 
 
 def above_one(bound: float, log_z: float, sd: float) -> Iterator[Alarm]:

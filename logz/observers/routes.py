@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from logz.observers.alarms import collapsed
+from logz.observers.alarms import collapsed, hidden_modes
 from logz.observers.base import Doubt, Observer
 from logz.observers.entries import AVERAGED, LIVE, SUFFIX
 from logz.observers.outcome import disagreement
@@ -68,6 +68,8 @@ class LevelObserver(_Pooling):
                 log_z, variance = floor, variance + 1
             yield Measurement(entry, log_z, variance, may_fall_low=True)
             yield collapsed(entry)
+            for alarm in hidden_modes(record["level"]["missed" + suffix]):
+                yield Doubt(alarm, entry)
 
 
 class GapObserver(_Pooling):

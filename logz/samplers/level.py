@@ -25,7 +25,7 @@ _FEWEST, _MOST = 192, 4096  # explorers; a path that is sure of one mode still n
 _NEAR = 12.0  # nats; modes whose bound is further below log Z than this have never held much of it
 _ROUGH = 0.05**2  # a variance; above it, the path may have weighed its modes wrongly
 _MEMORY = 0.8  # per level; a rugged model stays so, even where a search finds nothing
-_DOUBT = 0.25  # the variance of mass that only the search found: where one mode hid, more may
+_DOUBT = 0.25**2  # the variance of mass that only the search found, for the small modes it missed
 _MOST_HIGH = 3.0  # nats; an unbiased estimate of Z is too high by more at most one time in 20
 _BY_CHANCE = 4  # families' worth of mass that may lie beyond all the particles without a fault
 _MOST_DRAWS = 200_000  # in one census, which keeps every state
@@ -71,7 +71,8 @@ def measure(model: Target, search: Search, sweeps: int, hints: np.ndarray) -> Le
     swarm = _annealed(model, search, starts, sweeps * (1 - _EXPLORE) - deeper - around, again=True)
     level = Level(swarm, swarm.variance, 0.0, explorers.floor, sweeps)
     search.rugged *= _MEMORY
-    if (explorers.rare or level.variance > _ROUGH) and level.floor > swarm.log_z - _NEAR:
+    suspect = explorers.rare or level.variance > _ROUGH or level.floor > swarm.log_z
+    if suspect and level.floor > swarm.log_z - _NEAR:
         starts = np.concatenate([explorers.favoured, swarm.drawn(_SAMPLES // 4, rng).states])
         if found := search.around(model, starts, round(max(around, sweeps * _CHECK))):
             share = math.exp(min(log_mean_exp(found[1]) - swarm.log_z, 0))
