@@ -113,6 +113,7 @@ def test_failures_of_the_machine_get_one_line_too(monkeypatch, error, words):
 
 def test_the_demo_tracks_exact_log_z_and_replaces_only_its_own_plot(monkeypatch):
     monkeypatch.setitem(demo._SETTINGS, "updates", 200)
+    monkeypatch.setattr(demo, "_WIDE_EVERY", 200)
     plot = Path("logz-demo.png")
     plot.write_bytes(b"someone's picture")
     assert "--overwrite" in refusal("demo")
@@ -122,6 +123,9 @@ def test_the_demo_tracks_exact_log_z_and_replaces_only_its_own_plot(monkeypatch)
     assert plot.read_bytes().startswith(b"\x89PNG")
     assert [each["step"] for each in found["checkpoints"]] == [0, 200]
     assert 0 < abs(found["log_z"] - found["exact_log_z"]) < 0.1
+    wide = found["wide"][-1]
+    assert wide["step"] == 200
+    assert 0 < abs(wide["log_z"] - wide["exact_log_z"]) < 4 * wide["log_z_sd"] < 1
     status, out, _ = command("demo")
     assert status == 0
     assert f"{found['exact_log_z']:.4f}" in out

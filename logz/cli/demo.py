@@ -1,4 +1,4 @@
-"""Train a small RBM on built-in data, and show its tracked log Z beside the exact value."""
+"""Track a wide and a narrow RBM on built-in data, and show their log Z beside the exact value."""
 
 import io
 import json
@@ -27,6 +27,9 @@ _SETTINGS: dict[str, Any] = {
     "eval_every": 200,
     "keep_models": True,
 }
+# Each part of the wide model learns its own five patterns, so that together they have 625 modes.
+_PARTS, _PART_SETTINGS = 4, {"learning_rate": 0.01, "eval_every": 50, "tracking": None}
+_WIDE_EVERY = 500
 _SIGNATURE = "logz demo"  # in the PNG's header, by which the demo knows its own plot
 
 
@@ -42,45 +45,73 @@ def run(args: Namespace) -> Result:
     args.overwrite = args.overwrite or _is_own_plot(resolved(args.out))
     outputs.check_output(args, [".png"])
     tell(
-        f"training a 784 × {_SETTINGS['n_hidden']} RBM on noisy copies of five images. The first "
-        "run also compiles the kernels."
+        "training a wide and a narrow RBM on noisy copies of random images. The first run also "
+        "compiles the kernels."
     )
     import numpy as np
 
-    source = logz.five_modes()
+    wide, source = _wide(args), logz.five_modes()
     valid = source(np.random.default_rng(1), 500)
     trained = logz.train(
         source, valid, seed=args.seed, threads=args.threads, progress=True, **_SETTINGS
     )
     paper = logz.filter_log(trained, [logz.AISObserver(), logz.BridgeObserver()])
     checks = [_check(trained, paper, step, args) for step in trained["model_step"].values.tolist()]
-    outputs.save(_plot(trained, paper, checks), args)
+    outputs.save(_plot(wide, trained, paper, checks), args)
 
-    rmse, paper_rmse = (
-        math.sqrt(fmean((each[name] - each["exact_log_z"]) ** 2 for each in checks))
-        for name in ("log_z", "paper_log_z")
-    )
-    header = ["update", "tracked log Z", "exact log Z", "2011 method", "valid log-likelihood"]
-    rows = [
-        [
-            each["step"],
-            f"{each['log_z']:.4f} ± {each['log_z_sd']:.4f}",
-            f"{each['exact_log_z']:.4f}",
-            each["paper_log_z"],
-            each["valid_likelihood"],
-        ]
-        for each in checks
-    ]
+    n_hidden, rmse = _SETTINGS["n_hidden"], _rmse(checks)
+    header = ["update", "tracked log Z", "exact log Z"]
+    narrow = [[*_cells(each), each["paper_log_z"], each["valid_likelihood"]] for each in checks]
     lines = [
-        *table(header, rows),
+        f"A wide model, 784 × {_PARTS * n_hidden}. Its log Z is the sum over {_PARTS} parts, which "
+        "the tracker does not know.",
+        *table(header, list(map(_cells, wide))),
+        f"RMSE in nats: {_rmse(wide):.2g}.",
         "",
-        f"RMSE in nats: {rmse:.2g} as tracked, and {paper_rmse:.3g} by the 2011 method.",
+        f"A narrow model, 784 × {n_hidden}, which is far easier.",
+        *table([*header, "2011 method", "valid log-likelihood"], narrow),
+        f"RMSE in nats: {rmse:.2g}, and {_rmse(checks, 'paper_log_z'):.3g} by the 2011 method.",
+        "",
         f"Saved {args.out}",
     ]
     last, warnings = checks[-1], json.loads(trained.attrs["warnings"])
     details = {"exact_log_z": last["exact_log_z"], "rmse": rmse, "out": args.out}
-    details["checkpoints"] = checks
+    details |= {"checkpoints": checks, "wide": wide}
     return Result(lines, last["log_z"], last["log_z_sd"], warnings, details)
+
+
+def _wide(args: Namespace) -> list[dict[str, Any]]:
+    """Track independent RBMs, side by side, as one model through the online hook."""
+    import numpy as np
+    from scipy.linalg import block_diag
+
+    rng, common = np.random.default_rng(args.seed), {"seed": args.seed, "threads": args.threads}
+    data = [logz.five_modes(part)(rng, 1000)[:, : 784 // _PARTS] for part in range(_PARTS)]
+    runs = [logz.train(rows, **common, **_SETTINGS | _PART_SETTINGS) for rows in data]
+    tracker, checks = logz.Tracker(np.hstack(data), eval_every=_WIDE_EVERY, **common), []
+    for step in runs[0]["model_step"].values.tolist():
+        parts = [logz.load_model(each, step=step) for each in runs]
+        whole = logz.RBM(
+            block_diag(*(part.weights for part in parts)),
+            np.concatenate([part.visible_bias for part in parts]),
+            np.concatenate([part.hidden_bias for part in parts]),
+        )
+        tracker.update(whole, step)
+        if step % _WIDE_EVERY == 0:
+            found, exact = tracker.estimate(), sum(part.exact_log_z() for part in parts)
+            checks.append(
+                {"step": step, "log_z": found.log_z, "log_z_sd": found.sd, "exact_log_z": exact}
+            )
+    return checks
+
+
+def _cells(check: dict[str, Any]) -> list[Any]:
+    tracked = f"{check['log_z']:.4f} ± {check['log_z_sd']:.4f}"
+    return [check["step"], tracked, f"{check['exact_log_z']:.4f}"]
+
+
+def _rmse(checks: list[dict[str, Any]], name: str = "log_z") -> float:
+    return math.sqrt(fmean((each[name] - each["exact_log_z"]) ** 2 for each in checks))
 
 
 def _is_own_plot(path: Path) -> bool:
@@ -102,23 +133,30 @@ def _check(run: "xr.Dataset", paper: "xr.Dataset", step: int, args: Namespace) -
     }
 
 
-def _plot(run: "xr.Dataset", paper: "xr.Dataset", checks: list[dict[str, Any]]) -> bytes:
+def _plot(
+    wide: list[dict[str, Any]], run: "xr.Dataset", paper: "xr.Dataset", checks: list[dict[str, Any]]
+) -> bytes:
+    import pandas as pd
     from matplotlib.figure import Figure
 
-    steps, exact = ([each[name] for each in checks] for name in ("step", "exact_log_z"))
-    figure = Figure(figsize=(7, 4.8), layout="constrained")
-    top, bottom = figure.subplots(2, sharex=True, height_ratios=(3, 2))
-    top.plot(run["step"], run["log_z"], linewidth=1, label="tracked by logz")
-    top.plot(paper["step"], paper["log_z"], linewidth=1, label="Desjardins et al. (2011)")
-    top.plot(steps, exact, "k.", label="exact")
-    top.set_title(f"A 784 × {_SETTINGS['n_hidden']} RBM in training on the five-mode data")
-    top.set_ylabel("log Z (nats)")
-    top.legend(loc="upper left")
-    bottom.axhline(0, color="k", linewidth=0.8)
-    for each, order in (run, 3), (paper, 2):
-        refined = each[["log_z", "log_z_sd"]].sel(step=steps)
-        error, reach = refined["log_z"] - exact, 1.96 * refined["log_z_sd"]
-        bottom.errorbar(steps, error, reach, fmt=".", elinewidth=1, zorder=order)
-    bottom.set(xlabel="updates", ylabel="error, with its\n95% interval (nats)")
+    figure = Figure(figsize=(9, 4.6), layout="constrained")
+    tops, bottoms = figure.subplots(2, 2, sharex=True, height_ratios=(3, 2))
+    left, right, n_hidden = pd.DataFrame(wide), pd.DataFrame(checks), _SETTINGS["n_hidden"]
+    tops[0].plot(left["step"], left["log_z"], linewidth=1)
+    tops[0].set(title=f"Wide: 784 × {_PARTS * n_hidden}", ylabel="log Z (nats)")
+    tops[1].plot(run["step"], run["log_z"], linewidth=1, label="tracked by logz")
+    tops[1].plot(paper["step"], paper["log_z"], linewidth=1, label="Desjardins et al. (2011)")
+    tops[1].set_title(f"Narrow: 784 × {n_hidden}")
+    for top, bottom, each in zip(tops, bottoms, (left, right), strict=True):
+        top.plot(each["step"], each["exact_log_z"], "k.", label="exact")
+        error, reach = each["log_z"] - each["exact_log_z"], 1.96 * each["log_z_sd"]
+        bottom.errorbar(each["step"], error, reach, fmt=".", elinewidth=1, zorder=3)
+        bottom.axhline(0, color="k", linewidth=0.8)
+        bottom.set_xlabel("updates")
+    error = right["paper_log_z"] - right["exact_log_z"]
+    reach = 1.96 * paper["log_z_sd"].sel(step=right["step"].to_numpy())
+    bottoms[1].errorbar(right["step"], error, reach, fmt=".", elinewidth=1, zorder=2)
+    bottoms[0].set_ylabel("error, with its\n95% interval (nats)")
+    tops[1].legend(loc="upper left")
     figure.savefig(png := io.BytesIO(), format="png", dpi=130, metadata={"Software": _SIGNATURE})
     return png.getvalue()
