@@ -33,6 +33,7 @@ PATCHES = {
     "unseen mass": ("samplers.levels.unseen", lambda *_: 0.0),
     "plan": ("samplers.plan.Plan.revise", lambda plan: _share_evenly(plan)),
     "stretch": ("samplers.plan._STRETCH", 1.0),
+    "usual spread": ("samplers.trajectory.Trajectory.usual", lambda *_: 0.0),
     "pooling": ("observers.routes._MEMORY", 0.0),
 }
 DROPPED = {"trajectory": ("trajectory", "gap", "probe"), "gap": ("gap",), "levels": ("level",)}
@@ -62,7 +63,8 @@ def track(name, seed, variant):
     observers = without(variant) if variant in ABLATIONS else None
     warm = logz.Tracker(trajectory.rows, observers=observers)  # loads the kernels
     warm.update(trajectory.at(1))
-    warm.update(trajectory.at(100), 100)
+    warm.update(trajectory.at(1000), 1000)
+    assert len(warm.history.step)  # and what a log imports
     tracker, found, seconds = logz.Tracker(trajectory.rows, observers=observers, seed=seed), [], 0
     for step, model in trajectory:
         start, estimates = time.process_time(), {}
@@ -127,7 +129,8 @@ def report(table):
             rows = table[table.variant == variant]
             errors = [summary(each)[0] for _, each in rows.groupby("case", sort=False)]
             lines.append([variant.replace("default", "nothing"), *errors, *summary(rows)[1:]])
-        show(["without", *table.case.unique(), *columns[1:]], lines)
+            lines[-1].append(held(rows[rows.model == "midway"]))
+        show(["without", *table.case.unique(), *columns[1:], "held midway"], lines)
 
 
 def main():

@@ -256,3 +256,14 @@ def test_joined_particles_keep_each_sides_mass(seed, share):
     assert mass[7:].sum() == pytest.approx(share * np.exp(ones.log_z))
     assert mass[:7].sum() == pytest.approx((1 - share) * np.exp(zeros.log_z))
     assert len(set(both.families)) == 37
+
+
+def test_a_probe_that_looks_surer_than_those_before_it_is_doubted():
+    rng = np.random.default_rng(0)
+    tracker = logz.Tracker(rng.random((200, 48)) < 0.5, averaging=10**6, eval_every=10**6)
+    tracker.update(still := joined(PARTS)[0], 10**5)
+    for step in range(1, 100):
+        tracker.update(joined(jittered(PARTS, 3.0, rng))[0], 10**5 + step)
+    tracker.update(still)
+    history = tracker.history
+    assert history.log_z_sd[-1] > 0.7 * history.log_z_sd[-10:-1].median()

@@ -87,7 +87,8 @@ def _wide(args: Namespace) -> list[dict[str, Any]]:
 
     rng, common = np.random.default_rng(args.seed), {"seed": args.seed, "threads": args.threads}
     data = [logz.five_modes(part)(rng, 1000)[:, : 784 // _PARTS] for part in range(_PARTS)]
-    runs = [logz.train(rows, **common, **_SETTINGS | _PART_SETTINGS) for rows in data]
+    settings: dict[str, Any] = _SETTINGS | _PART_SETTINGS | common
+    runs = [logz.train(rows, **settings) for rows in data]
     tracker, checks = logz.Tracker(np.hstack(data), eval_every=_WIDE_EVERY, **common), []
     for step in runs[0]["model_step"].values.tolist():
         parts = [logz.load_model(each, step=step) for each in runs]

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from logz.observers import calibration
 from logz.observers.alarms import collapsed
 from logz.observers.base import Doubt, Observer
@@ -12,6 +14,8 @@ from logz.statespace.model import Belief, Measurement
 
 _USUAL = 2.5  # a running estimate's error beyond this many nominal sd is a jump
 _MOST_CORRECTED = 3.0  # nats; past this, the spread mostly lies between modes and says little
+# The sd of the errors, in nominal sd, until it has been learned; the first is that of wide models.
+_PRIOR_SCALE, _ISLANDS_PRIOR_SCALE = 2.0, 0.8
 _USELESS_SD = 10.0
 
 
@@ -32,7 +36,9 @@ class ProbeObserver(Observer):
     def observe(self, record: Record, belief: Belief) -> Iterator[Measurement | Doubt]:
         """Yield the difference of the live and averaged models, or learn from a better one."""
         probe, (entries, matrix) = record["probe"], DIFFERENCE
-        spread, value = probe["spread"], probe["log_ratio"]
+        # A probe looks surest when it has missed its heaviest weights.
+        usual_spread = probe.get("usual_spread", 0.0)  # format 1 has none
+        spread, value = float(np.fmax(probe["spread"], usual_spread)), probe["log_ratio"]
         floor = probe["floor"] - belief.marginal(AVERAGED)[0]
         value = max(value, floor)
         # The error of a mean of even weights, plus the mass that uneven ones miss.
@@ -46,7 +52,8 @@ class ProbeObserver(Observer):
                     calibration.learn(self._errors, usual)
                     calibration.learn(self._jumps, refined - value - usual * unit)
                 return
-        bias, scale = calibration.bias_and_scale(self._errors, prior_scale=0.8)
+        prior = _PRIOR_SCALE if usual_spread else _ISLANDS_PRIOR_SCALE
+        bias, scale = calibration.bias_and_scale(self._errors, prior)
         jumps = self._jumps[2] / (self._jumps[0] + 1)
         value = max(value + bias * min(nominal, _MOST_CORRECTED), floor)
         # Once the weights have collapsed, a jump as large as their spread may come at any time.

@@ -10,6 +10,7 @@ from logz.samplers.record import Record
 from logz.statespace.model import Belief, Entry, Measurement
 
 _TINY = 1e-10  # a variance, for models so alike that every weight is the same
+_PINNED = 0.1  # with an sd so small, other routes had the mass, and the level was just too short
 _MEMORY = 0.5  # per refinement
 
 
@@ -69,7 +70,7 @@ class LevelObserver(_Pooling):
             yield Measurement(entry, log_z, variance, may_fall_low=True)
             yield collapsed(entry)
             for alarm in hidden_modes(record["level"]["missed" + suffix]):
-                yield Doubt(alarm, entry)
+                yield Doubt(alarm, entry, outvoted_below=_PINNED)
 
 
 class GapObserver(_Pooling):

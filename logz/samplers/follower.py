@@ -68,6 +68,10 @@ class Follower(Sampler):
             "particles": count,
         }
 
+    def usual(self, spread: float) -> float:
+        """Take in the spread of a probe of the live model; return the usual one, if it is kept."""
+        return 0.0
+
     def state(self) -> dict[str, Any]:
         """Return the model, the probes and the count of the moves."""
         return {

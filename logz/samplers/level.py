@@ -74,10 +74,10 @@ def measure(model: Target, search: Search, sweeps: int, hints: np.ndarray) -> Le
     suspect = explorers.rare or level.variance > _ROUGH or level.floor > swarm.log_z
     if suspect and level.floor > swarm.log_z - _NEAR:
         starts = np.concatenate([explorers.favoured, swarm.drawn(_SAMPLES // 4, rng).states])
-        if found := search.around(model, starts, round(max(around, sweeps * _CHECK))):
-            share = math.exp(min(log_mean_exp(found[1]) - swarm.log_z, 0))
+        if peaks := search.around(model, starts, round(max(around, sweeps * _CHECK))):
+            share = math.exp(min(log_mean_exp(peaks[1]) - swarm.log_z, 0))
             search.rugged = max(search.rugged, share * explorers.rare)
-            level = _with_peaks(level, *found, rng)
+            level = _with_peaks(level, *peaks, rng)
     level = _checked(level, model, search, explorers.states)
     search.remember(model, level.swarm.drawn(_SAMPLES, rng).states)
     return level

@@ -18,6 +18,7 @@ class Probe(Memoryless):
     fields = {
         "log_ratio": ("", "log Z of the live model less the averaged, by one reweighting"),
         "spread": ("", "sd of the log weights"),
+        "usual_spread": ("", "its root mean square over the last updates; 0 if none is kept"),
         "particles": ("", "particles reweighted"),
         "floor": ("", "lower bound on the live model's log Z, from the search's best states"),
         "peak_spread": ("", "sd of the change in log q of those states"),
@@ -29,6 +30,7 @@ class Probe(Memoryless):
     def step(self, context: Context[Target]) -> dict[str, Any]:
         """Reweight to the live model."""
         record = self.follower.probe(context.live)
+        record["usual_spread"] = self.follower.usual(record["spread"])
         glance = self.searcher.search.glance(context.live) if self.searcher else (-np.inf, 0.0)
         record["floor"], record["peak_spread"] = glance
         return record

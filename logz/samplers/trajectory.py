@@ -1,5 +1,6 @@
 """SMC along the averaged model's trajectory, and from there across the gap to the live model."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ _PARTICLES, _NARROW_PARTICLES = 1024, 256
 _STEPS_PER_SPREAD = 6  # the fewest sweeps for a move whose log weights would have an sd of 1
 _MOST_STEPS = 60  # for that reason alone; after a longer jump, a fresh level is the better buy
 _FIRST_CHECKPOINT = 64  # updates; the next ones come each time that their number has doubled
+_MEMORY = 0.98  # per probe, so that the usual spread outlasts one set of probes
 _FEWEST = 64  # particles that cross the gap
 
 
@@ -44,6 +46,7 @@ class Trajectory(Follower):
         # Since the swarm's mark: the variance reported, the sweeps, and the updates.
         self.totals = np.zeros(3)
         self.checkpoints: dict[int, Target] = {}
+        self.usual_spread = 0.0
         self.draw_probes(context.rng)
 
     def refine(self, context: Context[Target]) -> dict[str, Any] | None:
@@ -86,17 +89,22 @@ class Trajectory(Follower):
         """Return unweighted particles."""
         return self.swarm.drawn(count, rng).states
 
+    def usual(self, spread: float) -> float:
+        """Take in the spread of a probe of the live model; return its recent root mean square."""
+        self.usual_spread = math.sqrt(_MEMORY * self.usual_spread**2 + (1 - _MEMORY) * spread**2)
+        return self.usual_spread
+
     def state(self) -> dict[str, Any]:
         """Return the particles too."""
         kept = [(step, model.parameters()) for step, model in self.checkpoints.items()]
         own = {"swarm": self.swarm.state(), "totals": self.totals, "checkpoints": kept}
-        return super().state() | own
+        return super().state() | own | {"usual_spread": self.usual_spread}
 
     def restore(self, state: dict[str, Any]) -> None:
         """Take back what `state` gave."""
         super().restore(state)
         self.swarm.restore(state["swarm"])
-        self.totals = state["totals"]
+        self.totals, self.usual_spread = state["totals"], state["usual_spread"]
         self.checkpoints = {step: self.model.restored(each) for step, each in state["checkpoints"]}
 
 

@@ -34,14 +34,14 @@ class Modes(NamedTuple):
 
     def joined(self, other: Self) -> Self:
         """Return both."""
-        return self._make(map(np.concatenate, zip(self, other, strict=True)))
+        return type(self)(*map(np.concatenate, zip(self, other, strict=True)))
 
     def best(self) -> Self:
         """Return the heaviest, in order, and each once: a wide basin makes a mode no heavier."""
         ranked = np.argsort(-self.bounds)[:_RANKED]
         together = squared_distances(self.hidden[ranked], self.hidden[ranked]) < _SAME_MODE
         chosen = ranked[~np.tril(together, -1).any(axis=1)]
-        return self._make(each[chosen] for each in self)
+        return type(self)(*(each[chosen] for each in self))
 
     def favoured(self, count: int, rng: np.random.Generator) -> np.ndarray:
         """Return so many states, mostly of the heavy modes."""

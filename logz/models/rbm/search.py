@@ -70,7 +70,7 @@ class CensusSearch(Search):
 class MixtureSearch(Search):
     """Anneals from a mixture fitted to the modes found. Its survivors are visible states."""
 
-    fit_share = 0.2  # with less, the path fits too few of the modes of a hard model
+    fit_share = 0.125  # with less, the path fits too few of the modes of a hard model
 
     def weigh(
         self, model: Machine, sweeps: int, hints: np.ndarray, samples: int, groups: int = 1

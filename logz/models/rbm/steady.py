@@ -21,7 +21,7 @@ from logz.models.rbm.kernels import bernoulli, sigmoid
 
 _POWER = 0.5  # β is the position to this power, since chains slow down as β grows
 _KNOTS = 12  # straight pieces; more save little variance
-_RELAX, _AVERAGED = 2, 6  # sweeps at each knot: to settle, and then to average out fast noise
+_RELAX, _AVERAGED = 2, 3  # sweeps at each knot: to settle, and then to average out fast noise
 _RIDGE = 10.0  # the variance is flat from 3 to 30, for models of every size tried
 _KEPT = 0.8  # of an earlier fit; with all of it, its noise would pile up
 _EVEN = 0.15  # the share of the steps that is spread evenly, in case the model has changed
