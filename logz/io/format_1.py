@@ -128,7 +128,7 @@ def _recorder(state: Tree) -> Tree:
     if population is not None:
         samplers["population"] = _population(population) | {"moved": moved, "gains": leads}
     if scout is not None:
-        samplers["scout"] = {"search": scout | {"fit": {}}}
+        samplers["scout"] = {"search": scout | {"fit": {}, "rugged": 0.0}}
         if population is not None:  # `leads` were the gains since the last good outing
             steering = {"correction": level - leads.mean(), "agreed": np.zeros_like(leads)}
             samplers["scout"]["steering"] = steering | {"rescued": rescued}

@@ -73,7 +73,8 @@ def measure(model: Target, search: Search, sweeps: int, hints: np.ndarray) -> Le
     search.rugged *= _MEMORY
     suspect = explorers.rare or level.variance > _ROUGH or level.floor > swarm.log_z
     if suspect and level.floor > swarm.log_z - _NEAR:
-        starts = np.concatenate([explorers.favoured, swarm.drawn(_SAMPLES // 4, rng).states])
+        samples = _mixed([hints, swarm.drawn(_SAMPLES, rng).states], rng)[:_SAMPLES]
+        starts = np.concatenate([explorers.favoured, samples])
         if peaks := search.around(model, starts, round(max(around, sweeps * _CHECK))):
             share = math.exp(min(log_mean_exp(peaks[1]) - swarm.log_z, 0))
             search.rugged = max(search.rugged, share * explorers.rare)
@@ -141,7 +142,7 @@ def _completed(level: Level, other: Swarm, variance: float, outskirts: _Outskirt
     log_z = other.log_z + float(log_mean_exp(log_weights))
     extra = Swarm(other.states[outside], log_z, log_weights[outside], other.families[outside])
     added = math.exp(extra.log_z - log_sum_exp(np.array([extra.log_z, swarm.log_z])))
-    if added < outskirts.by_chance:
+    if added < max(outskirts.by_chance, _BY_CHANCE / len(other.states)):
         return level
     doubt = _DOUBT + min(variance + 1 / extra.size, 1)
     return level._replace(
