@@ -14,9 +14,8 @@ TRAJECTORY, GAP, LIVE, AVERAGED = ROUTES = "trajectory", "gap", "live", "average
 PERIOD = 500  # updates; the trajectory's sweeps are counted for so many
 LEAST = 5_000  # sweeps of a route: enough to learn its cost, and to check the others
 _TOLERANCE = 0.01  # nats; below this, sampling error is lost in that of any validation set
-_BUDGET, _NARROW_BUDGET = 210_000, 45_000  # sweeps of one refinement, with the trajectory to it
-_SMALL, _SMALL_BUDGET = 100_000, 260_000  # with fewer weights than this, sweeps are cheap
-_ROUGH, _STRETCH = 0.2, 2.2  # an sd that would blur the choice of model stretches the budget so far
+_BUDGET, _NARROW_BUDGET = 215_000, 45_000  # sweeps of one refinement, with the trajectory to it
+_ROUGH, _STRETCH = 0.23, 2.15  # an sd that would blur the choice of model stretches the budget
 _ASKED_BUDGET = 20_000_000  # the same, where the user has set a tolerance
 _PORTIONS = 40
 _MEMORY = 0.5  # per refinement; models get harder as they learn, so old costs soon mislead
@@ -28,9 +27,7 @@ class Plan:
     def __init__(
         self, model: Target, routes: set[str], tolerance: float | None, budget: int | None
     ) -> None:
-        usual = (
-            _NARROW_BUDGET if model.narrow else _SMALL_BUDGET if model.size < _SMALL else _BUDGET
-        )
+        usual = _NARROW_BUDGET if model.narrow else _BUDGET
         self.budget = budget or (_ASKED_BUDGET if tolerance else round(usual * _STRETCH))
         self._usual = self.budget if budget or tolerance else usual
         self.asked, self.tolerance = tolerance, tolerance or _TOLERANCE
