@@ -267,3 +267,12 @@ def test_a_probe_that_looks_surer_than_those_before_it_is_doubted():
     tracker.update(still)
     history = tracker.history
     assert history.log_z_sd[-1] > 0.7 * history.log_z_sd[-10:-1].median()
+
+
+def test_a_lucky_weight_among_the_peaks_does_not_unseat_a_precise_path():
+    rng = np.random.default_rng(0)
+    states = (rng.random((148, 100)) < 0.5).view(np.uint8)
+    precise = level.Level(Swarm(states[:100], 0.0), 0.05**2, 0.0, -9.0, 100_000)
+    states[100] = states[0]
+    found = level._with_peaks(precise, states[100:], np.log([100] + [1] * 47), rng)
+    assert (found.swarm.log_z, found.missed) == (0, 0)

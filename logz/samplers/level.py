@@ -115,7 +115,8 @@ def _with_peaks(
     path, variance = level.swarm, float(relative_variance(log_weights))
     lead, variance = peaks.log_z - path.log_z, min(variance, 1)
     surely_higher = lead > 3 * math.sqrt(variance + level.variance)
-    safer = lead > math.sqrt(variance + _DOUBT) - min(level.variance**0.5, _MOST_HIGH)
+    margin = min(level.variance**0.5, _MOST_HIGH) - math.sqrt(variance + _DOUBT)
+    safer = margin > max(-lead, 0)  # the more precise, and no lower by more than that is worth
     if not (surely_higher or safer):
         return _completed(level, peaks, variance, _outskirts(path, rng))
     # Only the path can vouch that the peaks are all there is.
