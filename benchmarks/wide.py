@@ -33,6 +33,7 @@ PATCHES = {
     "unseen mass": ("samplers.levels.unseen", lambda *_: 0.0),
     "plan": ("samplers.plan.Plan.revise", lambda plan: _share_evenly(plan)),
     "stretch": ("samplers.plan._STRETCH", 1.0),
+    "gap's margin": ("samplers.trajectory._BLIND", float("inf")),
     "usual spread": ("samplers.trajectory.Trajectory.usual", lambda *_: 0.0),
     "pooling": ("observers.routes._MEMORY", 0.0),
 }
@@ -136,7 +137,7 @@ def report(table):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--cases", nargs="+", default=list(CASES))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[10, 11, 12])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[20, 21, 22])
     parser.add_argument("--ablations", action="store_true")
     parser.add_argument("--processes", type=int, default=1)
     parser.add_argument("--job", nargs=3, help=argparse.SUPPRESS)

@@ -95,7 +95,7 @@ if __name__ == "__main__":
     sections = {each.__name__: each for each in (exact, small, published)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sections", nargs="*", default=list(sections))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[10, 11, 12, 13, 14])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[20, 21, 22, 23, 24])
     options = parser.parse_args()
     for section in options.sections:
         sections[section](options.seeds)

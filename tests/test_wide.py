@@ -276,3 +276,14 @@ def test_a_lucky_weight_among_the_peaks_does_not_unseat_a_precise_path():
     states[100] = states[0]
     found = level._with_peaks(precise, states[100:], np.log([100] + [1] * 47), rng)
     assert (found.swarm.log_z, found.missed) == (0, 0)
+
+
+def test_a_wide_gap_is_doubted_beyond_what_its_particles_show():
+    rng = np.random.default_rng(0)
+    tracker = logz.Tracker(rng.random((200, 48)) < 0.5, averaging=10**6, chain_log=True)
+    tracker.update(joined(PARTS)[0], 10**6)
+    tracker.update(joined(jittered(PARTS, 1.5, rng))[0], 10**6 + 1)
+    tracker.estimate()
+    gap = tracker._monitor.recorder.samplers["gap"]
+    assert tracker.history.probe_spread[-1] > 2
+    assert tracker.history.gap_variance[-1] > 2 * gap.swarm.variance

@@ -18,6 +18,7 @@ _STEPS_PER_SPREAD = 6  # the fewest sweeps for a move whose log weights would ha
 _MOST_STEPS = 60  # for that reason alone; after a longer jump, a fresh level is the better buy
 _FIRST_CHECKPOINT = 64  # updates; the next ones come each time that their number has doubled
 _MEMORY = 0.98  # per probe, so that the usual spread outlasts one set of probes
+_BLIND = 1.7  # the spread at which the gap's particles show only half of its variance
 _FEWEST = 64  # particles that cross the gap
 
 
@@ -129,5 +130,7 @@ class Gap(Memoryless):
         steps = max(sweeps // count, 1)
         self.swarm = trajectory.swarm.drawn(count, context.rng)
         log_ratio = self.swarm.anneal(trajectory.model.line_to(context.live), steps, context.rng)
-        trajectory.plan.learn(plan.GAP, self.swarm.variance, sweeps)
-        return {"log_ratio": log_ratio, "variance": self.swarm.variance, "sweeps": count * steps}
+        # The further apart the models, the more of the variance lies in modes with no particle.
+        variance = self.swarm.variance * (1 + (max(spread, trajectory.usual_spread) / _BLIND) ** 2)
+        trajectory.plan.learn(plan.GAP, variance, sweeps)
+        return {"log_ratio": log_ratio, "variance": variance, "sweeps": count * steps}
