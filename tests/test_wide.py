@@ -287,3 +287,18 @@ def test_a_wide_gap_is_doubted_beyond_what_its_particles_show():
     gap = tracker._monitor.recorder.samplers["gap"]
     assert tracker.history.probe_spread[-1] > 2
     assert tracker.history.gap_variance[-1] > 2 * gap.swarm.variance
+
+
+def test_a_rough_weight_of_the_peaks_has_to_recur(monkeypatch):
+    around, calls = MixtureSearch.around, []
+
+    def lucky_at_first(*arguments):
+        states, log_weights = around(*arguments)
+        log_weights[0] += 0 if calls else 12
+        calls.append(arguments)
+        return states, log_weights
+
+    monkeypatch.setattr(MixtureSearch, "around", lucky_at_first)
+    rbm, truth = two_modes(lead=0)
+    assert measured(rbm, 100_000, 0).swarm.log_z == pytest.approx(truth, abs=0.7)
+    assert len(calls) == 2

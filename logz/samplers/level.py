@@ -11,6 +11,7 @@ from logz.numerics.weights import (
     log_mean_exp,
     log_sum_exp,
     relative_variance,
+    resample,
     shares,
     squared_distances,
 )
@@ -75,7 +76,7 @@ def measure(model: Target, search: Search, sweeps: int, hints: np.ndarray) -> Le
     if suspect and level.floor > swarm.log_z - _NEAR:
         samples = _mixed([hints, swarm.drawn(_SAMPLES, rng).states], rng)[:_SAMPLES]
         starts = np.concatenate([explorers.favoured, samples])
-        if peaks := search.around(model, starts, round(max(around, sweeps * _CHECK))):
+        if peaks := _peaks(level, model, search, starts, round(max(around, sweeps * _CHECK))):
             share = math.exp(min(log_mean_exp(peaks[1]) - swarm.log_z, 0))
             search.rugged = max(search.rugged, share * explorers.rare)
             level = _with_peaks(level, *peaks, rng)
@@ -105,6 +106,19 @@ def _annealed(
     swarm = Swarm(reference.draw(count, search.rng), reference.log_z)
     swarm.anneal(path, max(round(sweeps * (1 - search.fit_share) / count), 2), search.rng)
     return swarm
+
+
+def _peaks(
+    level: Level, model: Target, search: Search, starts: np.ndarray, sweeps: int
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Weigh the modes of these states. A rough result that beats the level has to recur."""
+    if not (found := search.around(model, starts, sweeps)):
+        return None
+    states, log_weights = found
+    if relative_variance(log_weights) < _DOUBT or log_mean_exp(log_weights) < level.swarm.log_z:
+        return found
+    heavy = states[resample(log_weights, len(starts) // 4, search.rng)]
+    return search.around(model, np.concatenate([heavy, starts]), sweeps)
 
 
 def _with_peaks(
