@@ -3,7 +3,7 @@
 python benchmarks/wide_peers.py              # both sections
 python benchmarks/wide_peers.py fixed
 
-It needs the `peers` extra. The figures are in docs/speed.md.
+It needs the `peers` extra.
 """
 
 import argparse

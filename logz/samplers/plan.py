@@ -14,7 +14,7 @@ TRAJECTORY, GAP, LIVE, AVERAGED = ROUTES = "trajectory", "gap", "live", "average
 PERIOD = 500  # updates; the trajectory's sweeps are counted for so many
 LEAST = 5_000  # sweeps of a route: enough to learn its cost, and to check the others
 _TOLERANCE = 0.01  # nats; below this, sampling error is lost in that of any validation set
-_BUDGET, _NARROW_BUDGET = 215_000, 45_000  # sweeps of one refinement, with the trajectory to it
+_BUDGET, _NARROW_BUDGET = 215_000, 70_000  # sweeps of one refinement, with the trajectory to it
 _ROUGH, _STRETCH = 0.23, 2.15  # an sd that would blur the choice of model stretches the budget
 _ASKED_BUDGET = 20_000_000  # the same, where the user has set a tolerance
 _PORTIONS = 40
