@@ -24,14 +24,26 @@ import logz
 
 RESULTS = Path(__file__).parent / "results" / "wide"
 EVERY = 500
+
+
+def _plain_tempering(*arguments):
+    from logz.models.target import Search  # which release 1.0 lacks
+
+    return Search.approach(*arguments)
+
+
+def _share_evenly(plan):
+    plan.sweeps = dict.fromkeys(plan.sweeps, plan._usual // len(plan.sweeps))
+
+
 PATCHES = {
-    "fitted path": ("models.rbm.search.MixtureSearch.approach", lambda *a: _plain_tempering(*a)),
+    "fitted path": ("models.rbm.search.MixtureSearch.approach", _plain_tempering),
     "fitted steps": ("models.rbm.steady._EVEN", 1.0),
     "peaks": ("samplers.level._NEAR", float("-inf")),
     "second path": ("samplers.level._checked", lambda level, *_: level),
     "renewal": ("samplers.trajectory.Trajectory.renew", lambda *_: 0.0),
     "unseen mass": ("samplers.levels.unseen", lambda *_: 0.0),
-    "plan": ("samplers.plan.Plan.revise", lambda plan: _share_evenly(plan)),
+    "plan": ("samplers.plan.Plan.revise", _share_evenly),
     "stretch": ("samplers.plan._STRETCH", 1.0),
     "gap's margin": ("samplers.trajectory._BLIND", float("inf")),
     "usual spread": ("samplers.trajectory.Trajectory.usual", lambda *_: 0.0),
@@ -46,16 +58,6 @@ def without(part):
     if part in PATCHES:
         patch(f"logz.{PATCHES[part][0]}", PATCHES[part][1]).start()
     return [each for each in logz.default_observers() if each.name not in DROPPED.get(part, ())]
-
-
-def _plain_tempering(*arguments):
-    from logz.models.target import Search  # which release 1.0 lacks
-
-    return Search.approach(*arguments)
-
-
-def _share_evenly(plan):
-    plan.sweeps = dict.fromkeys(plan.sweeps, plan._usual // len(plan.sweeps))
 
 
 def track(name, seed, variant):

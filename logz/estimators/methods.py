@@ -57,8 +57,8 @@ def combined(
     opening = min(budget, _FIRST * 4) if tolerance else budget
     readings = [routes.trajectory(checkpoints, min(opening, _ROUND) // 5)] if checkpoints else []
     narrow, rest = routes.model.narrow, routes.level
-    whole = narrow or budget < _FIRST  # a short anneal collapses, so a small budget is split less
-    parts = (4,) if whole and not narrow else (20, 10)
+    small = not narrow and budget < _FIRST  # short anneals collapse, so it is split less
+    parts = (4,) if small else (20, 10)
     pilots = [routes.level(min(opening, _ROUND) // share) for share in parts]
     if narrow:  # a census of an easy model, whose states are many, loses to annealing
         readings += [*pilots, routes.ais(min(opening, _ROUND) // 10)]
@@ -76,7 +76,8 @@ def combined(
             if sweeps <= 0:
                 break
             # Two rounds check each other, and the second has better samples to fit its path to.
-            sweeps = min(sweeps, _ROUND if whole or tolerance else min(budget * 9 // 20, _ROUND))
+            most = _ROUND if narrow or small or tolerance else min(budget * 9 // 20, _ROUND)
+            sweeps = min(sweeps, most)
             reading, spent = rest(sweeps), spent + sweeps
             readings += [reading] if narrow else []
     more = [*hidden_modes(routes.missed), *over_budget(verdict.sd, tolerance, spent)]
