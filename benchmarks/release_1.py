@@ -1,6 +1,7 @@
-"""This checkout beside release 1.0: seeded results, and CPU time, under 1.0's observers.
+"""This checkout beside release 1.0: seeded results and CPU time, and the speed of single steps.
 
-python benchmarks/release_1.py
+python benchmarks/release_1.py          # both sections
+python benchmarks/release_1.py steps
 
 Release 1.0 is taken from git. Each case runs in both, by turns. The figures are in docs/speed.md.
 """
@@ -12,6 +13,7 @@ import subprocess
 import sys
 import tarfile
 import time
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +32,9 @@ def environment(old):
     return os.environ | {"PYTHONPATH": str(folder if old else ROOT), "OMP_NUM_THREADS": "1"}
 
 
-def cases():
+@cache
+def runs():
+    """Whole runs under the observers of 1.0. Each returns its seeded results."""
     import logz
 
     def rows(name):
@@ -75,36 +79,107 @@ def cases():
     }
 
 
+@cache
+def steps():
+    """Measurements of one step, in seconds. Two threads are timed by the wall clock."""
+    from speed_tools import APT, CHAINS, PCD, SIZES, marginal, repeated, trained, training
+
+    import logz
+
+    if logz.__file__.startswith(str(ROOT / "logz")):
+        from logz.models.rbm.target import RBMTarget as Machine
+        from logz.samplers.swarm import Swarm
+
+        def ais(model, rows, states, betas):
+            model.tempering(model.reference(rows)).anneal(states, betas, rng)
+
+        def smc(start, end, states, count):
+            Swarm(states, 0.0).anneal(start.line_to(end), count, rng)
+    else:
+        from logz.rbm.kernels import Machine
+        from logz.sampling.population import carry
+
+        def ais(model, rows, states, betas):
+            means = (rows.sum(axis=0) + 1) / (len(rows) + 2)
+            model.anneal(states, np.log(means / (1 - means)), betas, rng)
+
+        def smc(start, end, states, count):
+            carry(states, np.zeros((8, len(states) // 8)), start, end, count, rng)
+
+    rng, cpu, found = np.random.default_rng(0), time.process_time, {}
+
+    def per(count, work):
+        return lambda: repeated(work, 1, cpu)() / count
+
+    def add(name):
+        rows, rbm = trained(*SIZES[name])
+        model = Machine(rbm.weights, rbm.visible_bias, rbm.hidden_bias)
+        earlier = Machine(0.99 * rbm.weights, rbm.visible_bias, rbm.hidden_bias)
+        states, betas = model.gibbs(rows[:1024], rng, 20), np.linspace(0, 1, 501)
+        hot = (rng.random((CHAINS, rbm.n_visible)) < rows.mean(axis=0)).view(np.uint8)
+        found[f"Gibbs sweep, {name}"] = repeated(
+            lambda: model.gibbs(states[:CHAINS], rng), 200, cpu
+        )
+        found[f"AIS step, {name}"] = per(500, lambda: ais(model, rows, hot, betas))
+        found[f"SMC step, {name}"] = per(20, lambda: smc(earlier, model, states, 20))
+
+    for name in "112 × 20", "784 × 500", "784 × 500, dense":
+        add(name)
+    for name in "112 × 20", "784 × 500":
+        run = training(SIZES[name], **PCD, optimizer="momentum")
+        found[f"PCD update with momentum, {name}"] = marginal(run, 50, 450, cpu)
+    for rule in "sgd", "momentum":
+        for threads in 1, 2:
+            run = training(SIZES["784 × 500"], **APT, optimizer=rule, threads=threads)
+            name = f"SML-APT update, {rule}, 784 × 500, {threads} thread{'s' * (threads > 1)}"
+            found[name] = marginal(run, 20, 520, time.perf_counter)
+    found["exact log Z, 784 × 18"] = repeated(trained("mnist", 18)[1].exact_log_z, 5, cpu)
+    return found
+
+
 def serve():
-    """Run the case that each line names, and reply with its results and CPU time."""
-    known = cases()
+    """Reply to each line with the names of a section, or with a case's results and CPU time."""
     for line in sys.stdin:
-        start = time.process_time()
-        found = known[line.strip()]()
+        section, _, name = line.strip().partition(" ")
+        known, start = globals()[section](), time.process_time()
+        found = known[name]() if name else list(known)
         pickle.dump((found, time.process_time() - start), sys.stdout.buffer)
         sys.stdout.flush()
 
 
-def main():
+def main(sections):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     command = [sys.executable, "-X", "utf8", __file__, "serve"]
     workers = [subprocess.Popen(command, env=environment(old), **pipes) for old in (True, False)]
 
-    def ask(worker, name):
-        worker.stdin.write(f"{name}\n".encode())
+    def ask(worker, request):
+        worker.stdin.write(f"{request}\n".encode())
         worker.stdin.flush()
         return pickle.load(worker.stdout)
 
-    print("| case | variables | that differ | CPU s, 1.0 | ratio |\n|---|--:|--:|--:|--:|")
-    for name in cases():
-        rounds = [[ask(worker, name) for worker in workers] for _ in range(ROUNDS)]
-        (old, _), (new, _) = rounds[0]
-        differ = sum(not np.array_equal(old[key], new[key], equal_nan=True) for key in old)
-        before, now = np.min([[seconds for _, seconds in pair] for pair in rounds], axis=0)
-        print(f"| {name} | {len(old)} | {differ} | {before:.1f} | {now / before:.2f} |", flush=True)
+    def by_turns(section):
+        for name in ask(workers[1], section)[0]:
+            yield (
+                name,
+                [[ask(each, f"{section} {name}") for each in workers] for _ in range(ROUNDS)],
+            )
+
+    if "runs" in sections:
+        print("| case | variables | that differ | CPU s, 1.0 | ratio |\n|---|--:|--:|--:|--:|")
+        for name, rounds in by_turns("runs"):
+            (old, _), (new, _) = rounds[0]
+            differ = sum(not np.array_equal(old[key], new[key], equal_nan=True) for key in old)
+            before, now = np.min([[seconds for _, seconds in pair] for pair in rounds], axis=0)
+            print(f"| {name} | {len(old)} | {differ} | {before:.1f} | {now / before:.2f} |")
+    if "steps" in sections:
+        print("\n| step | µs, 1.0 | µs | speed over 1.0 |\n|---|--:|--:|--:|")
+        for name, rounds in by_turns("steps"):
+            times = 1e6 * np.array([[seconds for seconds, _ in pair] for pair in rounds])
+            (before, now), gain = np.median(times, axis=0), np.median(np.divide(*times.T))
+            print(f"| {name} | {before:,.0f} | {now:,.0f} | {gain:.2f} |", flush=True)
     for worker in workers:
         worker.communicate()
 
 
 if __name__ == "__main__":
-    serve() if sys.argv[1:] == ["serve"] else main()
+    serve() if sys.argv[1:] == ["serve"] else main(sys.argv[1:] or ["runs", "steps"])

@@ -59,3 +59,15 @@ def squared_distances(states: np.ndarray, others: np.ndarray) -> np.ndarray:
     states, others = states.astype(np.float32), others.astype(np.float32)
     squares = np.square(states).sum(axis=1)[:, None] + np.square(others).sum(axis=1)
     return squares - 2 * (states @ others.T)
+
+
+def far_apart(states: np.ndarray, first: int, count: int) -> tuple[list[int], np.ndarray]:
+    """Choose states, each the farthest from those before; return their squared distances too."""
+    states = states.astype(np.float32, copy=False)
+    squares, chosen = np.square(states).sum(axis=1), [first]
+    distances, nearest = np.empty((count, len(states)), np.float32), np.full(len(states), np.inf)
+    for row in distances:
+        row[:] = squares + squares[chosen[-1]] - 2 * (states @ states[chosen[-1]])
+        nearest = np.minimum(nearest, row)
+        chosen.append(int(nearest.argmax()))
+    return chosen[:-1], distances

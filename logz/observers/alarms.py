@@ -12,7 +12,7 @@ from logz.samplers.record import Record
 from logz.statespace.model import Belief
 
 COLLAPSED_SD = 0.5
-_MOSTLY = 0.5
+_MOSTLY = 0.5  # of Z; as much again could then hide, which would be 0.7 nat
 
 
 def collapsed(entry: str) -> Doubt:

@@ -37,7 +37,7 @@ class ProbeObserver(Observer):
         """Yield the difference of the live and averaged models, or learn from a better one."""
         probe, (entries, matrix) = record["probe"], DIFFERENCE
         # A probe looks surest when it has missed its heaviest weights.
-        usual_spread = probe.get("usual_spread", 0.0)  # format 1 has none
+        usual_spread = probe.get("usual_spread", math.nan)  # islands keep none
         spread, value = float(np.fmax(probe["spread"], usual_spread)), probe["log_ratio"]
         floor = probe["floor"] - belief.marginal(AVERAGED)[0]
         value = max(value, floor)
@@ -52,7 +52,7 @@ class ProbeObserver(Observer):
                     calibration.learn(self._errors, usual)
                     calibration.learn(self._jumps, refined - value - usual * unit)
                 return
-        prior = _PRIOR_SCALE if usual_spread else _ISLANDS_PRIOR_SCALE
+        prior = _ISLANDS_PRIOR_SCALE if math.isnan(usual_spread) else _PRIOR_SCALE
         bias, scale = calibration.bias_and_scale(self._errors, prior)
         jumps = self._jumps[2] / (self._jumps[0] + 1)
         value = max(value + bias * min(nominal, _MOST_CORRECTED), floor)

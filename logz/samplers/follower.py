@@ -69,8 +69,8 @@ class Follower(Sampler):
         }
 
     def usual(self, spread: float) -> float:
-        """Take in the spread of a probe of the live model; return the usual one, if it is kept."""
-        return 0.0
+        """Take in the spread of a probe of the live model; return the usual one, or NaN if none."""
+        return math.nan
 
     def state(self) -> dict[str, Any]:
         """Return the model, the probes and the count of the moves."""

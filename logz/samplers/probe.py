@@ -18,7 +18,7 @@ class Probe(Memoryless):
     fields = {
         "log_ratio": ("", "log Z of the live model less the averaged, by one reweighting"),
         "spread": ("", "sd of the log weights"),
-        "usual_spread": ("", "its root mean square over the last updates; 0 if none is kept"),
+        "usual_spread": ("", "its root mean square over the last updates; NaN on islands"),
         "particles": ("", "particles reweighted"),
         "floor": ("", "lower bound on the live model's log Z, from the search's best states"),
         "peak_spread": ("", "sd of the change in log q of those states"),

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from logz.models.rbm.kernels import Machine, sigmoid
+from logz.models.rbm.kernels import Machine, sigmoid, softplus_sums
 from logz.numerics.weights import resample, squared_distances
 
 SLACK = 3.0  # nats; about what a bound falls short by, so not a reason to drop a mode
@@ -28,9 +28,10 @@ class Modes(NamedTuple):
         means = sigmoid(sigmoid(fields) @ weights.T + model.visible_bias)
         fields = means @ weights + model.hidden_bias
         hidden = sigmoid(fields)
-        own = hidden * (model.hidden_bias - fields) + _softplus(fields)
-        summed = _softplus(hidden @ weights.T + model.visible_bias)
-        return cls(states, own.sum(axis=1, dtype=float) + summed.sum(axis=1, dtype=float), hidden)
+        own = (hidden * (model.hidden_bias - fields)).sum(axis=1, dtype=float) + softplus_sums(
+            fields
+        )
+        return cls(states, own + softplus_sums(hidden @ weights.T + model.visible_bias), hidden)
 
     def joined(self, other: Self) -> Self:
         """Return both."""
@@ -54,8 +55,3 @@ class Modes(NamedTuple):
         hidden ^= rng.random(hidden.shape) < _FLIPPED * rng.random((count, 1)) ** 0.5
         starts = model.sample_visible(hidden.view(np.uint8), rng)
         return self.of(model, model.gibbs(starts, rng, _SETTLE))
-
-
-def _softplus(x: np.ndarray) -> np.ndarray:
-    """Several times as quick as logaddexp."""
-    return np.maximum(x, 0) + np.log1p(np.exp(-abs(x)))

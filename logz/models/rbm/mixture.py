@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 
 from logz.models.rbm.kernels import bernoulli, softplus_sums
+from logz.numerics.weights import far_apart
 
 
 class Mixture:
@@ -58,13 +59,6 @@ def fit(states: np.ndarray, shares: np.ndarray, margin: float) -> Mixture:
 def cluster(states: np.ndarray, count: int, margin: float) -> Mixture:
     """Return evenly weighted components, seeded far apart so that a lone mode gets its own."""
     states = states.astype(np.float32)
-    squares = np.square(states).sum(axis=1)
-    distances = np.empty((count, len(states)), np.float32)
-    seed, nearest = 0, np.full(len(states), np.inf)
-    for row in distances:
-        row[:] = squares + squares[seed] - 2 * (states @ states[seed])
-        nearest = np.minimum(nearest, row)
-        seed = int(nearest.argmax())
-    members = distances.argmin(axis=0) == np.arange(count)[:, None]
+    members = far_apart(states, 0, count)[1].argmin(axis=0) == np.arange(count)[:, None]
     means = fit(states, members.astype(np.float32), margin).means
     return Mixture(means, np.ones(len(means)))

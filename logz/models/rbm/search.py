@@ -19,6 +19,7 @@ from logz.models.rbm.steady import FIT_SWEEPS, Steady
 from logz.models.target import SEARCH_SWEEPS, SURVIVORS, Explorers, Finding, Search, chains_for
 from logz.numerics.weights import (
     distinct_rows,
+    far_apart,
     log_mean_exp,
     log_sum_exp,
     relative_variance,
@@ -32,7 +33,7 @@ _FEWEST_CHAINS, _MOST_CHAINS = 32, 768  # to fit a path; the regression costs th
 _RARE = 0.03  # of the explorers; the few dozen that fit a path may then hold none of them
 _MOST_ROWS = 8192  # to start from at once, which bounds the memory
 _GENERATIONS = 3  # of steps from a heavy mode to a heavier neighbour
-_FAVOURED = 256
+_FAVOURED = 256  # states; as many as the samples that they are weighed beside
 _OUTINGS = 6  # sets of survivors: the peaks and samples of both models, and of one before
 
 
@@ -170,10 +171,5 @@ def _anneal(
 
 def _far_apart(model: Machine, visible: np.ndarray) -> np.ndarray:
     """Return the most probable state, and then each time the one farthest from those taken."""
-    states = visible.astype(np.float32)
-    ones, apart = states.sum(axis=1), np.full(len(states), np.inf)
-    chosen = [int(model.log_q_visible(visible).argmax())]
-    for _ in range(SURVIVORS - 1):
-        apart = np.minimum(apart, ones + ones[chosen[-1]] - 2 * (states @ states[chosen[-1]]))
-        chosen.append(int(apart.argmax()))
-    return visible[np.unique(chosen)]
+    first = int(model.log_q_visible(visible).argmax())
+    return visible[np.unique(far_apart(visible, first, SURVIVORS)[0])]
