@@ -1,119 +1,135 @@
-"""Test likelihood on the standard binary data sets, beside the published figures.
+"""Test likelihood of `logz.train` with no settings, beside published figures and `rbms`.
 
-python benchmarks/likelihood.py small [SET ...]     table 3.1 of Desjardins's thesis proposal
-python benchmarks/likelihood.py large [SET ...]     MNIST and Caltech Silhouettes, 500 hidden units
-python benchmarks/likelihood.py tracking            the MNIST run's tracked log Z, beside long AIS
+python benchmarks/likelihood.py                       # the nine standard sets, on two seeds
+python benchmarks/likelihood.py mnist dna --seeds 0
+python benchmarks/likelihood.py genome                # beside rbms; it needs the `peers` extra
 
-Finished runs are skipped and unfinished ones resumed. The figures are in docs/training.md.
+Finished runs are read from benchmarks/results/likelihood/. The figures are in docs/training.md.
 """
 
 import argparse
 import json
+import time
+import warnings
 
-from likelihood_runs import Run, codes, header, line, shown
+import numpy as np
+from accuracy_cases import load
+from paper_common import cached
+from summaries import show
+from wide_dense import genome
 
-LEAN = {"chain_log": False, "keep_models": False, "checkpoint_every": 5000}
-PCD = LEAN | {"sampler": "pcd", "optimizer": "momentum", "batch_size": 128, "n_hidden": 500}
-ADAM = LEAN | {"optimizer": "adam", "averaging": 1000, "eval_every": 1000}
+import logz
+from logz.numerics.threads import limit
 
-# All were chosen on the validation rows.
-SETTINGS = {
-    "adult": ADAM | {"reference": "uniform", "rungs": 15, "chains": 20, "weight_decay": 1e-4},
-    "connect4": ADAM | {"n_hidden": 100, "learning_rate": 0.012, "decay_after": 4000},
-    "dna": PCD
-    | {"updates": 8000, "learning_rate": 0.08, "weight_decay": 0.002, "sweeps": 2}
-    | {"averaging": 1000, "eval_every": 1000},
-    "mushrooms": ADAM
-    | {"n_hidden": 100, "reference": "uniform", "rungs": 15, "weight_decay": 3e-4},
-    "nips": PCD | {"updates": 2500, "learning_rate": 0.03, "weight_decay": 0.07, "sweeps": 2},
-    "ocr_letters": LEAN
-    | {"updates": 14_000, "n_hidden": 400, "learning_rate": 0.15, "decay_after": 6000}
-    | {"weight_decay": 2e-4, "averaging": 1500, "eval_every": 2000},
-    "web": ADAM | {"reference": "uniform", "rungs": 20, "chains": 16, "weight_decay": 1e-4},
-    "mnist": PCD
-    | {"updates": 40_000, "learning_rate": 0.05, "weight_decay": 2e-4, "sweeps": 3}
-    | {"batch_size": 64, "decay_after": 10_000, "averaging": 4000, "eval_every": 4000},
-    "caltech101_silhouettes": PCD
-    | {"updates": 10_000, "learning_rate": 0.05, "weight_decay": 0.003, "sweeps": 3}
-    | {"batch_size": 100, "decay_after": 3000, "averaging": 2000, "eval_every": 2000},
+# From table 3.1 of Desjardins's thesis proposal: its RBM by AIS, and NADE or another RBM.
+PUBLISHED = {
+    "adult": (-15.70, -13.19),
+    "connect4": (-16.84, -11.99),
+    "dna": (-88.51, -84.81),
+    "mushrooms": (-14.68, -9.81),
+    "nips": (-271.23, -273.08),
+    "ocr_letters": (-31.45, -27.22),
+    "web": (-29.91, -28.39),
+    "mnist": (-94.34, -86.34),
+    "caltech101_silhouettes": (-134.23, -120),
 }
 
-# From Desjardins's thesis proposal: its RBM by AIS (± 3 sd) and as tracked, and another's model.
-SMALL = {
-    "adult": ("-15.70 ± 0.50", "-15.24", "-13.19"),
-    "connect4": ("-16.84", "-15.77", "-11.99"),
-    "dna": ("-88.51 ± 0.97", "-87.97", "-84.81"),
-    "mushrooms": ("-14.68 ± 30.75", "-10.49", "-9.81"),
-    "nips": ("-271.23 ± 0.58", "-270.10", "-273.08"),
-    "ocr_letters": ("-31.45 ± 2.70", "-33.87", "-27.22"),
-    "web": ("-29.91 ± 0.74", "-28.95", "-28.39"),
-}
-LARGE = {
-    "mnist": ("-94.34 ± 3.08", "-89.96", "-86.34"),
-    "caltech101_silhouettes": ("-134.23 ± 21.14", "-114.31", "about −120"),
-}
 
-BUDGET = 500_000  # Gibbs sweeps of each check
-LONG_BUDGET = 1_000_000
-
-
-def table(sets, names, other):
-    titles = "validation", "test", "log Z sd", "sample sd", "test by reverse AIS"
-    header("data", *titles, "proposal, AIS", "proposal, tracked", other, "CPU s")
-    runs = [Run(name, SETTINGS[name]) for name in names]
-    for run in runs:
-        row(run, sets[run.name])
-    print()
-    for run in runs:
-        print(
-            f"- {run.name}: the {run.dataset.attrs['best_model']} model of update "
-            f"{run.best('step'):,.0f} in {run.folder}; {json.dumps(run.settings)}"
-        )
-        for warning in run.warnings:
-            print(f"  - {warning}")
-
-
-def row(run, published):
-    test = run.best("test_likelihood")
-    reverse_log_z, *doubts = run.estimate("model.nc", "reverse-ais", BUDGET)
-    figures = "valid_likelihood", "test_likelihood", "log_z_sd", "test_sample_sd"
-    line(
-        run.name + (f" ({codes(run.warnings)})" if run.warnings else ""),
-        *(f"{run.best(figure):.2f}" for figure in figures),
-        shown(test + run.best("log_z") - reverse_log_z, *doubts),
-        *published,
-        f"{run.notes['cpu']:.0f}",
+def splits(name):
+    return (
+        genome(0.15, 0.15)
+        if name == "genome"
+        else [load(name, s) for s in ("train", "valid", "test")]
     )
 
 
-def tracking():
-    run = Run("mnist", SETTINGS["mnist"])
-    last = run.dataset.isel(step=-1)
-    header("model", "tracked", "AIS", "reverse AIS")
-    for model, file, suffix in ("live", "final.nc", ""), ("averaged", "averaged.nc", "_averaged"):
-        flags = last[f"warning{suffix}"]
-        meanings = zip(flags.flag_meanings.split(), flags.flag_masks, strict=True)
-        warnings = [code for code, mask in meanings if int(flags) & mask]
-        line(
-            f"last {model}",
-            shown(float(last[f"log_z{suffix}"]), float(last[f"log_z{suffix}_sd"]), warnings),
-            *(shown(*run.estimate(file, method, LONG_BUDGET)) for method in ("ais", "reverse-ais")),
+def tuned(name, seed):
+    (rows, valid, test), start = splits(name), time.process_time()
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        run = logz.train(rows, valid, test=test, seed=seed)
+    settings = json.loads(run.settings)
+    return {
+        "cpu": time.process_time() - start,
+        "size": f"{settings['n_hidden']}, `{settings['sampler']}`",
+        "updates": run.step[-1],
+        "warnings": ", ".join({each.partition(":")[0] for each in json.loads(run.warnings)}),
+        **{each: run[f"best_{each}"] for each in ("valid_likelihood", "test_likelihood")},
+        **{each: run[f"best_{each}"] for each in ("log_z_sd", "test_sample_sd")},
+    }
+
+
+def by_rbms(seed, seconds):
+    """Train with rbms's own defaults; of twenty checkpoints, audit the best on validation."""
+    import torch
+    from rbms.bernoulli_bernoulli.classes import BBRBM
+    from rbms.training.pcd import fit_batch_pcd
+    from speed_peers import in_rbms
+
+    (rows, valid, test), rng = splits("genome"), np.random.default_rng(seed)
+    torch.manual_seed(seed)
+    torch.set_num_threads(1)
+    means = rows.mean(axis=0).clip(1e-4, 1 - 1e-4)
+    first = logz.RBM(
+        rng.normal(0, 1e-4, (len(means), 100)), np.log(means / (1 - means)), np.zeros(100)
+    )
+    model: BBRBM = in_rbms(first)
+    chains, data, spent, kept = model.init_chains(2000), torch.tensor(rows).float(), 0.0, []
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01, maximize=True)
+    for each in model.parameters():
+        each.grad = torch.zeros_like(each)
+    updates = 0
+    while spent < seconds:
+        start, batch = time.process_time(), data[rng.choice(len(data), 2000, replace=False)]
+        optimizer.zero_grad(set_to_none=False)
+        chains, _ = fit_batch_pcd((batch, torch.ones(2000)), chains, model, 100, 1.0)
+        optimizer.step()
+        spent, updates = spent + time.process_time() - start, updates + 1
+        if spent >= seconds * (len(kept) + 1) / 20:
+            arrays = model.weight_matrix, model.vbias, model.hbias
+            kept.append(logz.RBM(*(each.numpy().copy() for each in arrays)))
+    scores = [
+        logz.estimate_log_z(each, rows, budget=200_000).likelihood(valid).mean for each in kept
+    ]
+    best = logz.estimate_log_z(kept[np.argmax(scores)], rows, seed=1)
+    return {
+        "cpu": spent,
+        "size": "100, PCD-100",
+        "updates": updates,
+        "warnings": ", ".join({each.code for each in best.warnings}),
+        "valid_likelihood": best.likelihood(valid).mean,
+        "test_likelihood": best.likelihood(test).mean,
+        "log_z_sd": best.sd,
+        "test_sample_sd": best.likelihood(test).sample_sd,
+    }
+
+
+def lines(name, seed):
+    found = {name: cached(f"likelihood/{name}-{seed}", tuned, name, seed)}
+    if name == "genome":
+        found["genome, by `rbms`"] = cached(
+            f"likelihood/rbms-{seed}", by_rbms, seed, found[name]["cpu"]
         )
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("part", choices=["small", "large", "tracking"])
-    parser.add_argument("sets", nargs="*", help="by default, all those of the part")
-    options = parser.parse_args()
-    sets = SMALL if options.part == "small" else LARGE
-    if unknown := set(options.sets) - sets.keys():
-        parser.error(f"{unknown.pop()} is not one of {', '.join(sets)}")
-    if options.part == "tracking":
-        tracking()
-    else:
-        table(sets, options.sets or sets, "NADE" if options.part == "small" else "other RBM")
+    for title, run in found.items():
+        figures = "valid_likelihood", "test_likelihood", "log_z_sd", "test_sample_sd"
+        yield [
+            title,
+            seed,
+            run["size"],
+            f"{run['updates']:,}",
+            *(f"{run[each]:.2f}" for each in figures),
+            str(run["warnings"]) or "none",
+            f"{run['cpu']:.0f}",
+            *PUBLISHED.get(name, ("", "")),
+        ]
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("sets", nargs="*", default=list(PUBLISHED))
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1])
+    options = parser.parse_args()
+    header = ["data", "seed", "hidden units, sampler", "updates", "validation", "test", "log Z sd"]
+    header += ["sample sd", "warnings", "CPU s", "proposal", "other"]
+    with limit(1):
+        jobs = ((name, seed) for name in options.sets for seed in options.seeds)
+        show(header, (line for job in jobs for line in lines(*job)))

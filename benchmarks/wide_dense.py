@@ -23,14 +23,20 @@ SETTINGS = {"n_hidden": 200, "updates": 15_000}
 LONG = 20_000_000
 
 
-def splits(name):
-    if name != "genome":
-        return load(name), load(name, "valid")
+def genome(*shares):
+    """Return the training rows, and then held-out rows in these shares."""
     path = Path(os.environ["LOGZ_DATA"]) / "other" / "805_SNP_1000G_real.hapt.zip"
     rows = pd.read_csv(path, sep=r"\s+", header=None).iloc[:, 2:].to_numpy(np.uint8)
     # A person has two rows, which stay together.
-    held_out = np.repeat(np.random.default_rng(0).random(len(rows) // 2) < 0.15, 2)
-    return rows[~held_out], rows[held_out]
+    draws = np.repeat(np.random.default_rng(0).random(len(rows) // 2), 2)
+    *held_out, rest = (
+        rows[np.digitize(draws, np.cumsum(shares)) == n] for n in range(len(shares) + 1)
+    )
+    return rest, *held_out
+
+
+def splits(name):
+    return genome(0.15) if name == "genome" else (load(name), load(name, "valid"))
 
 
 def compare(name, seed):
@@ -55,7 +61,7 @@ def compare(name, seed):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sets", nargs="*", default=SETS)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[20])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[30])
     options = parser.parse_args()
     header = "data", "seed", "long estimate", "tracked, less that", "in combined sd"
     show(

@@ -65,7 +65,7 @@ def exact(seeds):
 def small(seeds):
     """With small budgets on a dense model, against a long estimate of it."""
     rows = load("connect4")
-    rbm = logz.load_model(logz.train(rows, load("connect4", "valid"), threads=1))
+    rbm = logz.load_model(logz.train(rows, load("connect4", "valid"), updates=15_000, threads=1))
     long = logz.estimate_log_z(rbm, rows, seed=99, tolerance=0.005)
     print(f"connect4, {rbm.n_visible} × {rbm.n_hidden}: {long}\n")
     seeds, lines = range(8 * seeds[0], 8 * seeds[0] + 40), []
@@ -95,7 +95,7 @@ if __name__ == "__main__":
     sections = {each.__name__: each for each in (exact, small, published)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sections", nargs="*", default=list(sections))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[20, 21, 22, 23, 24])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[30, 31, 32, 33, 34])
     options = parser.parse_args()
     for section in options.sections:
         sections[section](options.seeds)

@@ -82,6 +82,9 @@ class Code(StrEnum):
     OVER_BUDGET = "over-budget"
     INCOMPLETE = "incomplete"  # of a sweep
     UNSTATED_UNITS = "unstated-units"
+    # Notes on how a run ended, which say nothing against its figures:
+    STILL_IMPROVING = "still-improving"
+    OVERFITTING = "overfitting"
     # Of other programs' tempering logs:
     CHAINS_DISAGREE = "chains-disagree"
     TRANSIENT = "transient"

@@ -44,16 +44,22 @@ def column_sums(states, row_weights):
     return (np.asarray(row_weights, np.float64) @ states).astype(np.float32)
 
 
-def momentum_step(parameter, gradient, first, rate, decay, weight_decay):
-    first += (1 - decay) * (gradient - weight_decay * parameter - first)
-    parameter += rate * first
-
-
-def adam_step(parameter, gradient, first, second, rate, decay1, decay2, epsilon, weight_decay):
-    gradient = gradient - weight_decay * parameter
-    first += (1 - decay1) * (gradient - first)
-    second += (1 - decay2) * (gradient * gradient - second)
-    parameter += rate * first / (np.sqrt(second) + epsilon)
+def step(rule, arrays, of_biases, offsets, constants):
+    (weights, gradient, first, second), (p, q) = arrays, offsets
+    rate, l2, l1, per_knee, forget, forget_squares, epsilon = constants
+    slope = gradient - p * of_biases[: len(weights), None] - q * of_biases[len(weights) :]
+    slope -= l2 * weights + l1 * np.clip(per_knee * weights, -1, 1)
+    if rule == "natural":
+        change = rate * slope * second
+    else:
+        first += forget * (slope - first)
+        change = rate * first
+    if rule == "adam":
+        second += forget_squares * (slope**2 - second)
+        change /= np.sqrt(second) + epsilon
+    weights += change
+    gradient[:] = 0
+    return np.concatenate([(change * p).sum(1), (change * q).sum(0)])
 
 
 class Machine:
@@ -89,16 +95,6 @@ class Machine:
         for _ in range(sweeps):
             visible = self.sample_visible(bernoulli(self.hidden_fields(visible), rng), rng)
         return visible
-
-    def anneal(self, visible, reference, betas, rng):
-        visible, log_weights = visible.copy(), np.zeros(len(visible))
-        for before, beta in zip(betas[:-1], betas[1:]):  # noqa: RUF007, B905
-            fields = self.hidden_fields(visible)
-            linear = dot_rows(visible, self.visible_bias) - dot_rows(visible, reference)
-            log_weights += (beta - before) * linear
-            log_weights += softplus_sums(fields, beta) - softplus_sums(fields, before)
-            visible = self.sample_visible(bernoulli(fields, rng, beta), rng, beta, reference)
-        return visible, log_weights
 
     def walk(self, visible, visible_base, hidden_base, betas, rng):
         def height(beta):

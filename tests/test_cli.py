@@ -63,7 +63,7 @@ def test_version():
         ("train data.npz --out run --rungs 9 --max-rungs 5", "--rungs is 9, above --max-rungs"),
         ("train data.npz --out run --threads 0", "--threads must be"),
         ("train data.npz --out run --hidden 1000000000", "GiB"),
-        ("train data.npz --out run --split train --patience 2", "Give --valid"),
+        ("train data.npz --out run --split train --updates 9 --patience 2", "Give --valid"),
         ("train data.npz --out data.npz", "is a file"),
         ("train absent.npz --out run", "absent.npz"),
         ("train . --out run", "Cannot read ."),

@@ -100,10 +100,10 @@ def test_any_shape(shape, density, scale):
     check_outer(machine, truth, visible, scale)
 
 
-def test_a_row_does_not_depend_on_its_neighbours():
+def test_a_group_of_rows_does_not_depend_on_its_neighbours():
     machine, _, visible, _ = example((40, 300, 200), density=np.linspace(0, 1, 40)[:, None])
-    alone = [machine.hidden_fields(row[None])[0] for row in visible]
-    assert_array_equal(machine.hidden_fields(visible), alone)
+    alone = [machine.hidden_fields(group) for group in np.split(visible, 10)]
+    assert_array_equal(machine.hidden_fields(visible), np.concatenate(alone))
 
 
 @pytest.mark.parametrize("shape", [(9, 112, 20), (20, 70, 300)], ids=str)
@@ -113,7 +113,7 @@ def test_products_see_every_change(shape):
 
     def check():
         same = plain.Machine(machine.weights, machine.visible_bias, machine.hidden_bias)
-        check_products(machine, same, visible, hidden, 1)
+        check_products(machine, same, visible, hidden, max(abs(same.weights).max(), 1))
 
     check()
     machine.move_towards(other, 0.25)
@@ -182,42 +182,29 @@ def test_sums_of_states(shape, density):
     assert_within(kernels.column_sums(states, weights), truth, EPSILON * shape[0])
 
 
-@pytest.mark.parametrize("shape", [(1,), (37,), (20, 33)], ids=str)
-@pytest.mark.parametrize("weight_decay", [0, 0.1])
-@pytest.mark.parametrize(
-    ("rule", "moments", "constants"),
-    [("momentum_step", 1, (0.01, 0.9)), ("adam_step", 2, (0.01, 0.9, 0.99, 1e-3))],
-)
-def test_update_rules(shape, weight_decay, rule, moments, constants):
-    rng = np.random.default_rng(0)
-    ours = np.zeros((1 + moments, *shape), np.float32)
-    ours[0] = rng.normal(size=shape)
+@pytest.mark.parametrize("shape", [(1, 1), (1, 37), (150, 33)], ids=str)
+@pytest.mark.parametrize("penalties", [(0, 0), (0.1, 0.2)], ids=str)
+@pytest.mark.parametrize("rule", ["momentum", "adam", "natural"])
+def test_update_rules(shape, penalties, rule):
+    rng, constants = np.random.default_rng(0), (0.01, *penalties, 2, 0.1, 0.01, 1e-3)
+    ours = rng.normal(size=(4, *shape)).astype(np.float32)
+    ours[3] **= 2
     theirs = ours.astype(np.float64)
+    sizes = (shape, shape) if rule == "natural" else ((1, shape[1]), (shape[0], 1))
+    offsets = tuple(rng.random(size, np.float32) for size in sizes)
     for _ in range(20):
-        gradient = rng.normal(size=shape).astype(np.float32)
-        for module, (parameter, *rest) in (kernels, ours), (plain, theirs):
-            getattr(module, rule)(parameter, gradient, *rest, *constants, weight_decay)
-    assert_allclose(ours, theirs, atol=2e-6)
+        ours[1] = theirs[1] = rng.normal(size=shape).astype(np.float32)
+        rest = rng.normal(size=sum(shape)).astype(np.float32), offsets, constants
+        assert_allclose(kernels.step(rule, ours, *rest), plain.step(rule, theirs, *rest), atol=1e-5)
+    assert_allclose(ours, theirs, atol=5e-6)
 
 
-def test_a_fading_moment_reaches_zero_and_is_never_subnormal():
-    parameter, gradient, first = np.float32([[1], [0], [1]])
-    for _ in range(1000):
-        kernels.momentum_step(parameter, gradient, first, 0.01, 0.9, 0.0)
-        assert first[0] == 0 or first[0] >= np.finfo(np.float32).tiny
-    assert first[0] == 0
-
-
-@shapes
-def test_one_annealing_step_has_the_exact_weight(shape):
-    machine, truth, visible, _ = example(shape)
-    reference = np.random.default_rng(1).normal(size=shape[1]).astype(np.float32)
-    for betas in [0, 1], [0.3, 0.35], [1, 0.5]:
-        ours, theirs = (
-            each.anneal(visible, reference, betas, np.random.default_rng(0))[1]
-            for each in (machine, truth)
-        )
-        assert_within(ours, theirs, 2 * EPSILON * sum(shape[1:]))
+def test_a_fading_weight_and_moment_reach_zero_and_are_never_subnormal():
+    arrays, zeros = np.float32([1, 0, 1, 0]).reshape(4, 1, 1), np.zeros((2, 1, 1), np.float32)
+    for _ in range(2000):
+        kernels.step("momentum", arrays, zeros.ravel(), zeros, (0.1, 1, 0, 0, 0.1, 0, 0))
+        assert ((arrays == 0) | (abs(arrays) >= np.finfo(np.float32).tiny)).all()
+    assert not arrays.any()
 
 
 @shapes
@@ -271,10 +258,6 @@ def test_sweeps_follow_overwhelming_fields(shape):
     assert_within(machine.sample_visible(hidden, rng), truth.sample_visible(hidden, rng), 0)
     for sweeps in 0, 1, 3:
         assert_within(machine.gibbs(visible, rng, sweeps), truth.gibbs(visible, rng, sweeps), 0)
-    path = np.zeros(shape[1]), [0.2, 0.4, 0.4, 1]
-    (ours, weights), (theirs, exact) = (m.anneal(visible, *path, rng) for m in (machine, truth))
-    assert_array_equal(ours, theirs)
-    assert_allclose(weights, exact, rtol=1e-12, atol=1e-9)
     path = np.zeros(shape[1]), np.zeros(shape[2]), [0.25, 0.5, 0.5, 1]
     (ours, found), (theirs, exact) = (m.walk(visible, *path, rng) for m in (machine, truth))
     assert_array_equal(ours, theirs)
@@ -309,7 +292,6 @@ def test_mismatched_arrays_never_reach_a_kernel():
         lambda: machine.gibbs(hidden, rng),
         lambda: machine.sample_visible(visible, rng),
         lambda: machine.sample_visible(hidden, rng, 0.5, np.zeros(4)),
-        lambda: machine.anneal(visible, np.zeros(4), [0, 1], rng),
         lambda: machine.walk(visible, np.zeros(9), np.zeros(3), [0, 1], rng),
         lambda: machine.add_outer(visible, fields[:5]),
         lambda: machine.move_towards(example((6, 4, 10))[0], 0.5),
@@ -321,7 +303,8 @@ def test_mismatched_arrays_never_reach_a_kernel():
         lambda: kernels.softplus_sums(fields, np.ones(5)),
         lambda: kernels.dot_rows(visible, np.ones(4)),
         lambda: kernels.column_sums(visible, np.ones(5)),
-        lambda: kernels.adam_step(fields, fields[:5], fields, fields, 0.1, 0.9, 0.9, 1e-8, 0),
+        lambda: kernels.step("adam", [fields, fields[:5]] * 2, np.ones(10), [fields] * 2, [0] * 7),
+        lambda: kernels.step("adam", [fields] * 4, np.ones(10), [fields] * 2, [0] * 7),
     ):
         with pytest.raises(ValueError, match="mismatched arrays"):
             call()

@@ -131,7 +131,7 @@ def test_chains_are_independent_of_each_other():
 
 
 @pytest.mark.parametrize(("n_hidden", "scale"), [(4, 1.0), (70, 0.2)])
-@pytest.mark.parametrize("calls", ["one", "many", "walk"])
+@pytest.mark.parametrize("calls", ["one", "many"])
 def test_annealing_is_unbiased(n_hidden, scale, calls, monkeypatch):
     """The weighted count of each final state estimates its q, over the reference's Z."""
     if calls == "many":
@@ -139,12 +139,8 @@ def test_annealing_is_unbiased(n_hidden, scale, calls, monkeypatch):
     rng, (machine, truth), chains = np.random.default_rng(0), small(4, n_hidden, scale), 100_000
     reference, states = np.float32([-1, 0.5, 0, 1]), plain.all_states(4)
     start = plain.bernoulli(np.tile(reference, (chains, 1)), rng)
-    betas, hidden_base = [0, 0.1, 0.3, 0.6, 0.8, 1], np.zeros(n_hidden)
-    if calls == "walk":
-        hidden_base = rng.normal(0, 0.3, n_hidden)
-        visible, (_, log_weights, _) = machine.walk(start, reference, hidden_base, betas, rng)
-    else:
-        visible, log_weights = machine.anneal(start, reference, betas, rng)
+    betas, hidden_base = [0, 0.1, 0.3, 0.6, 0.8, 1], rng.normal(0, 0.3, n_hidden)
+    visible, (_, log_weights, _) = machine.walk(start, reference, hidden_base, betas, rng)
     log_z, log_q = (
         np.logaddexp(0, reference).sum() + np.logaddexp(0, hidden_base).sum(),
         truth.log_q_visible(states),

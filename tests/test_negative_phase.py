@@ -13,8 +13,11 @@ from tiny_models import (
 )
 
 import logz
+from logz.models.families import target_of
 from logz.models.rbm.kernels import Machine
-from logz.training.chains import Contrastive, FastPersistent, Persistent, ascend, contrast
+from logz.training.chains import Contrastive, Exchanging, FastPersistent, Persistent, Recycling
+from logz.training.objectives import Negative, ascend, contrast
+from logz.training.unlearning import Unlearning
 
 TINY, COUNT = random_rbm(4, 3), 20_000
 HELD_OUT = three_modes(500, seed=1)
@@ -36,7 +39,7 @@ def transition(sweeps):
 
 
 @pytest.mark.parametrize("tracking", ["paper", "default"])
-@pytest.mark.parametrize("sampler", ["cd", "pcd", "fpcd", "pt", "apt"])
+@pytest.mark.parametrize("sampler", ["cd", "pcd", "fpcd", "pt", "apt", "ptt"])
 def test_every_sampler_learns_and_can_be_tracked(sampler, tracking):
     settings = {"updates": 400, "learning_rate": 0.2, "chains": 100, "batch_size": 100}
     run = train(sampler=sampler, tracking=tracking, decay_after=150, **settings)
@@ -52,7 +55,7 @@ def test_every_sampler_learns_and_can_be_tracked(sampler, tracking):
 def test_cd_starts_from_the_batch_every_time(sweeps):
     sampler = Contrastive(sweeps, np.random.default_rng(0))
     for _ in range(2):
-        visible, fields = sampler.negative(machine(), BATCH)
+        visible, fields, _ = sampler.negative(machine(), BATCH)
         assert_drawn_from(visible, transition(sweeps)[5])
     np.testing.assert_allclose(fields, visible @ TINY.weights + TINY.hidden_bias, atol=1e-5)
 
@@ -86,8 +89,7 @@ def test_fast_weights_move_the_chains_towards_the_data_and_then_fade():
 def test_a_step_follows_the_gradient_of_the_exact_likelihood():
     rng, batch, model = np.random.default_rng(0), states(4)[[1, 6, 6, 13]], machine()
     negative = states(4).repeat(np.round(marginal(TINY) * COUNT).astype(int), axis=0)
-    phases = batch, model.hidden_fields(batch), negative, model.hidden_fields(negative)
-    ascend(model, *contrast(*phases), 0.5)
+    ascend(model, contrast(model, batch, Negative(negative, model.hidden_fields(negative))), 0.5)
     names = "weights", "visible_bias", "hidden_bias"
     for name in names:
         direction = rng.normal(size=getattr(TINY, name).shape)
@@ -100,3 +102,62 @@ def test_a_step_follows_the_gradient_of_the_exact_likelihood():
         step = getattr(model, name) - getattr(TINY, name)
         slope = (likelihoods[0] - likelihoods[1]) / 2e-5
         assert (step * direction).sum() == pytest.approx(0.5 * slope, abs=1e-3)
+
+
+def two_wells(lead):
+    """All units on, or all off, with a barrier that no chain crosses; `lead` is the log odds."""
+    return logz.RBM(
+        np.full((20, 20), 1.0), np.full(20, -10 + lead / 40), np.full(20, -10 + lead / 40)
+    )
+
+
+def test_trajectory_tempering_gives_modes_the_weights_that_gibbs_cannot():
+    rng, model, checkpoint = np.random.default_rng(0), two_wells(1.5), two_wells(0)
+    even = (np.arange(8000) % 2).astype(np.uint8).repeat(20).reshape(-1, 20)
+    reference = logz.Reference(target_of(checkpoint), 0.0, lambda count, _: even[:count].copy())
+    shares = []
+    for kind in Persistent, Exchanging:
+        sampler = kind(reference, 1000, 1, rng)
+        for _ in range(40):
+            if kind is Exchanging:
+                sampler.renew(reference.model, even[:1000])
+            visible = sampler.negative(target_of(model), BATCH[:1]).visible
+        shares.append(visible.mean())
+    np.testing.assert_allclose(shares, [0.5, 1 / (1 + np.exp(-1.5))], atol=0.04)
+
+
+def test_recycling_keeps_the_mean_and_lowers_the_variance():
+    model, rng = target_of(random_rbm(4, 3, 1.5)), np.random.default_rng(0)
+    ladder = Recycling(
+        model.reference(None), rng, rungs=5, chains=30, max_rungs=5, beta_rate=0.0, swaps="deo"
+    )
+    plain, recycled = [], []
+    for _ in range(2000):
+        ladder.advance(model)
+        visible, _, shares = ladder.negative(model, BATCH[:1])
+        plain.append(ladder.visible.mean(axis=0))
+        recycled.append(shares @ visible)
+    truth = marginal(model.public()) @ states(4)
+    assert abs(marginal(model.public(), ladder.betas[1]) @ states(4) - truth).max() > 0.04
+    np.testing.assert_allclose(np.mean(recycled[20:], axis=0), truth, atol=0.008)
+    assert np.var(recycled[20:], axis=0).sum() < 0.75 * np.var(plain[20:], axis=0).sum()
+
+
+@pytest.mark.parametrize(("lead", "lacking"), [(8, True), (-30, False)])
+def test_a_mode_is_offered_only_if_it_is_heavy_and_has_no_chain(lead, lacking):
+    rows, rbm = np.repeat(np.uint8([[0], [1]]), 20, axis=1), two_wells(lead)
+    unlearning = Unlearning(rows, np.random.default_rng(0))
+    found = unlearning.lacking(target_of(rbm), rows[:1], rbm.exact_log_z(), rows[:0])
+    assert (len(found) > 0) == lacking
+    assert (found.mean(axis=1) > 0.9).all()
+    assert not len(unlearning.lacking(target_of(rbm), rows, rbm.exact_log_z(), rows[:0]))
+
+
+@pytest.mark.parametrize("sampler", ["pcd", "apt"])
+def test_training_unlearns_a_mode_that_its_chains_never_reach(sampler):
+    rows = (np.random.default_rng(0).random((300, 20)) < 0.03).view(np.uint8)
+    options = {"init": two_wells(15), "n_hidden": 20, "updates": 100, "tracking": "default"}
+    options |= {"sampler": sampler, "rungs": 2, "max_rungs": 2, "learning_rate": 0.02}
+    without, found = (train(rows, unlearn=each, **options) for each in (False, True))
+    assert without.train_likelihood[-1] < -15
+    assert found.train_likelihood[-1] > -8

@@ -77,6 +77,8 @@ CASES = {
     "iterator": {"rows": batches, "sampler": "pcd"},
     "own observer": {"observers": [*logz.default_observers(), Counter(), logz.ExactObserver()]},
     "getting worse": {"sampler": "pcd", "chains": 1, "learning_rate": 20},
+    "ptt": {"sampler": "ptt", "unlearn": True, "optimizer": "natural", "learning_rate": 0.01},
+    "recycling": {"recycle": True, "l1": 0.001},
     "warm start": {"init": trajectory(100)[-1], "tracking": "paper"},
 }
 

@@ -191,7 +191,7 @@ def test_a_folder_in_other_use_is_refused(tmp_path):
 
 
 def test_a_worker_on_another_file_system_gives_the_same_result(tmp_path):
-    (settings,), run = Grid({"seed": [0]}, QUICK).cells, tmp_path / "run"
+    settings, run = Grid({"seed": [0]}, QUICK).given(0), tmp_path / "run"
     job = Job(Packed(ROWS), Packed(ROWS), settings, str(run), str(tmp_path / "marker"))
     apart = job.run()
     assert not list(tmp_path.iterdir())
@@ -205,3 +205,17 @@ def test_a_worker_on_another_file_system_gives_the_same_result(tmp_path):
 
     with pytest.raises(logz.InputError, match=r"the client 0\.0"):
         replace(job, version="0.0").run()
+
+
+def test_a_run_keeps_the_folder_that_release_1_gave_it(tmp_path):
+    with SweepFolder(tmp_path, Grid({"seed": [0]}, QUICK), DATA) as folder:
+        assert folder.run_folder(0).name == "seed=0-d19680a48e6e"
+
+
+def test_runs_tune_themselves_only_when_asked(tmp_path):
+    found = {}
+    for tune in None, True:
+        given = Grid({"seed": [0]}, {"tune": tune, "updates": 20}).given(0)
+        found[tune] = json.loads(Job(Packed(ROWS), Packed(ROWS), given, None, None).run().settings)
+    assert (found[None]["n_hidden"], found[None]["optimizer"]) == (200, "momentum")
+    assert (found[True]["n_hidden"], found[True]["optimizer"]) == (32, "natural")

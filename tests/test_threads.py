@@ -38,8 +38,11 @@ def everything(count, n_hidden=150):
         model.move_towards(start, 0.3)
         moments = np.zeros((2, 301, n_hidden), np.float32)
         gradient = model.weights - start.weights
-        kernels.adam_step(model.weights, gradient, *moments, 0.01, 0.9, 0.99, 1e-8, 0.1)
-        kernels.momentum_step(model.weights, gradient, moments[0], 0.01, 0.9, 0.1)
+        arrays, offsets = (
+            (model.weights, gradient, *moments),
+            (start.weights[:1], start.weights[:, :1].copy()),
+        )
+        model.biases -= kernels.step("adam", arrays, start.biases, offsets, [0.01, *[0.1] * 6])
         model.changed()
         return [
             model.weights,
@@ -52,7 +55,10 @@ def everything(count, n_hidden=150):
             kernels.dot_rows(visible, model.visible_bias),
             kernels.column_sums(visible, beta),
             model.gibbs(visible, rng, 3),
-            model.anneal(visible, start.visible_bias, np.linspace(0, 1, 5), rng),
+            *(
+                each.walk(visible, start.visible_bias, start.hidden_bias, [0, 0.5, 1], rng)
+                for each in (model, model.rounded())
+            ),
             exact_log_z(model.weights[:, :15], model.visible_bias, model.hidden_bias[:15]),
         ]
 

@@ -7,7 +7,7 @@ from scipy.special import expit
 import logz
 from logz.models.rbm.target import RBMTarget
 from logz.samplers.average import Average
-from logz.training.chains import contrast
+from logz.training.objectives import Negative, contrast
 from logz.training.settings import Settings
 from logz.training.updates import UpdateRule
 
@@ -30,9 +30,9 @@ def problem():
 def ours(start, rows, phases, **settings):
     model = RBMTarget(*start)
     rule = UpdateRule(Settings(**settings), model, rows)
-    for data, chains in phases:
-        fields = model.hidden_fields(data), model.hidden_fields(chains)
-        rule.apply(model, *contrast(data, fields[0], chains, fields[1]))
+    for step, (data, chains) in enumerate(phases):
+        both = contrast(model, data, Negative(chains, model.hidden_fields(chains)))
+        rule.apply(model, both, rule.settings.rate(step), rule.settings.l1 or 0)
     return model.weights, model.visible_bias, model.hidden_bias
 
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.special import gammaln, logsumexp
 from test_default_tracking import jittered
 from test_estimation import joined, random_rbm
+from tiny_models import log_joint, marginal, states
 
 import logz
 from logz.models.families import target_of
@@ -206,6 +207,32 @@ def test_rounded_weights_leave_no_bias(monkeypatch):
     assert np.mean(found) == pytest.approx(truth, abs=0.08)
 
 
+def test_nor_do_they_in_plain_ais_between_any_two_temperatures(monkeypatch):
+    rbm, rng = random_rbm(6, 5, 1.0), np.random.default_rng(0)
+    model, coarse = target_of(rbm), target_of(rbm).copy()
+    coarse.weights[:] = np.floor(coarse.weights * 4) / 4
+    coarse.changed()
+    rounded = coarse.rounded()
+    monkeypatch.setattr(type(model), "rounded", lambda _: rounded)
+    starts = states(6)[rng.choice(64, 50_000, p=marginal(rbm, 0.5))]
+    path = model.tempering(model.reference(None))
+    log_weights = path.anneal(starts, np.linspace(0.5, 1, 20), rng)[1]
+    truth, wrong = (
+        logsumexp(log_joint(each)) - logsumexp(log_joint(each, 0.5))
+        for each in (rbm, coarse.public())
+    )
+    assert abs(wrong - truth) > 0.2
+    assert logsumexp(log_weights, b=1 / len(starts)) == pytest.approx(truth, abs=0.015)
+
+
+def test_lending_particles_to_training_buys_levels_that_owe_them_nothing():
+    easy = planned(**dict.fromkeys(plan.ROUTES, 0.1))
+    assert easy.sweeps["averaged"] < 2 * plan.LEAST
+    easy.lent = True
+    easy.revise()
+    assert easy.sweeps["averaged"] > 10 * plan.LEAST
+
+
 def planned(**costs):
     made = plan.Plan(target_of(joined(PARTS)[0]), set(plan.ROUTES), None, None)
     for route in plan.ROUTES:
@@ -225,7 +252,7 @@ def test_an_easy_model_gets_few_sweeps_and_a_hard_one_more_than_usual():
         sum(planned(**dict.fromkeys(plan.ROUTES, cost)).sweeps.values()) for cost in (0.1, 300, 1e5)
     )
     assert easy == 4 * plan.LEAST
-    assert 10 * easy < usual < hard / 2
+    assert 10 * easy < usual < hard / 1.4
 
 
 @given(st.fixed_dictionaries(dict.fromkeys(plan.ROUTES, st.floats(0, 1e6))))

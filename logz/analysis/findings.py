@@ -46,6 +46,8 @@ def state_of_run(page: Page, run: xr.Dataset) -> None:
         else:
             words = words.replace("It", "This run")
         page.text(f"{words} {_STOPPED.get(str(run.attrs.get('stopped')), '')}".strip())
+    if note := Alarm(run.attrs.get("note", "")).message:
+        page.text(note[0].upper() + note[1:])
     if "damage" in run.attrs:
         page.warning("damage:", f"{run.attrs['damage']} Only the steps before that are shown.")
 

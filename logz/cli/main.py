@@ -94,6 +94,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         commands.choices.get(args.command, parser).error(f"unknown arguments: {' '.join(unknown)}")
     if args.command is None:
         parser.error(f"give a command: {', '.join(COMMANDS)}")
+    args.argv = list(argv)
     return args
 
 

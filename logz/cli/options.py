@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 
 from logz.cli.wording import flag
 from logz.diagnostics import InputError
-from logz.training.settings import Settings
+from logz.training.settings import TUNED, Settings
 
 if TYPE_CHECKING:
     import numpy as np
@@ -105,7 +105,7 @@ def add_settings(parser: ArgumentParser, several: bool = False) -> None:
         about = each.metadata["help"].replace("%", "%%")
         if each.default is not None:
             default = ("on" if each.default else "off") if kind is bool else each.default
-            about += f" (default: {default})"
+            about += f" (default: {default}{', or tuned' * (each.name in TUNED and not several)})"
         options: dict[str, Any] = {"action": _Switches if several else BooleanOptionalAction}
         if kind is not bool:
             names = "{" + ",".join(str(choice).lower() for choice in choices) + "}"

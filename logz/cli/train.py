@@ -1,12 +1,15 @@
 """Train an RBM, track its log Z and likelihood, and recommend its best model."""
 
 import json
+import shlex
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import Any
 
 import logz
 from logz.cli import options
 from logz.cli.printing import Result, recommended, tell
+from logz.cli.wording import flag
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -47,5 +50,19 @@ def run(args: Namespace) -> Result:
     result = recommended(trained, Path(args.out))
     result.lines.insert(0, f"Trained for {updates:,} updates{early}.")
     result.details |= {"run": args.out, "updates": updates, "stopped": stopped}
-    result.details["settings"] = json.loads(trained.attrs["settings"])
+    result.details["settings"] = settings = json.loads(trained.attrs["settings"])
+    result.details["note"] = note = trained.attrs.get("note")
+    if note:
+        if not settings["tune"]:  # or else it has been said
+            tell(f"note: {note}")
+        tell(f"note: To go on: {_next_command(args, json.loads(trained.attrs['advice']))}")
     return result
+
+
+def _next_command(args: Namespace, advice: dict[str, Any]) -> str:
+    """Return the command that follows the advice. Of a repeated flag, the last counts."""
+    words = [word for word in args.argv if word != "--resume"]
+    for name, value in advice.items():
+        words += [flag(name), str(value)]
+    more = ["--resume"] if "updates" in advice else ["--out", f"{Path(args.out)}-l1"]
+    return shlex.join(["logz", *words, *more])

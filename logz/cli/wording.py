@@ -5,7 +5,7 @@ from dataclasses import fields
 
 from logz.training.settings import Settings
 
-_OPERANDS = {"command", "data", "log", "model", "run"}  # arguments that are not flags
+_OPERANDS = {"argv", "command", "data", "log", "model", "run"}  # arguments that are not flags
 
 
 def flag(name: str) -> str:

@@ -34,6 +34,7 @@ def run(state: Tree) -> Tree:
         "trainer": _trainer(trainer, identity["settings"]["sampler"]),
         "monitor": _monitor(monitor, identity["observers"]),
         "stopped": stopped,
+        "scores": [],
     }
 
 

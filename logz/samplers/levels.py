@@ -8,6 +8,7 @@ from logz.samplers import plan
 from logz.samplers.base import Context, Sampler
 from logz.samplers.level import Level, measure, pooled, unseen
 from logz.samplers.record import SUFFIXES, of_both
+from logz.samplers.swarm import Swarm
 from logz.samplers.trajectory import Gap, Trajectory
 
 _HINTS = 256  # samples that the other samplers lend
@@ -40,6 +41,11 @@ class Levels(Sampler):
         self._found: dict[str, Level] = {}
         self._renewed, self._unseen = 0.0, dict.fromkeys(SUFFIXES, 0.0)
         return self._measured(context, {model: self.plan.sweeps[model] for model in SUFFIXES})
+
+    @property
+    def live(self) -> Swarm:
+        """The particles of the live model's level, at a refinement."""
+        return self._found[plan.LIVE].swarm
 
     def extend(self, context: Context[Target], sds: Mapping[str, float]) -> dict[str, Any] | None:
         """Go on with the models whose sd is above the tolerance; None if there is no more to do."""

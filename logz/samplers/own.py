@@ -16,7 +16,17 @@ from logz.samplers.built_in import FIELDS
 
 _NAME = re.compile(r"[a-z][a-z0-9_]*", re.IGNORECASE)
 # A run's other variables start with these words.
-_RESERVED = {*FIELDS, "eval", "tempering", "best", "final", "averaged", "innovation", "outvoted"}
+_RESERVED = {
+    *FIELDS,
+    "eval",
+    "tempering",
+    "tuning",
+    "best",
+    "final",
+    "averaged",
+    "innovation",
+    "outvoted",
+}
 
 
 def check_sampler(sampler: Any) -> None:

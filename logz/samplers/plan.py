@@ -14,8 +14,8 @@ TRAJECTORY, GAP, LIVE, AVERAGED = ROUTES = "trajectory", "gap", "live", "average
 PERIOD = 500  # updates; the trajectory's sweeps are counted for so many
 LEAST = 5_000  # sweeps of a route: enough to learn its cost, and to check the others
 _TOLERANCE = 0.01  # nats; below this, sampling error is lost in that of any validation set
-_BUDGET, _NARROW_BUDGET = 215_000, 70_000  # sweeps of one refinement, with the trajectory to it
-_ROUGH, _STRETCH = 0.23, 2.15  # an sd that would blur the choice of model stretches the budget
+_BUDGET, _NARROW_BUDGET = 290_000, 70_000  # sweeps of one refinement, with the trajectory to it
+_ROUGH, _STRETCH = 0.23, 1.5  # an sd that would blur the choice of model stretches the budget
 _ASKED_BUDGET = 20_000_000  # the same, where the user has set a tolerance
 _PORTIONS = 40
 _MEMORY = 0.5  # per refinement; models get harder as they learn, so old costs soon mislead
@@ -34,6 +34,8 @@ class Plan:
         self.costs = dict.fromkeys([route for route in ROUTES if route in routes], 0.0)
         self.sweeps = dict.fromkeys(self.costs, LEAST)
         self.rugged = 0.0  # as the search reports it at each refinement, before `revise`
+        # Training that learns from the particles moves mass to where they are not.
+        self.lent = False
 
     def learn(self, route: str, variance: float, sweeps: float) -> None:
         """Take in the variance that some sweeps of a route gave. Past 1, it says little."""
@@ -50,7 +52,8 @@ class Plan:
         """Give each portion to the route where it lowers the variances by the largest factor."""
         sweeps = dict.fromkeys(self.costs, LEAST)
         if AVERAGED in sweeps:  # no variance shows a mode that has yet to be found
-            sweeps[AVERAGED] = max(round(self.rugged * min(self._usual, _BUDGET) / 2), LEAST)
+            share = max(self.rugged, self.lent) / 2
+            sweeps[AVERAGED] = max(round(share * min(self._usual, _BUDGET)), LEAST)
         while True:
             goal, left = self.goal(sum(sweeps.values()))
             if left < LEAST or max(self._variances(sweeps)) <= goal**2:

@@ -1,7 +1,7 @@
 """Runs some samplers beside the moving average, and fills in the records."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -65,6 +65,25 @@ class Recorder:
         follower = self.samplers.get(Trajectory.kind)
         kept = follower.checkpoints if isinstance(follower, Trajectory) else {}
         return {step: model.public() for step, model in kept.items()}
+
+    def checkpoint(self, count: int, rng: np.random.Generator) -> tuple[Target, np.ndarray]:
+        """Return the latest model of the trajectory, and so many samples of it."""
+        return self._trajectory.model, self._trajectory.sample(count, rng)
+
+    def particles(self, record: Record, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Return samples of the live model if a level has just searched it, or else of the last."""
+        levels = self.samplers.get(Levels.kind)
+        if isinstance(levels, Levels) and Levels.kind in record:
+            return levels.live.drawn(count, rng).states
+        return self._trajectory.sample(count, rng)
+
+    def rough_log_z(self, live: Target) -> float:
+        """Return the trajectory's estimate, reweighted to the live model. It tends to be low."""
+        return self._trajectory.swarm.log_z + self._trajectory.probe(live)["log_ratio"]
+
+    @property
+    def _trajectory(self) -> Trajectory:
+        return cast(Trajectory, self.samplers[Trajectory.kind])
 
     def extend(self, record: Record, sds: Mapping[str, float]) -> bool:
         """Go on with the refinement just made, or else end it and return False.

@@ -9,7 +9,6 @@ import json
 import os
 import secrets
 from contextlib import suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any, Self
 
@@ -61,7 +60,7 @@ class SweepFolder:
 
     def run_folder(self, cell: int) -> Path:
         """Return where a cell trains. It keeps its name when the grid gains an axis."""
-        identity = json.dumps([self.data, asdict(self.grid.cells[cell])], sort_keys=True)
+        identity = json.dumps([self.data, self.grid.identity(cell)], sort_keys=True)
         digest = hashlib.sha256(identity.encode()).hexdigest()[:12]
         words = label(self.grid.point(cell)).replace(" ", "")[:100]
         return self.path / RUNS / self._known.get(digest, f"{words}-{digest}")

@@ -12,6 +12,7 @@ from logz.diagnostics import InputError, option, worded
 from logz.training.settings import Settings
 
 MOST_RUNS = 10_000
+_NEWER = "tolerance", "tune", "stage", "hold_out", "objective", "l1", "recycle", "unlearn"
 
 
 class Grid:
@@ -22,6 +23,8 @@ class Grid:
     axes : dict
         The values of each varied setting, as `Settings` holds them.
     cells : list of Settings
+    named : tuple of str
+        The settings that were given. A cell with `tune` chooses the others.
     """
 
     def __init__(self, grid: Any, fixed: dict[str, Any]) -> None:
@@ -38,6 +41,7 @@ class Grid:
             raise InputError(f"The grid has {count:,} runs; the limit is {MOST_RUNS:,}.")
         points = itertools.product(*given.values())
         self.cells = [_cell(dict(zip(given, point, strict=True)), fixed) for point in points]
+        self.named = (*fixed, *given)
         self.axes = {
             name: list(dict.fromkeys(getattr(cell, name) for cell in self.cells)) for name in given
         }
@@ -47,8 +51,22 @@ class Grid:
 
     @property
     def fixed(self) -> dict[str, Any]:
-        """The settings that all cells share, defaults included."""
-        return {name: v for name, v in asdict(self.cells[0]).items() if name not in self.axes}
+        """The settings that all cells share, with the defaults unless some cell is tuned."""
+        shared = asdict(self.cells[0]).items()
+        if any(cell.tune for cell in self.cells):
+            shared = self.given(0).items()
+        return {name: value for name, value in shared if name not in self.axes}
+
+    def given(self, cell: int) -> dict[str, Any]:
+        """Return the settings that a cell was given."""
+        return {name: getattr(self.cells[cell], name) for name in self.named}
+
+    def identity(self, cell: int) -> dict[str, Any]:
+        """Return what decides a cell's run. Settings newer than release 1.0 count if set."""
+        if (settings := self.cells[cell]).tune:
+            return self.given(cell)
+        unset = {name for name in _NEWER if getattr(settings, name) == getattr(Settings, name)}
+        return {name: value for name, value in asdict(settings).items() if name not in unset}
 
     def point(self, cell: int) -> dict[str, Any]:
         """Return the varied settings of a cell."""

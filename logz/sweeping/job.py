@@ -1,9 +1,10 @@
 """One run of a sweep, as a worker sees it."""
 
 import time
+import warnings
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -43,7 +44,7 @@ class Job:
 
     data: Packed | Callable
     valid: Packed
-    settings: Settings
+    settings: dict[str, Any]
     folder: str | None
     marker: str | None
     version: str = __version__
@@ -59,16 +60,17 @@ class Job:
 
         if self.version != __version__:
             raise InputError(f"The worker has logz {__version__}, and the client {self.version}.")
-        settings, out = self.settings, None
+        settings, out = self.settings.copy(), None
+        settings["tune"] = bool(settings.get("tune"))
         if self.folder and self.marker and Path(self.marker).exists():
             out = Path(self.folder)
             _await_lock(out)
         else:  # nobody could read the records
-            settings = replace(settings, chain_log=False, keep_models=False)
+            settings |= {"chain_log": False, "keep_models": False}
         data: Any = self.data.rows() if isinstance(self.data, Packed) else self.data
-        run = train(
-            data, self.valid.rows(), out=out, resume=bool(out), threads=1, **asdict(settings)
-        )
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)  # the run's note is in its attributes
+            run = train(data, self.valid.rows(), out=out, resume=bool(out), threads=1, **settings)
         names = [name for name in map(str, run) if name in _MODEL or name.startswith("best_")]
         # Fresh variables, since a lazy run's refer to the worker's files.
         summary = {name: (run[name].dims, run[name].values, run[name].attrs) for name in names}

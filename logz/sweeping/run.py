@@ -60,7 +60,7 @@ def sweep(
     progress : bool
         Show a progress bar on standard error.
     **settings
-        Settings of `train` that all runs share.
+        Settings of `train` that all runs share. The runs tune themselves only with ``tune=True``.
 
     Returns
     -------
@@ -105,8 +105,8 @@ def sweep(
             for n in range(len(results))
         ]
         tasks = {
-            n: Job(data, validation, cell, *places[n]).run
-            for n, cell in enumerate(cells.cells)
+            n: Job(data, validation, cells.given(n), *places[n]).run
+            for n in range(len(results))
             if results[n] is None
         }
         if tasks:

@@ -29,6 +29,8 @@ _KNOWN = {
         for entry, model in _MODELS.items()
     },
     **DIAGNOSTICS,
+    "tuning_rate": ("", "learning rate that the tuning had set"),
+    "tuning_l1": ("", "L1 penalty that the tuning had set"),
 }
 _TAKEN = {*_KNOWN, "step", "warning", "weights", "visible_bias", "hidden_bias"} - {*_MODELS, "bias"}
 _OF_ESTIMATES = {f"{entry}_sd" for entry in _KNOWN} | {"warning_averaged", "log_z_filtered"}

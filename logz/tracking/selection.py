@@ -116,7 +116,7 @@ class Selection:
             audits.append((auditor.audited(self.hopeful, more), self.hopeful))
 
         winner, tracked = max(audits, key=lambda pair: (not pair[0].warnings, _score(pair[0])))
-        if tolerance and winner.sd > tolerance:
+        if (tolerance := tolerance or auditor.aim) and winner.sd > tolerance:
             winner = auditor.audited(tracked, auditor.most, tolerance)
         doubts = [_NO_WINNER, *leader.warnings] if leader.warnings else _misled(leader, checked)
         doubts += [text for each, _ in audits for text in _passed_over(each, winner)]
@@ -170,17 +170,19 @@ class Auditor(NamedTuple):
     checkpoints: Mapping[int, Model]
     seed: int
     most: int | None = None  # the budget for reaching a tolerance
+    aim: float | None = None  # an sd to work for, with no warning if it is missed
 
     def audited(
         self, tracked: Estimate, budget: int | None, tolerance: float | None = None
     ) -> Estimate:
         """Return an estimate with the figures of its audit."""
-        past, budget = (
-            Past(before(self.checkpoints, tracked.step or 0)),
-            checked_budget(budget, tolerance),
-        )
-        rng = np.random.default_rng([self.seed, 2])
-        return _updated(tracked, estimate(tracked.model, past, self.rows, rng, budget, tolerance))
+        past = Past(before(self.checkpoints, tracked.step or 0))
+        rng, budget = np.random.default_rng([self.seed, 2]), checked_budget(budget, tolerance)
+        fresh = estimate(tracked.model, past, self.rows, rng, budget, tolerance)
+        if self.aim:
+            kept = [each for each in fresh.warnings if each.code != Code.OVER_BUDGET]
+            fresh = replace(fresh, warnings=kept)
+        return _updated(tracked, fresh)
 
 
 def _updated(tracked: Estimate, fresh: Estimate) -> Estimate:

@@ -14,6 +14,7 @@ from logz.rows import as_rows
 from logz.rows.columns import Names, names_of
 
 _SAMPLE = 2000  # rows of a stream that stand in for the training set
+_MOST_HELD_OUT = 10_000  # rows; more would not change which model is chosen
 
 
 class Reader:
@@ -49,6 +50,14 @@ class Shuffled:
     def __init__(self, rows: np.ndarray, size: int, rng: np.random.Generator) -> None:
         self.rows, self.size, self.rng = rows, size, rng
         self.queue = np.zeros(0, np.int64)
+
+    def hold_out(self, share: float) -> tuple[np.ndarray, np.ndarray] | None:
+        """Give up a random share of the rows; return them and their positions, if there are any."""
+        if not (count := min(int(share * len(self.rows)), _MOST_HELD_OUT)):
+            return None
+        positions = np.sort(self.rng.choice(len(self.rows), count, replace=False))
+        held, self.rows = self.rows[positions], np.delete(self.rows, positions, 0)
+        return held, positions
 
     def take(self) -> np.ndarray:
         """Return the next batch."""

@@ -1,13 +1,14 @@
 """Train an RBM and track it: the loop that joins the trainer, the monitor and the store."""
 
 import os
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
 
 import xarray as xr
 
-from logz.diagnostics import InputError, option
+from logz.diagnostics import InputError, option, passing, worded
 from logz.io.files import PathLike
 from logz.io.migrations import current_run
 from logz.models.rbm.model import RBM, as_rbm, has_diverged
@@ -15,7 +16,7 @@ from logz.numerics.threads import limit
 from logz.observers.base import Observer
 from logz.tracking import presets
 from logz.tracking.interrupts import Interrupts
-from logz.training import resuming, summary
+from logz.training import recipe, resuming, summary
 from logz.training.progress import Progress
 from logz.training.run import Run
 from logz.training.settings import Settings, documented
@@ -40,6 +41,8 @@ def train(
 ) -> xr.Dataset:
     """Train an RBM, track its log Z and likelihood, and recommend its best model.
 
+    Unless `updates` is given, the run tunes itself: see `tune`.
+
     Parameters
     ----------
     rows : array_like of shape (rows, visible), callable or iterator
@@ -47,7 +50,8 @@ def train(
         an iterator of batches. If it names its columns, the model keeps the names, and other rows
         are matched by them.
     valid : array_like, optional
-        Held-out rows, on which the best model is chosen.
+        Held-out rows, on which the best model is chosen. A tuned run that has none holds out a
+        tenth of `rows`.
     test : array_like, optional
         Rows that are scored once, under the recommended model.
     out : str or path-like, optional
@@ -86,24 +90,35 @@ def train(
         raise InputError("resume needs out, the folder of the run.")
     init = None if init is None else as_rbm(init)
     stored = resuming.stored(out) if resume and out is not None else {}
-    chosen = Settings.of(stored.get("settings", {}) | _implied(init, stored) | settings)
+    given = stored.get("settings", {}) | _implied(init, stored) | settings
+    chosen = Settings.of(recipe.opening(given, own_observers=observers is not None))
     if observers is None and "observers" in stored:
         observers = presets.rebuild(stored["observers"]) or None
     elif "observers" in stored:
         observers = presets.as_stored(presets.checked(observers), stored["observers"])
 
     with limit(threads), ExitStack() as stack:
-        run = Run(rows, valid, test, chosen, observers, init, stored.get("columns"))
+        run = Run(rows, valid, test, chosen, observers, init, stored.get("columns"), given)
         # A run that may end early can ask for any number of updates.
         run.check_log(whole=out is None and not chosen.patience and not isinstance(rows, Iterator))
         sink = Memory() if out is None else stack.enter_context(Folder(out, resume))
         if state := sink.state:
             run.restore(current_run(state))
+        if held := run.trainer.held_out:
+            warnings.warn(
+                f"There are no validation rows, so {len(held[0]):,} of the "
+                f"{len(held[0]) + run.trainer.count:,} training rows are held out. Give "
+                f"{worded('valid', '--valid')}, or {passing('hold_out', 0)} to train on all.",
+                stacklevel=2,
+            )
         with Progress(run, progress) as bar, Interrupts(defer=out is not None) as interrupts:
             _loop(run, sink, bar, interrupts)
         if interrupts.pending:  # the caller's own handler has returned, but the run is unfinished
             raise KeyboardInterrupt
-        return sink.finish(summary.audited(run))
+        finished = sink.finish(summary.audited(run))
+    if chosen.tune and "note" in finished.attrs:  # a user who gave no length could not know
+        warnings.warn(finished.attrs["note"], stacklevel=2)
+    return finished
 
 
 def _loop(run: Run, sink: Folder | Memory, bar: Progress, interrupts: Interrupts) -> None:
@@ -119,6 +134,7 @@ def _loop(run: Run, sink: Folder | Memory, bar: Progress, interrupts: Interrupts
             run.stopped = "diverged"
             break
         monitor.step(record, trainer.model, refine)
+        run.feed_back(record)
         bar.show(record, monitor.outcome() if refine and run.observers else None)
         if step % _DIAGNOSE_EVERY == 0 and (ladder := run.ladder):
             monitor.log.note("tempering", step, ladder.diagnostics())

@@ -19,7 +19,7 @@ class Progress:
         self.tracked = bool(run.observers)
         if visible:
             self.bar = tqdm(
-                total=run.settings.updates,
+                total=run.settings.most_updates,
                 initial=max(run.trainer.step, 0),
                 bar_format="{percentage:3.0f}%|{bar}| {remaining}{postfix}",
                 dynamic_ncols=True,

@@ -49,7 +49,7 @@ def continued(before: dict[str, Any], now: dict[str, Any], step: int) -> dict[st
     """Return the identity to go on with. Refuse to be another run, naming each difference."""
     if now["init"] == _ABSENT:  # it has served its purpose, so need not be given again
         now = now | {"init": before["init"]}
-    before = before | {"settings": {"tolerance": None} | before["settings"]}  # format 1 had none
+    before = before | {"settings": Settings.of(before["settings"]).resolved()}  # with newer ones
     old, new = _facts(before | {"observers": completed(before["observers"])}), _facts(now)
     updates = option("updates")
     differences = [
@@ -61,7 +61,7 @@ def continued(before: dict[str, Any], now: dict[str, Any], step: int) -> dict[st
         raise InputError(
             f"Cannot resume, since {'; '.join(differences)}. Only {updates} may change."
         )
-    if new["updates"] < step:
+    if (new["updates"] or step) < step:
         raise InputError(f"{updates} is {new['updates']:,}, but the run has already made {step:,}.")
     return now
 

@@ -1,6 +1,6 @@
 """A run in progress: a trainer with its monitor, and all that resuming needs."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from logz.checks import fits, unpack
@@ -11,16 +11,22 @@ from logz.observers.base import Observer
 from logz.rows import held_out
 from logz.rows.columns import Names
 from logz.samplers.data import Parameters
+from logz.samplers.record import Record
 from logz.samplers.recorder import Recorder
 from logz.samplers.tempering import Ladder, Tempering
+from logz.samplers.trajectory import Trajectory
 from logz.tracking import presets
 from logz.tracking.monitor import Monitor
 from logz.training import resuming
+from logz.training.chains import Exchanging
 from logz.training.settings import Settings
 from logz.training.trainer import Trainer
+from logz.training.tuning import Score
 from logz.version import FORMAT_VERSION
 
 _MOST_KEPT_WEIGHTS = 100_000
+_UNLEARN_EVERY = 10  # updates; a screening costs about as much as one
+_FOUND = 16  # of the tracker's particles, that are screened too
 _STEP_BYTES, _OBJECT_BYTES = 200, 2000  # a step's estimates as arrays, and before they are packed
 
 
@@ -36,8 +42,11 @@ class Run:
         observers: Sequence[Observer] | None,
         init: RBM | None,
         columns: Names | None = None,
+        given: Mapping[str, Any] | None = None,
     ) -> None:
-        self.settings, self.trainer = settings, Trainer(data, settings, init, columns)
+        self.trainer = Trainer(data, settings, init, columns, given, validated=valid is not None)
+        self.settings = settings = self.trainer.settings
+        valid = self.trainer.held_out[0] if self.trainer.held_out else valid
         rows, model, columns = self.trainer.rows, self.trainer.model, self.trainer.columns
         self.valid, self.test = held_out(valid, test, model.n_visible, columns)
         if settings.patience and valid is None:
@@ -53,12 +62,15 @@ class Run:
         check_enumerable(self.observers, model.public())
         self.identity = resuming.identity(settings, self.observers, rows, self.valid, init, columns)
         self.stopped = ""  # why it ended early
+        self.scores: list[Score] = []
 
         kinds = presets.kinds_for(self.observers)
         logged = kinds | {Tempering.kind} if settings.chain_log else set()
         small = settings.chain_log and model.weights.size <= _MOST_KEPT_WEIGHTS
         if small if settings.keep_models is None else settings.keep_models:
             kinds, logged = kinds | {Parameters.kind}, logged | {Parameters.kind}
+        if lent := isinstance(self.trainer.sampler, Exchanging) or settings.unlearn:
+            kinds = kinds | {Trajectory.kind}
         recorder = Recorder(
             kinds - {Tempering.kind} if settings.tempered else kinds,
             presets.samplers_for(self.observers),
@@ -70,7 +82,28 @@ class Run:
             seed=settings.seed,
             tolerance=settings.tolerance,
         )
+        if recorder.plan:
+            recorder.plan.lent = lent
         self.monitor = Monitor(recorder, self.observers, logged)
+
+    def feed_back(self, record: Record) -> None:
+        """Lend the trainer what the tracking has found. Nothing else passes that way."""
+        trainer, monitor = self.trainer, self.monitor
+        chains, model, recorder = trainer.sampler, trainer.model, monitor.recorder
+        if isinstance(chains, Exchanging) and Trajectory.kind in record:
+            count = len(chains.reservoir) // 2 if record.refined else len(chains.visible)
+            chains.renew(*recorder.checkpoint(count, trainer.rng))
+        if trainer.unlearning and (record.refined or record.step % _UNLEARN_EVERY == 0):
+            found = recorder.particles(record, _FOUND, trainer.rng)
+            log_z = recorder.rough_log_z(model)
+            if len(lacking := trainer.unlearning.lacking(model, chains.visible, log_z, found)):
+                chains.adopt(model, lacking)
+        if record.refined and self.observers:
+            self.scores.append(score := Score.of(record, monitor.outcome()))
+            if trainer.tuning:
+                rate, l1 = trainer.tuning.values(max(record.step - 1, 0))
+                monitor.log.note("tuning", record.step, {"tuning_rate": rate, "tuning_l1": l1})
+                trainer.tuning.consider(score)
 
     def check_log(self, whole: bool) -> None:
         """Refuse a log that would outgrow memory: all of it, or else that of one segment."""
@@ -80,13 +113,15 @@ class Run:
             per_step += 12 * settings.rungs * settings.chain_count
         if Parameters.kind in kinds:
             per_step += 8 * self.trainer.model.weights.size // settings.eval_every
-        steps = min(settings.checkpoint_every, settings.updates)
+        steps = min(settings.checkpoint_every, settings.most_updates)
         fits(
             steps * (2 * per_step + _OBJECT_BYTES),
             f"The log of {option('checkpoint_every')} updates",
         )
         if whole:
-            fits(settings.updates * 2 * per_step, "Without a folder (out), the log of this run")
+            fits(
+                settings.most_updates * 2 * per_step, "Without a folder (out), the log of this run"
+            )
 
     @property
     def ladder(self) -> Ladder | None:
@@ -102,12 +137,14 @@ class Run:
             "trainer": self.trainer.state(),
             "monitor": self.monitor.state(),
             "stopped": self.stopped,
+            "scores": self.scores,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         """Go on from what `state` gave, unless that was another run."""
-        names = "format", "identity", "trainer", "monitor", "stopped"
-        _, identity, trainer, monitor, self.stopped = unpack(state, "the run", *names)
+        names = "format", "identity", "trainer", "monitor", "stopped", "scores"
+        _, identity, trainer, monitor, self.stopped, scores = unpack(state, "the run", *names)
+        self.scores = [Score(*each) for each in scores]
         self.identity = resuming.continued(identity, self.identity, trainer.get("step", 0))
         self.trainer.restore(trainer)
         self.monitor.restore(monitor)

@@ -13,6 +13,14 @@ from logz.diagnostics import InputError, option, worded
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+L1_KNEE = 0.1  # below it the L1 penalty is quadratic; a true corner would hold whole units at 0
+RIDGE = 0.01  # added to each variance of the natural gradient, as its authors do
+STAGES = 20  # of a tuned run, at most
+_RATES = {"adam": 0.005, "natural": 0.01}
+_TUNED = "hold_out n_hidden updates batch_size optimizer averaging sampler unlearn sweeps rungs"
+_TUNED += " reference eval_every checkpoint_every"
+TUNED = frozenset(_TUNED.split())  # their defaults hold only without tuning
+
 
 def _setting(default: Any, kind: type, meaning: str, choices: tuple = ()) -> Any:
     return field(default=default, metadata={"type": kind, "help": meaning, "choices": choices})
@@ -22,23 +30,41 @@ def _setting(default: Any, kind: type, meaning: str, choices: tuple = ()) -> Any
 class Settings:
     """Everything but the data that decides a run. None stands for a default that depends."""
 
+    tune: bool | None = _setting(
+        None,
+        bool,
+        "choose the settings that are left out, from the data's shape and the validation "
+        "likelihood; by default, unless updates is given or the tracking is not the default",
+    )
+    stage: int | None = _setting(None, int, "updates between two decisions of the tuning")
+    hold_out: float = _setting(0.0, float, "share of the rows to validate on, if none are given")
     n_hidden: int = _setting(200, int, "hidden units")
-    updates: int = _setting(15_000, int, "parameter updates in all")
+    updates: int | None = _setting(15_000, int, "parameter updates in all")
     batch_size: int = _setting(64, int, "examples per update")
     learning_rate: float | None = _setting(
-        None, float, "the rate μ; by default 0.1, or 0.005 for adam"
+        None, float, "the rate μ; by default 0.1, or 0.005 for adam and 0.01 for natural"
     )
     decay_after: float | None = _setting(
         None,
         float,
         "α in the schedule min(μ, μα/(t+1)); by default 4,000, but a given rate is constant",
     )
-    optimizer: str = _setting("momentum", str, "the update rule", ("sgd", "momentum", "adam"))
+    objective: str = _setting(
+        "likelihood", str, "what to improve", ("likelihood", "ratio-matching")
+    )
+    optimizer: str = _setting(
+        "momentum", str, "the update rule", ("sgd", "momentum", "adam", "natural")
+    )
     momentum: float = _setting(0.5, float, "memory of the gradient, for momentum and adam")
     centering: bool | None = _setting(None, bool, "centre the gradient; by default, except for sgd")
     weight_decay: float = _setting(0.0, float, "L2 penalty on the weights")
+    l1: float | None = _setting(None, float, "L1 penalty on the weights; by default 0, or tuned")
     averaging: int = _setting(500, int, "time constant of the averaged model, in updates")
-    sampler: str = _setting("apt", str, "the negative phase", ("apt", "pt", "pcd", "fpcd", "cd"))
+    sampler: str = _setting(
+        "apt", str, "the negative phase", ("apt", "pt", "ptt", "pcd", "fpcd", "cd")
+    )
+    recycle: bool = _setting(False, bool, "let apt and pt learn from the warmer rungs too")
+    unlearn: bool = _setting(False, bool, "put chains in heavy modes that they lack")
     sweeps: int = _setting(1, int, "Gibbs sweeps per update: the k of CD-k and PCD-k")
     chains: int | None = _setting(
         None,
@@ -70,9 +96,10 @@ class Settings:
 
     def __post_init__(self) -> None:
         least = {"rungs": 2, "max_rungs": 2, "seed": 0}
+        below = {"momentum": 1, "beta_rate": 1, "hold_out": 1, "decay_after": 1e30}
         for name, about in self.__dataclass_fields__.items():
             value, kind = getattr(self, name), about.metadata["type"]
-            if value is None and about.default is None:
+            if value is None and (about.default is None or (name == "updates" and self.tune)):
                 continue
             if kind is str:
                 one_of(value, name, about.metadata["choices"])
@@ -80,21 +107,32 @@ class Settings:
                 most = MAX_RUNGS if "rungs" in name else float("inf")
                 value = whole(value, name, least.get(name, 1), most)
             elif kind is float:
-                below = {"momentum": 1, "beta_rate": 1, "decay_after": 1e30}.get(name, 1e7)
-                value = number(
-                    value, name, below=below, positive=name in ("decay_after", "tolerance")
-                )
+                positive = name in ("decay_after", "tolerance")
+                value = number(value, name, below=below.get(name, 1e7), positive=positive)
             elif not isinstance(value, bool):
                 raise InputError(f"{option(name)} must be True or False, not {value!r}.")
             object.__setattr__(self, name, value)
         if self.sampler == "apt" and self.rungs > self.max_rungs:
             cap = f"{option('max_rungs')} ({self.max_rungs})"
             raise InputError(f"{option('rungs')} is {self.rungs}, above {cap}.")
-        if self.rate(0) * self.weight_decay >= 1:
+        if self.stiffness(self.l1 or 0) >= 1:
+            natural = f" / {RIDGE}" * (self.optimizer == "natural")
+            penalty = option("weight_decay")
+            penalty = f"({penalty} + {option('l1')} / {L1_KNEE})" if self.l1 else penalty
             raise InputError(
-                f"{option('learning_rate')} × {option('weight_decay')} must be below 1, or the "
-                "weights flip."
+                f"{option('learning_rate')} × {penalty}{natural} must be below 1, or the weights "
+                "flip."
             )
+        if self.recycle and not self.tempered:
+            raise InputError(f"{option('recycle')} needs a ladder: the likelihood, and apt or pt.")
+        if self.unlearn and not self.can_unlearn:
+            raise InputError(f"{option('unlearn')} needs the likelihood, and apt, pt, ptt or pcd.")
+        if self.optimizer == "natural" and self.centering is False:
+            raise InputError(
+                f"The natural gradient is always centred. Leave out {option('centering')}."
+            )
+        if self.tune and self.tracking != "default":
+            raise InputError(f"{option('tune')} needs the default tracking.")
         if self.patience and self.tracking is None:
             raise InputError(
                 f"{option('patience')} needs the tracked likelihood. "
@@ -113,7 +151,28 @@ class Settings:
     @property
     def tempered(self) -> bool:
         """Whether the trainer has a ladder."""
-        return self.sampler in ("apt", "pt")
+        return self.sampler in ("apt", "pt") and self.objective == "likelihood"
+
+    @property
+    def can_unlearn(self) -> bool:
+        """Whether there are chains that sample the model itself, and last between updates."""
+        return self.sampler not in ("cd", "fpcd") and self.objective == "likelihood"
+
+    @property
+    def stage_length(self) -> int:
+        """The updates between two decisions of the tuning."""
+        return self.stage or self.eval_every
+
+    @property
+    def most_updates(self) -> int:
+        """The number of updates, or the most that tuning will make."""
+        return self.updates or STAGES * self.stage_length
+
+    def stiffness(self, l1: float, weight_decay: float | None = None) -> float:
+        """Return the largest share of a weight that the penalties take in one update."""
+        scale = 1 / RIDGE if self.optimizer == "natural" else 1
+        weight_decay = self.weight_decay if weight_decay is None else weight_decay
+        return self.rate(0) * scale * (weight_decay + l1 / L1_KNEE)
 
     @property
     def chain_count(self) -> int:
@@ -130,7 +189,12 @@ class Settings:
     def _schedule(self) -> tuple[float, float | None]:
         if self.learning_rate is not None:
             return self.learning_rate, self.decay_after
-        return 0.005 if self.optimizer == "adam" else 0.1, self.decay_after or 4000.0
+        return _RATES.get(self.optimizer, 0.1), self.decay_after or 4000.0
+
+    @property
+    def tunes_rate(self) -> bool:
+        """Whether the rate's schedule is left to the tuning."""
+        return bool(self.tune) and self.learning_rate is None and self.decay_after is None
 
     @property
     def centered(self) -> bool:
@@ -140,16 +204,18 @@ class Settings:
     def resolved(self) -> dict[str, Any]:
         """Return the settings as a run stores them, so that no later default can change it."""
         rate, decay_after = self._schedule
-        depending = {"learning_rate": rate, "decay_after": decay_after}
+        depending = {} if self.tunes_rate else {"learning_rate": rate, "decay_after": decay_after}
+        depending |= {"tune": bool(self.tune)}
         return asdict(self) | depending | {"centering": self.centered, "chains": self.chain_count}
 
     def check_memory(self, n_visible: int) -> None:
         """Refuse a run that could not fit in memory."""
         rungs = {"apt": self.max_rungs, "pt": self.rungs}.get(self.sampler, 1)
         states = (rungs * self.chain_count + self.batch_size + 2000) * (n_visible + self.n_hidden)
-        logged = 24 * rungs * self.chain_count * min(self.checkpoint_every, self.updates)
+        logged = 24 * rungs * self.chain_count * min(self.checkpoint_every, self.most_updates)
+        covariances = 24 * (n_visible + self.n_hidden) ** 2 * (self.optimizer == "natural")
         fits(
-            80 * n_visible * self.n_hidden + 16 * states + logged,
+            80 * n_visible * self.n_hidden + 16 * states + logged + covariances,
             f"A run with {n_visible:,} × {self.n_hidden:,} weights, batches of "
             f"{self.batch_size:,} and {rungs * self.chain_count:,} chains",
         )
@@ -161,7 +227,8 @@ def documented(function: F) -> F:
     for each in fields(Settings):
         kind, choices = each.metadata["type"].__name__, each.metadata["choices"]
         kind = "{" + ", ".join(map(repr, choices)) + "}" if choices else kind
-        lines += [f"{each.name} : {kind}, default {each.default!r}", f"    {each.metadata['help']}"]
+        default = f"{each.default!r}{' or tuned' * (each.name in TUNED)}"
+        lines += [f"{each.name} : {kind}, default {default}", f"    {each.metadata['help']}"]
     doc = function.__doc__ or ""
     indent = "    " * ("\n    Parameters" in doc)  # Python 3.13 strips a docstring's indent
     function.__doc__ = doc.rstrip() + "\n" + "\n".join(indent + line for line in lines)

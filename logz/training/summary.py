@@ -16,9 +16,11 @@ from logz.io.models.datasets import columns_variable
 from logz.models.families import diverged_rbm
 from logz.models.rbm.model import AXES
 from logz.tracking.selection import Auditor
+from logz.training import ending
 from logz.training.run import Run
 
 _AUDIT_SWEEPS = 25  # per update, so that the audit stays a small part of the run
+_TUNED_SD, _TUNED_SWEEPS = 0.06, 12_000_000  # a tuned run's audit works for this sd, within these
 
 
 def so_far(run: Run) -> xr.Dataset:
@@ -37,6 +39,8 @@ def audited(run: Run) -> xr.Dataset:
     budget = min(max(_AUDIT_SWEEPS * run.trainer.step, 50_000), DEFAULT_BUDGET)
     checkpoints, tolerance = run.monitor.recorder.checkpoints, run.settings.tolerance
     auditor = Auditor(run.trainer.rows, checkpoints, run.settings.seed)
+    if run.settings.tune and not tolerance:
+        auditor, budget = auditor._replace(most=_TUNED_SWEEPS, aim=_TUNED_SD), DEFAULT_BUDGET
     best, tracked = run.monitor.selection.audit(auditor, budget, tolerance)
     warnings = _troubles(run, cleared=bool(tracked.warnings)) + best.warnings
     summary = _summary(run, best, warnings + _too_rough(run, ranked))
@@ -53,7 +57,18 @@ def audited(run: Run) -> xr.Dataset:
             figures[f"{name}_sample_sd"] = found.sample_sd, f"standard error over the {words} rows"
     for name, (value, meaning) in figures.items():
         summary[f"best_{name}"] = (), value, {"long_name": f"recommended model: {meaning}"}
-    return summary.assign(checkpoint_variables(checkpoints)).assign_attrs(audit=best.method)
+    attrs = {"audit": best.method, **_advice(run)}
+    return summary.assign(checkpoint_variables(checkpoints)).assign_attrs(attrs)
+
+
+def _advice(run: Run) -> dict[str, str]:
+    trainer = run.trainer
+    ran_out = not run.stopped and trainer.step >= run.settings.most_updates
+    l1, validated = trainer.schedule()[1], run.valid is not None
+    found = ending.advice(run.scores, validated, ran_out, l1, trainer.count)
+    if found is None or run.stopped == "diverged":
+        return {}
+    return {"note": str(found[0]), "advice": json.dumps(found[1])}
 
 
 def _troubles(run: Run, cleared: bool = False) -> list[Alarm]:
@@ -95,6 +110,9 @@ def _summary(run: Run, best: Estimate | None, warnings: list[Alarm]) -> xr.Datas
         for name, dims in AXES.items()
     }
     variables |= columns_variable(run.trainer.columns)
+    if held := run.trainer.held_out:
+        meaning = "positions of the rows that were held out for validation"
+        variables["held_out"] = "held_out_row", held[1], {"long_name": meaning}
     step = best.step if best else run.trainer.step
     variables["best_step"] = (), step, {"long_name": "recommended model: its number of updates"}
     attrs = {

@@ -1,6 +1,6 @@
 """Stochastic maximum likelihood: the training loop, as a generator of records."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -14,27 +14,47 @@ from logz.models.rbm.target import RBMTarget
 from logz.rows.columns import Names
 from logz.samplers.record import Record
 from logz.samplers.tempering import Tempering
-from logz.training.batches import Reader, batches_of
-from logz.training.chains import Contrastive, FastPersistent, Persistent, Tempered, contrast
+from logz.training import chains, recipe
+from logz.training.batches import Reader, Shuffled, batches_of
+from logz.training.objectives import contrast, ratio_gradient
 from logz.training.settings import Settings
+from logz.training.tuning import Tuning
+from logz.training.unlearning import Unlearning
 from logz.training.updates import UpdateRule
 
 _INITIAL_SD = 0.01
+_STREAM = 100_000  # rows that a source of fresh batches counts for
 
 
 class Trainer:
-    """A model, its negative-phase sampler and its update rule."""
+    """A model, its negative-phase sampler and its update rule.
+
+    Tuning replaces the settings that are not among the `given`. Unless `validated` already, it
+    holds out the share of the rows that the settings say.
+    """
 
     def __init__(
-        self, data: Any, settings: Settings, init: RBM | None = None, columns: Names | None = None
+        self,
+        data: Any,
+        settings: Settings,
+        init: RBM | None = None,
+        columns: Names | None = None,
+        given: Mapping[str, Any] | None = None,
+        validated: bool = True,
     ) -> None:
-        self.settings, self.step, self.warm = settings, -1, init is not None
+        self.step, self.warm = -1, init is not None
         self.rng = np.random.default_rng([settings.seed, 0])
         reader = Reader(columns or (init.columns if init else None), doubt_of_spins(init))
         self.batches = batches_of(data, settings.batch_size, self.rng, reader)
-        self.columns = reader.columns
+        self.columns, self.held_out, count = reader.columns, None, _STREAM
+        if isinstance(self.batches, Shuffled):
+            self.held_out = None if validated else self.batches.hold_out(settings.hold_out)
+            count = len(self.batches.rows)
         self.rows = self.batches.rows
-        shape = self.rows.shape[1], settings.n_hidden
+        if settings.tune:
+            settings = recipe.sized(settings, given or {}, count, self.rows.mean(axis=0))
+        self.settings, self.count, shape = settings, count, (self.rows.shape[1], settings.n_hidden)
+        self.tuning = Tuning(settings, count, shape[0] * shape[1]) if settings.tune else None
         settings.check_memory(shape[0])
         logits = data_logits(self.rows)
         if init is not None and has_diverged(init):
@@ -52,13 +72,16 @@ class Trainer:
             )
         self.reference = self.model.reference(self.rows if settings.reference == "data" else None)
         self.sampler = self._sampler()
-        self.ladder = self.sampler if isinstance(self.sampler, Tempered) else None
+        self.ladder = self.sampler if isinstance(self.sampler, chains.Tempered) else None
         self.rule = UpdateRule(settings, self.model, self.rows)
+        self.unlearning = Unlearning(self.rows, self.rng) if settings.unlearn else None
 
     @property
     def done(self) -> bool:
         """Whether the updates or the batches have run out."""
-        return self.step >= self.settings.updates or self.batches.exhausted
+        if self.tuning and self.tuning.finished and self.settings.updates is None:
+            return True
+        return self.step >= self.settings.most_updates or self.batches.exhausted
 
     def records(self) -> Iterator[Record]:
         """Yield a record of the first model, as step 0, and one after every update."""
@@ -67,11 +90,19 @@ class Trainer:
                 self.ladder.burn_in(self.model)
             yield self._record()
         while not self.done:
-            batch = self.batches.take()
-            negative = self.sampler.negative(self.model, batch)
-            phases = contrast(batch, self.model.hidden_fields(batch), *negative)
-            self.rule.apply(self.model, *phases)
+            batch, model, rule = self.batches.take(), self.model, self.rule
+            if self.sampler:
+                phases = contrast(model, batch, self.sampler.negative(model, batch))
+                rule.apply(model, phases, *self.schedule())
+            else:
+                rule.follow(model, ratio_gradient(model, batch, rule.buffer), *self.schedule())
             yield self._record()
+
+    def schedule(self) -> tuple[float, float]:
+        """Return the rate and the L1 penalty of the next update."""
+        if self.tuning:
+            return self.tuning.values(self.step)
+        return self.settings.rate(self.step), self.settings.l1 or 0.0
 
     def state(self) -> dict[str, Any]:
         """Return the model, and all that its next updates depend on."""
@@ -80,18 +111,26 @@ class Trainer:
             "model": self.model.parameters(),
             "generator": self.rng.bit_generator.state,
             "batches": self.batches.state(),
-            "chains": self.sampler.state(),
+            "chains": self.sampler and self.sampler.state(),
             "rule": self.rule.state(),
+            **{name: part.state() for name, part in self._optional().items()},
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         """Take back what `state` gave."""
         saved = unpack(state, "the trainer", *self.state())
-        self.step, model, self.rng.bit_generator.state, batches, chains, rule = saved
+        self.step, model, self.rng.bit_generator.state, batches, sampler, rule = saved[:6]
         self.model = self.model.restored(model)
         self.batches.restore(batches)
-        self.sampler.restore(chains)
         self.rule.restore(rule)
+        if self.sampler:
+            self.sampler.restore(sampler)
+        for name, part in self._optional().items():
+            part.restore(state[name])
+
+    def _optional(self) -> dict[str, Tuning | Unlearning]:
+        parts = {"tuning": self.tuning, "unlearning": self.unlearning}
+        return {name: part for name, part in parts.items() if part}
 
     def _record(self) -> Record:
         self.step += 1
@@ -100,11 +139,13 @@ class Trainer:
             record[Tempering.kind] = self.ladder.advance(self.model)
         return record
 
-    def _sampler(self) -> Tempered | Contrastive | Persistent | FastPersistent:
+    def _sampler(self) -> Any:
         s = self.settings
+        if s.objective != "likelihood":
+            return None
         if s.tempered:
             adaptive = s.sampler == "apt"
-            return Tempered(
+            return (chains.Recycling if s.recycle else chains.Tempered)(
                 self.reference,
                 self.rng,
                 rungs=s.rungs,
@@ -115,6 +156,9 @@ class Trainer:
                 sweeps=s.sweeps,
             )
         if s.sampler == "cd":
-            return Contrastive(s.sweeps, self.rng)
-        chains = Persistent(self.reference, s.chain_count, s.sweeps, self.rng)
-        return FastPersistent(chains, s.n_hidden, s.fast_rate) if s.sampler == "fpcd" else chains
+            return chains.Contrastive(s.sweeps, self.rng)
+        kind = chains.Exchanging if s.sampler == "ptt" else chains.Persistent
+        plain = kind(self.reference, s.chain_count, s.sweeps, self.rng)
+        return (
+            chains.FastPersistent(plain, s.n_hidden, s.fast_rate) if s.sampler == "fpcd" else plain
+        )

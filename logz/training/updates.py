@@ -1,4 +1,4 @@
-"""Update rules: from the statistics of both phases to new parameters."""
+"""Update rules: from a gradient to new parameters."""
 
 import math
 from typing import Any
@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 
 from logz.checks import unpack
-from logz.models.rbm.kernels import Machine, adam_step, add_outer, column_sums, momentum_step
-from logz.models.rbm.model import parameters
-from logz.training.chains import ascend
-from logz.training.settings import Settings
+from logz.models.rbm.kernels import Machine, step
+from logz.training.curvature import Curvature
+from logz.training.objectives import Gradient, Phases, ascend, likelihood_gradient
+from logz.training.settings import L1_KNEE, Settings
 
 _OFFSET_RATE = 0.01
 _ADAM_DECAY, _ADAM_EPSILON = 0.999, 1e-8
+_BIAS_RATE = 10  # times that of the weights, in the natural gradient, as its authors have it
 
 
 class UpdateRule:
-    """SGD, momentum or Adam (Kingma and Ba 2015), on the plain or the centred gradient.
+    """SGD, momentum or Adam (Kingma and Ba 2015), plain or centred; or the natural gradient.
 
     Centring (Melchior, Fischer and Wiskott 2016) writes the energy with ``(v − μ) W (h − λ)``, for
     the units' means μ and λ. The whole rule acts on that form's parameters: were Adam to rescale a
@@ -25,83 +26,76 @@ class UpdateRule:
     """
 
     def __init__(self, settings: Settings, model: Machine, rows: np.ndarray) -> None:
-        self.settings, self.steps = settings, 0
-        plain = settings.optimizer == "sgd"
-        self.centered = settings.centered
-        self.visible_offset = rows.mean(axis=0).astype(np.float32)
+        self.settings, self.steps, self.centered = settings, 0, settings.centered
+        self.rule = "momentum" if settings.optimizer == "sgd" else settings.optimizer
+        self.curvature = Curvature(model, rows) if self.rule == "natural" else None
+        self.visible_offset = rows.mean(axis=0).astype(np.float32)[:, None] * self.centered
         self.hidden_offset = np.full(model.n_hidden, 0.5, np.float32)
-        self.first = [np.zeros_like(p) for p in parameters(model) if not plain]
-        self.second = [np.zeros_like(p) for p in self.first if settings.optimizer == "adam"]
-        self._buffer = np.empty_like(model.weights)
+        self.buffer = np.zeros_like(model.weights)  # for the gradient; each step clears it
+        # Both moments of the weights, and of the biases as one row.
+        self._weights = np.zeros((2, *model.weights.shape), np.float32)
+        self._biases = np.zeros((2, 1, len(model.biases)), np.float32)
+        zeros = np.zeros(len(model.biases) + 1, np.float32)
+        self._uncentred = zeros, (zeros[None, 1:], zeros[None, :1])
 
-    def apply(
-        self, model: Machine, visible: np.ndarray, hidden: np.ndarray, signs: np.ndarray
-    ) -> None:
-        """Update the model in place, from the stacked phases that `contrast` returns."""
-        settings, rate = self.settings, self.settings.rate(self.steps)
+    def apply(self, model: Machine, phases: Phases, rate: float, l1: float = 0.0) -> None:
+        """Move the model in place, up the likelihood."""
+        settings = self.settings
+        if settings.optimizer == "sgd" and not (self.centered or settings.weight_decay or l1):
+            self.steps += 1
+            ascend(model, phases, rate)  # never forms the gradient
+        else:
+            self.follow(model, likelihood_gradient(phases, self.buffer), rate, l1)
+
+    def follow(self, model: Machine, gradient: Gradient, rate: float, l1: float) -> None:
+        """Move the model in place, along any gradient."""
         self.steps += 1
-        if settings.optimizer == "sgd" and not self.centered and not settings.weight_decay:
-            ascend(model, visible, hidden, signs, rate)  # never forms the gradient
-            return
-        gradients = self._gradients(visible, hidden, signs)
-        before = self._shifts(model) if self.centered else None
-        for i, parameter in enumerate(parameters(model)):
-            self._move(i, parameter, gradients[i], rate, settings.weight_decay if i == 0 else 0.0)
-        if before:
-            # The step was one of the centred biases; the model holds the plain ones.
-            after = self._shifts(model)
-            model.visible_bias -= after[0] - before[0]
-            model.hidden_bias -= after[1] - before[1]
+        settings, (weights, biases, phases) = self.settings, gradient
+        memory = settings.momentum * (settings.optimizer != "sgd")
+        if self.rule == "adam":
+            rate *= math.sqrt(1 - _ADAM_DECAY**self.steps) / (1 - memory**self.steps)
+        rest = 1 / L1_KNEE, 1 - memory, 1 - _ADAM_DECAY, _ADAM_EPSILON
+        constants = rate, settings.weight_decay, l1, *rest
+        arrays: tuple[np.ndarray, ...]
+        if curvature := self.curvature:
+            curvature.take(phases, self.steps)
+            arrays = model.weights, weights, weights, curvature.scales
+            model.biases -= step(self.rule, arrays, biases, curvature.slopes, constants)
+            model.biases += np.float32(_BIAS_RATE * rate) * (curvature.inverse @ biases)
+        else:
+            if self.centered:
+                mean = np.maximum(phases.signs, 0) @ phases.hidden
+                self.hidden_offset += _OFFSET_RATE * (mean - self.hidden_offset)
+            offsets = self.hidden_offset[None] * self.centered, self.visible_offset
+            arrays = model.weights, weights, *self._weights
+            model.biases -= step(self.rule, arrays, biases, offsets, constants)
+            arrays = model.biases[None], biases[None], *self._biases
+            step(self.rule, arrays, *self._uncentred, (rate, 0, 0, *rest))
         model.changed()
 
     def state(self) -> dict[str, Any]:
         """Return the moving averages, and the number of updates."""
+        if self.curvature:
+            return {"curvature": self.curvature.state(), "steps": self.steps}
+        first, second = self._moment(0), self._moment(1) if self.rule == "adam" else []
         return {
             "hidden_offset": self.hidden_offset,
-            "first": self.first,
-            "second": self.second,
+            "first": first,
+            "second": second,
             "steps": self.steps,
         }
 
     def restore(self, state: dict[str, Any]) -> None:
         """Take back what `state` gave."""
-        saved = unpack(state, "the update rule", *self.state())
-        self.hidden_offset, self.first, self.second, self.steps = saved
-
-    def _shifts(self, model: Machine) -> tuple[np.ndarray, np.ndarray]:
-        """Return the centred biases less the plain ones."""
-        return model.weights @ self.hidden_offset, self.visible_offset @ model.weights
-
-    def _gradients(
-        self, visible: np.ndarray, hidden: np.ndarray, signs: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the gradients of the weights, the visible bias and the hidden bias."""
-        of_visible, of_hidden = column_sums(visible, signs), signs @ hidden
-        of_weights = self._buffer  # fresh memory of this size costs more than the product
-        if self.centered:
-            mean = np.maximum(signs, 0) @ hidden
-            self.hidden_offset += _OFFSET_RATE * (mean - self.hidden_offset)
-            hidden = hidden - self.hidden_offset
-            np.einsum("i,j->ij", self.visible_offset, -of_hidden, out=of_weights)
-        else:
-            of_weights.fill(0)
-        add_outer(visible, hidden * signs[:, None], of_weights, np.zeros_like(of_hidden))
-        return of_weights, of_visible, of_hidden
-
-    def _move(
-        self, i: int, parameter: np.ndarray, gradient: np.ndarray, rate: float, decay: float
-    ) -> None:
-        momentum = self.settings.momentum
-        if self.second:
-            rate *= math.sqrt(1 - _ADAM_DECAY**self.steps) / (1 - momentum**self.steps)
-            moments = self.first[i], self.second[i]
-            adam_step(
-                parameter, gradient, *moments, rate, momentum, _ADAM_DECAY, _ADAM_EPSILON, decay
-            )
+        *saved, self.steps = unpack(state, "the update rule", *self.state())
+        if self.curvature:
+            self.curvature.restore(*saved)
             return
-        if self.first:  # a moving average, so that the rate means what it does without momentum
-            momentum_step(parameter, gradient, self.first[i], rate, momentum, decay)
-            return
-        if decay:
-            gradient -= decay * parameter
-        parameter += rate * gradient
+        self.hidden_offset, *moments = saved
+        for order, moment in enumerate(moments):
+            for own, array in zip(self._moment(order), moment, strict=False):
+                own[:] = array
+
+    def _moment(self, order: int) -> list[np.ndarray]:
+        """Return views of one moment of the weights, the visible bias and the hidden bias."""
+        return [self._weights[order], *np.split(self._biases[order, 0], [len(self.buffer)])]

@@ -41,8 +41,12 @@ class Tempering(Line):
     def anneal(
         self, states: np.ndarray, positions: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Run the whole of AIS in one fused kernel."""
-        return self.model.anneal(states, self.logits, positions, rng)
+        """Run AIS in fused kernels with rounded weights, and reweight to them and back."""
+        first = self.log_q(self.place(states), positions[:1])
+        bases = self.logits, np.zeros(self.model.n_hidden)
+        states, found = self.model.rounded().walk(states, *bases, positions, rng)
+        last = self.log_q(self.place(states), positions[-1:])
+        return states, found.first - first + found.log_weights + last - found.last
 
     def energies(self, states: np.ndarray, betas: Any, rng: np.random.Generator) -> np.ndarray:
         """Draw the hidden layer too; return energies of both, with density ``exp(−β energy)``."""

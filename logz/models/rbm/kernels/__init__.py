@@ -6,25 +6,23 @@ random state, and no result depends on the number of threads.
 """
 
 from logz.models.rbm.kernels.functions import (
-    adam_step,
     add_outer,
     bernoulli,
     column_sums,
     dot_rows,
-    momentum_step,
     sigmoid,
     softplus_sums,
+    step,
 )
 from logz.models.rbm.kernels.machine import Machine
 
 __all__ = [
     "Machine",
-    "adam_step",
     "add_outer",
     "bernoulli",
     "column_sums",
     "dot_rows",
-    "momentum_step",
     "sigmoid",
     "softplus_sums",
+    "step",
 ]

@@ -1,5 +1,6 @@
 """The operations that need no model. The kernels check no bounds, so shapes are checked here."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from logz.models.rbm.kernels import learning, sampling
 from logz.models.rbm.kernels.products import CHUNK, panel_width
 from logz.models.rbm.kernels.rowwise import STREAM_ROWS
 from logz.models.rbm.kernels.sharing import share
-from logz.models.rbm.kernels.vectors import LANES
+from logz.models.rbm.kernels.vectors import LANES, ceiling
 
 U8, I64, F32, F64 = (np.dtype(name) for name in ("uint8", "int64", "float32", "float64"))
 
@@ -118,37 +119,27 @@ def column_sums(states: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
     return out
 
 
-def momentum_step(
-    parameter: np.ndarray,
-    gradient: np.ndarray,
-    first: np.ndarray,
-    rate: float,
-    decay: float,
-    weight_decay: float,
-) -> None:
-    """Update a float32 parameter and the moving average of its gradient in place."""
-    arguments = *_flat(parameter, gradient, first), rate, decay, weight_decay
-    share(learning.momentum_step, arguments, parameter.size, ELEMENT_COST, LANES)
+def step(
+    rule: str,
+    arrays: Sequence[np.ndarray],
+    of_biases: np.ndarray,
+    offsets: tuple[np.ndarray, np.ndarray],
+    constants: Sequence[float],
+) -> np.ndarray:
+    """Move weights along a centred gradient; return how far both biases must fall to make up.
 
-
-def adam_step(
-    parameter: np.ndarray,
-    gradient: np.ndarray,
-    first: np.ndarray,
-    second: np.ndarray,
-    rate: float,
-    decay1: float,
-    decay2: float,
-    epsilon: float,
-    weight_decay: float,
-) -> None:
-    """Update a float32 parameter and its two moments in place; `rate` holds any bias correction."""
-    arrays = _flat(parameter, gradient, first, second)
-    arguments = *arrays, rate, decay1, decay2, epsilon, weight_decay
-    share(learning.adam_step, arguments, parameter.size, 2 * ELEMENT_COST, LANES)
-
-
-def _flat(parameter: np.ndarray, gradient: np.ndarray, *moments: np.ndarray) -> list[np.ndarray]:
-    for array in parameter, *moments:
-        require(array.shape == gradient.shape and array.flags.carray, "writable, of one shape")
-    return [array.ravel() for array in (parameter, contiguous(gradient, F32), *moments)]
+    `arrays` are the weights, their plain gradient, which is cleared, and two moments; the natural
+    rule reads its scales from the second. The `offsets` multiply the gradients of the visible and
+    the hidden bias. `constants` are the rate, L2, L1, the inverse of L1's knee, the share that each
+    moment forgets, and Adam's epsilon.
+    """
+    rows, columns = shape = arrays[0].shape
+    wanted = (shape, shape) if rule == "natural" else ((1, columns), (rows, 1))
+    require(all(each.shape == shape and each.flags.carray for each in arrays), "writable, alike")
+    require(
+        (offsets[0].shape, offsets[1].shape, len(of_biases)) == (*wanted, rows + columns), "offsets"
+    )
+    shifts = np.zeros((ceiling(rows, CHUNK), rows + columns), F32)
+    arguments = *arrays, of_biases, *offsets, np.array(constants, F32).reshape(7), shifts
+    share(learning.STEPS[rule], arguments, rows, 2 * columns * ELEMENT_COST, CHUNK)
+    return np.add.reduce(shifts)

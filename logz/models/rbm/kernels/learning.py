@@ -1,5 +1,7 @@
 """The kernels that change parameters, and those that repack them afterwards."""
 
+import operator
+
 from logz.models.rbm.kernels import products
 from logz.models.rbm.kernels.compiler import (
     Doubles,
@@ -25,6 +27,7 @@ from logz.models.rbm.kernels.vectors import (
     constant,
     fma,
     loop,
+    maximum,
     minimum,
     select,
     spans,
@@ -73,7 +76,7 @@ def add_outer(
                 panels.row(panel * height + row).store(index, zero)
     for row in loop(0, rows):
         products.pack_row(values.row(row), columns, panels, row)
-    product, bits = Product(panels, rows, CHUNK), scratch(height * 8, I8)
+    product, bits = Product(panels, rows, CHUNK), scratch((rows + CHUNK) * 8, I8)
     for first in loop(start, stop, CHUNK):
         units = minimum(stop - first, CHUNK)
         product.of_columns(states, first, units, bits)
@@ -116,52 +119,58 @@ def move_towards(
         values.store(index, fma(goal.load(index, mask) - value, fraction.to(F32), value), mask)
 
 
-@Kernel
-def momentum_step(
-    parameter: Floats,
-    gradient: Floats,
-    first: Floats,
-    rate: Real,
-    decay: Real,
-    weight_decay: Real,
-    start: Integer,
-    stop: Integer,
-) -> None:
-    """Update the moving average of the gradient, and take a step along it."""
-    for index, mask in spans(start, stop):
-        value, mean = parameter.load(index, mask), first.load(index, mask)
-        slope = gradient.load(index, mask) - value * weight_decay.to(F32)
-        mean = _flush(fma(slope - mean, (1.0 - decay).to(F32), mean), 1e-25)
-        first.store(index, mean, mask)
-        parameter.store(index, fma(mean, rate.to(F32), value), mask)
+def _step(rule: str) -> Kernel:
+    """Return the kernel of an update rule; `functions.step` says what it does."""
+
+    def step(
+        weights: FloatRows,
+        gradient: FloatRows,
+        first: FloatRows,
+        second: FloatRows,
+        of_biases: Floats,
+        on_visible: FloatRows,
+        on_hidden: FloatRows,
+        constants: Floats,
+        shifts: FloatRows,
+        start: Integer,
+        stop: Integer,
+    ) -> None:
+        rows, columns = weights.shape
+        rate, l2, l1, per_knee, forget, forget_squares, epsilon = (constants[n] for n in range(7))
+        for row in loop(start, stop):
+            own, shift = Variable(constant(0.0, F32, LANES)), shifts.row(row // CHUNK)
+            for index, mask in spans(0, columns):
+                at = row * columns + index
+                p = on_visible.load(at if rule == "natural" else index, mask)
+                q = on_hidden.load(at, mask) if rule == "natural" else on_hidden[row]
+                value = weights.load(at, mask)
+                slope = gradient.load(at, mask) - p * of_biases[row]
+                slope -= q * of_biases.load(rows + index, mask) + value * l2
+                slope -= minimum(maximum(value * per_knee, -1.0), 1.0) * l1
+                if rule == "natural":
+                    change = slope * second.load(at, mask) * rate
+                else:
+                    slope, mean = _flush(slope, 1e-15), first.load(at, mask)
+                    first.store(at, mean := _flush(fma(slope - mean, forget, mean), 1e-25), mask)
+                    change = mean * rate
+                if rule == "adam":
+                    square = second.load(at, mask)
+                    square = _flush(fma(slope * slope - square, forget_squares, square), 1e-34)
+                    second.store(at, square, mask)
+                    change /= call("sqrt", square) + epsilon
+                weights.store(at, _flush(value + change, 1e-15), mask)
+                gradient.store(at, constant(0.0, F32, LANES), mask)
+                own.set(fma(change, p, own))
+                shift.store(rows + index, fma(change, q, shift.load(rows + index, mask)), mask)
+            shift[row] = own.reduce(operator.add)
+
+    step.__name__ += f"_{rule}"
+    return Kernel(step)
 
 
-@Kernel
-def adam_step(
-    parameter: Floats,
-    gradient: Floats,
-    first: Floats,
-    second: Floats,
-    rate: Real,
-    decay1: Real,
-    decay2: Real,
-    epsilon: Real,
-    weight_decay: Real,
-    start: Integer,
-    stop: Integer,
-) -> None:
-    """Update both moments and take a step uphill."""
-    for index, mask in spans(start, stop):
-        value, mean, square = (array.load(index, mask) for array in (parameter, first, second))
-        slope = _flush(gradient.load(index, mask) - value * weight_decay.to(F32), 1e-15)
-        mean = _flush(fma(slope - mean, (1.0 - decay1).to(F32), mean), 1e-25)
-        square = _flush(fma(slope * slope - square, (1.0 - decay2).to(F32), square), 1e-34)
-        step = mean * rate.to(F32) / (call("sqrt", square) + epsilon.to(F32))
-        first.store(index, mean, mask)
-        second.store(index, square, mask)
-        parameter.store(index, value + step, mask)
+STEPS = {rule: _step(rule) for rule in ("momentum", "adam", "natural")}
 
 
 def _flush(value: Value, smallest: float) -> Value:
-    """Round to zero before a decaying moment turns subnormal, and many times slower."""
+    """Round to zero before a decaying number turns subnormal, and many times slower."""
     return select(abs(value) < smallest, 0.0, value)

@@ -13,9 +13,10 @@ from logz.models.rbm.kernels.functions import ELEMENT_COST, F32, F64, U8, WEIGHT
 from logz.models.rbm.kernels.products import panel_shape, panel_width
 from logz.models.rbm.kernels.rowwise import STREAM_ROWS
 from logz.models.rbm.kernels.sharing import share
-from logz.models.rbm.kernels.vectors import LANES
+from logz.models.rbm.kernels.vectors import LANES, ceiling
 
 _CALL_COST = 1e8  # nanoseconds in one kernel call, after which Python can see a Ctrl-C
+_MOST_FOLLOWED = 256  # sweeps in one call, since fields that follow flips gather rounding errors
 _COINS = 3 / 16  # the variance of the product of two units, if both are fair coins
 _ROUNDING = 0.5  # the most variance that rounding may then add to a log weight
 _UNUSED = np.empty(0)
@@ -41,8 +42,11 @@ class Machine:
         size = self.n_visible * self.n_hidden
         self._parameters = np.empty(size + self.n_visible + self.n_hidden, F32)
         self.weights = self._parameters[:size].reshape(self.n_visible, self.n_hidden)
-        self.visible_bias = self._parameters[size : -self.n_hidden]
-        self.hidden_bias = self._parameters[-self.n_hidden :]
+        self.biases = self._parameters[size:]  # of both layers
+        self.visible_bias, self.hidden_bias = (
+            self.biases[: -self.n_hidden],
+            self.biases[-self.n_hidden :],
+        )
         self.weights[:], self.visible_bias[:] = weights, visible_bias
         self.hidden_bias[:] = hidden_bias
         self._product_cost = size * WEIGHT_COST
@@ -99,24 +103,8 @@ class Machine:
 
     def gibbs(self, visible: np.ndarray, rng: np.random.Generator, sweeps: int = 1) -> np.ndarray:
         """Return the visible rows after some sweeps of block Gibbs sampling."""
-        visible = _states(visible, self.n_visible).copy()
-        # At beta = 1 throughout, neither the reference nor the weights matter.
-        self._sweep(visible, self.visible_bias, _UNUSED, _ones(sweeps + 1), rng, _UNUSED)
-        return visible
-
-    def anneal(
-        self, visible: np.ndarray, reference: ArrayLike, betas: ArrayLike, rng: np.random.Generator
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Run AIS along `betas` from independent units with these logits at beta = 0.
-
-        Returns the rows after a sweep at the last beta, and their log weights.
-        """
-        logits = contiguous(reference, F32)
-        require(logits.shape == (self.n_visible,), "a reference logit for each visible unit")
-        bias_gap = np.subtract(self.visible_bias, reference, dtype=F64)
-        visible, log_weights = _states(visible, self.n_visible).copy(), np.zeros(len(visible))
-        self._sweep(visible, logits, bias_gap, contiguous(betas, F64), rng, log_weights)
-        return visible, log_weights
+        bases = self.visible_bias, self.hidden_bias  # at beta = 1 they play no part
+        return self._walk(visible, bases, _UNUSED, _ones(sweeps + 1), rng, 0)[0]
 
     def walk(
         self,
@@ -126,23 +114,16 @@ class Machine:
         betas: ArrayLike,
         rng: np.random.Generator,
     ) -> tuple[np.ndarray, Walked]:
-        """Do as `anneal`, from independent units in both layers, and faster where few units flip.
+        """Run AIS along `betas`, from independent units with these logits at beta = 0.
 
-        The fields' rounding errors add up, so take at most a few hundred sweeps at a time.
+        Returns the rows after a sweep at the last beta, and what was found on the way.
         """
-        bases, betas = (
-            [contiguous(b, F32) for b in (visible_base, hidden_base)],
-            contiguous(betas, F64),
-        )
+        bases = [contiguous(base, F32) for base in (visible_base, hidden_base)]
         require(tuple(map(len, bases)) == self.weights.shape, "a base logit for each unit")
-        require(len(betas) > 1, "at least one sweep")
+        require(len(betas := contiguous(betas, F64)) > 1, "at least one sweep")
         bias_gap = np.subtract(self.visible_bias, bases[0], dtype=F64)
-        visible, out = _states(visible, self.n_visible).copy(), np.empty((len(visible), 3))
-        kernel, *packed = self._walker()
-        biases = self.visible_bias, self.hidden_bias
-        arguments = visible, *packed, *biases, *bases, bias_gap, betas, rng.random(), out
-        share(kernel, arguments, len(out), self._sweep_cost * (len(betas) - 1), STREAM_ROWS)
-        return visible, Walked(*out.T)
+        visible, out = self._walk(visible, bases, bias_gap, betas, rng, len(visible))
+        return visible, Walked(out[0, :, 0], out[:, :, 1].sum(axis=0), out[-1, :, 2])
 
     def rounded(self) -> "Machine":
         """Return a copy that walks faster, since its weights are rounded so that sums fit int16.
@@ -187,7 +168,7 @@ class Machine:
 
     def _fields(self, states: np.ndarray, panels: np.ndarray, count: int) -> np.ndarray:
         out = np.empty((len(states), count), F32)
-        share(sampling.fields, (states, panels, out), len(states), self._product_cost)
+        share(sampling.fields, (states, panels, out), len(states), self._product_cost, STREAM_ROWS)
         return out
 
     def _log_q(
@@ -195,35 +176,29 @@ class Machine:
     ) -> np.ndarray:
         out = np.empty(len(states))
         arguments = _states(states, len(bias)), panels, bias.astype(F64), count, out
-        share(sampling.log_q, arguments, len(out), self._product_cost + count * ELEMENT_COST)
+        cost = self._product_cost + count * ELEMENT_COST
+        share(sampling.log_q, arguments, len(out), cost, STREAM_ROWS)
         return out
 
-    def _sweep(
+    def _walk(
         self,
         visible: np.ndarray,
-        reference: np.ndarray,
-        bias_gap: np.ndarray,
+        bases: Any,
+        gap: np.ndarray,
         betas: np.ndarray,
-        rng: np.random.Generator,
-        log_weights: np.ndarray,
-    ) -> None:
-        """Sweep `visible` in place, and add to `log_weights` wherever beta changes."""
-        rows, cost, up, down = len(visible), self._sweep_cost, self._upward(), self._downward()
-        steps = int(_CALL_COST / (cost * rows + 1)) + 1
-        for first in range(0, len(betas) - 1, steps):
-            part, seed = betas[first : first + steps + 1], rng.random()
-            arguments = (
-                visible,
-                up,
-                down,
-                self.n_hidden,
-                reference,
-                bias_gap,
-                part,
-                seed,
-                log_weights,
-            )
-            share(sampling.anneal, arguments, rows, cost * (len(part) - 1), STREAM_ROWS)
+        rng: Any,
+        kept: int,
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the swept rows, and for `kept` of them what each call to the kernel found."""
+        visible, (kernel, *packed) = _states(visible, self.n_visible).copy(), self._walker()
+        steps = min(int(_CALL_COST / (self._sweep_cost * len(visible) + 1)) + 1, _MOST_FOLLOWED)
+        out = np.zeros((ceiling(len(betas) - 1, steps), kept, 3))
+        for call in range(len(out)):
+            part = betas[call * steps : (call + 1) * steps + 1]
+            model = *packed, self.visible_bias, self.hidden_bias, *bases, gap
+            arguments = visible, *model, part, rng.random(), out[call]
+            share(kernel, arguments, len(visible), self._sweep_cost * (len(part) - 1), STREAM_ROWS)
+        return visible, out
 
     def _upward(self) -> np.ndarray:
         if self._up is None:

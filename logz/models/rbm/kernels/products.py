@@ -4,17 +4,25 @@ A matrix is packed into *panels* of shape (panels, height, width): a few vectors
 each, so that the running sums of one state stay in registers. A panel ends with a row of zeros and
 the bias. The columns that pad the last panel hold arbitrary values, which are never used.
 
+Loading the rows is what takes the time. So four states at once may share their loads: each unit
+goes into the *bucket* of those among the four that have it on, and is summed once. The buckets are
+taken in Gray code, so that between two of them just one state starts or stops gaining from the
+running sum.
+
 Panels of *shorts* hold two int16 in the place of each float, and so take half the time to sum.
 """
 
+import operator
 import struct
-from collections.abc import Callable
-from functools import lru_cache
+from collections.abc import Callable, Iterable
+from functools import lru_cache, reduce
+from itertools import pairwise
 from typing import Any
 
 from logz.models.rbm.kernels.compiler import scratch
 from logz.models.rbm.kernels.vectors import (
     F32,
+    I1,
     I8,
     I16,
     I32,
@@ -38,8 +46,10 @@ from logz.models.rbm.kernels.vectors import (
 )
 
 CHUNK = 64  # states whose bits fill one integer
-_PANEL_VECTORS = (8,) if WIDE else (7, 4)  # how many may be summed at once, the best first
-_CACHED_FLOATS = 8192  # a block of a panel that stays in the L1 cache
+_PANEL_VECTORS = (8, 5) if WIDE else (7, 4)  # how many may be summed at once, the best first
+GROUP = 4  # states that share their loads; more would need too many buckets
+_GRAY = [n ^ n >> 1 for n in range(1, 2**GROUP)]
+_SORTING, _BUCKETS = 4, 64  # buckets cost about a load for so many units, and so many more loads
 _WEAVES = [
     [lane // 4 * 4 + half + lane % 4 // 2 + lane % 2 * LANES for lane in range(LANES)]
     for half in (0, 2)
@@ -48,6 +58,12 @@ _POSITIONS = b"".join(
     bytes(bit for bit in range(8) if byte >> bit & 1).ljust(8, b"\0") for byte in range(256)
 )
 _SIGNS = struct.pack("2f4h", -1, 1, -1, -1, 1, 1)  # of a flip to 0 and to 1; the same for shorts
+_CHANGED = [(now ^ then).bit_length() - 1 for now, then in pairwise([*_GRAY, 0])]
+# For each bucket: its pattern, the state that then changes, if it stops, and if it has begun.
+_TURNS = b"".join(
+    bytes([now, row, now >> row & 1, row in _CHANGED[:turn]])
+    for turn, (now, row) in enumerate(zip(_GRAY, _CHANGED, strict=True))
+)
 
 
 @lru_cache(maxsize=256)
@@ -93,131 +109,172 @@ def pack_transposed(matrix: Array, panels: Array, start: Value, stop: Value) -> 
 class Product:
     """Multiplies a tile of at most `tile` binary rows of `length` states by packed panels.
 
-    The results, bias included, are in ``fields.row(index)``. Every sum runs in an order that is
-    fixed by the shapes alone, so a row's result does not depend on the rows beside it.
+    The results, bias included, are in ``fields.row(index)``. `tile` is a multiple of `GROUP`, and
+    the rounding of a row's result depends on its own group alone.
     """
 
     def __init__(self, panels: Array, length: Value, tile: Any, shorts: bool = False) -> None:
         self._shorts = shorts
         self._panels, self._length, self._chunks = panels, length, ceiling(length, CHUNK)
+        self._is_narrow = (panels.shape[2] < 3 * LANES) & (not shorts)
         stride = panels.shape[0] * panels.shape[2]
         self.fields = Array(scratch(stride * tile, F32).pointer, F32, (tile, stride))
-        # The positions of the ones, row after row, and where each chunk of each row starts.
-        self._ones = scratch(length * tile + 16, I32)
-        self._starts = scratch(self._chunks * tile + 1, I64)
+        # The states as bits, and those of them that differ from what the fields now hold.
+        self._bits, self._flips = (scratch(self._chunks * tile, I64) for _ in range(2))
+        # The units to sum; where each row or bucket of a group starts; and if it has buckets.
+        self._units = scratch(length * tile + 2 * LANES, I32)
+        self._starts, self._shared = (
+            scratch(constant(GROUP) * tile, I64),
+            scratch(constant(1) * tile, I64),
+        )
+        self._buckets = scratch((length + LANES) * 2**GROUP, I32)
+        self._ends, self._patterns = scratch(constant(2**GROUP), I64), scratch(length + 8, I8)
 
-    def of_rows(self, states: Array, rows: Value) -> None:
-        """Multiply consecutive rows of states."""
+    def of_rows(self, states: Array, rows: Value, follow: Value | None = None) -> None:
+        """Multiply consecutive rows. To `follow` the last ones, only the flips may be summed."""
 
-        def chunk(row: Value, first: Value, mask: Mask | None) -> Callable[[Any], Value]:
-            states_here = states.load(row * self._length + first, mask, CHUNK)
-            bits = states_here.differs(0).view(I64, 0)
-            return lambda byte: (bits >> byte * 8) & 255
+        def word(row: Value, first: Value, mask: Mask | None) -> Value:
+            return states.load(row * self._length + first, mask, CHUNK).differs(0).view(I64, 0)
 
-        self._multiply(rows, self._list_ones(rows, chunk))
+        self._multiply(rows, word, None if follow is None else (follow & ~self._is_narrow, states))
 
     def of_columns(self, states: Array, first: Value, count: Value, bits: Array) -> None:
         """Multiply up to `CHUNK` columns of a matrix of states; `bits` is working memory."""
-        mask = Mask(count, CHUNK)
-        for row in loop(0, self._length, 8):
+        for row in loop(0, self._chunks * CHUNK, 8):
             byte = constant(0, I8, CHUNK)
-            for bit in range(8):
-                source = states.row(minimum(row + bit, self._length - 1))
-                worth = select(row + bit < self._length, 1 << bit, 0).to(I8)
-                byte = byte | select(source.load(first, mask, CHUNK).differs(0), worth, 0)
-            bits.store(row * 8, byte)
+            with when(row >= self._length):
+                bits.store(row * 8, byte)
+            with when(row < self._length):
+                for bit in range(8):
+                    source = states.row(minimum(row + bit, self._length - 1))
+                    on = source.load(first, Mask(count, CHUNK), CHUNK).differs(0)
+                    byte |= select(on, select(row + bit < self._length, 1 << bit, 0).to(I8), 0)
+                bits.store(row * 8, byte)
 
-        def chunk(column: Value, row: Value, mask: Mask | None) -> Callable[[Any], Value]:
-            return lambda byte: bits[row * 8 + byte * CHUNK + column].to(I64)
+        def word(column: Value, row: Value, mask: Mask | None) -> Value:
+            return _union(bits[(row + at) * 8 + column].to(I64) << at for at in range(0, CHUNK, 8))
 
-        self._multiply(count, self._list_ones(count, chunk))
+        self._multiply(count, word, None)
 
-    def follow(self, states: Array, new: Array, rows: Value) -> None:
-        """Replace the rows last multiplied; only the units that flip change their fields."""
-
-        def chunk(row: Value, first: Value, mask: Mask | None) -> Callable[[Any], Value]:
-            at = row * self._length + first
-            drawn = new.load(at, mask, CHUNK)
-            bits = states.load(at, mask, CHUNK).differs(drawn).view(I64, 0)
-            states.store(at, drawn, mask)
-            return lambda byte: (bits >> byte * 8) & 255
-
-        self._multiply(rows, self._list_ones(rows, chunk), new)
-
-    def _list_ones(self, rows: Value, chunk: Callable[..., Callable[[Any], Value]]) -> Value:
-        """List the ones, eight states at a time by table and without a branch; count them."""
-        positions = table("positions", _POSITIONS)
-        found, slot = Variable(constant(0)), Variable(constant(0))
-        for row in loop(0, rows):
-            origin = Variable(constant(0, I32, 8))
-            for first, mask in spans(0, self._length, CHUNK):
-                self._starts[slot] = found
-                slot.set(slot + 1)
-                read = chunk(row, first, mask)
-                for byte in range(8) if mask is None else loop(0, ceiling(self._length - first, 8)):
-                    bits = read(byte)
-                    self._ones.store(found, positions.load(bits * 8, lanes=8).to(I32) + origin)
-                    found.set(found + call("ctpop", bits))
-                    origin.set(origin + 8)
-        self._starts[slot] = found
-        return found
-
-    def _multiply(self, rows: Value, ones: Value, new: Array | None = None) -> None:
-        width = self._panels.shape[2]
+    def _multiply(self, rows: Value, word: Callable[..., Value], follow: Any) -> None:
+        found = Variable(constant(0))
+        for first in loop(0, rows, GROUP):
+            for row in loop(first, first + GROUP):
+                for unit, mask in spans(0, self._length, CHUNK):
+                    at, bits = (
+                        row * self._chunks + unit // CHUNK,
+                        word(minimum(row, rows - 1), unit, mask),
+                    )
+                    bits = select(row < rows, bits, 0)
+                    self._flips[at] = (
+                        select(follow[0], bits ^ self._bits[at], bits) if follow else bits
+                    )
+                    self._bits[at] = bits
+            self._list_group(first, found)
         for vectors in range(1, max(_PANEL_VECTORS) + 1):
-            with when(width.equals(vectors * LANES)):
-                if vectors <= 2 and new is None and not self._shorts:
+            with when(self._panels.shape[2].equals(vectors * LANES)):
+                if vectors <= 2 and not self._shorts:
                     self._narrow(rows, vectors)
                 else:
-                    self._wide(rows, vectors, ones, new)
+                    self._wide(rows, vectors, follow)
+
+    def _list_group(self, first: Value, found: Variable) -> None:
+        """List a group's units row by row, or in buckets if that spares enough loads."""
+        starts, chunks = self._starts + first * GROUP, self._chunks
+        bits, flips = (
+            [a + (first + n) * chunks for n in range(GROUP)] for a in (self._bits, self._flips)
+        )
+        alone, shared = Variable(constant(0)), Variable(constant(0))
+        for at in loop(0, chunks):
+            alone.set(alone + sum(call("ctpop", row[at]) for row in flips))
+            shared.set(shared + call("ctpop", _union(row[at] for row in bits)))
+        worth = (alone > shared + shared // _SORTING + _BUCKETS) & ~self._is_narrow
+        self._shared[first], starts[0] = worth.to(I64), found
+        with when(~worth):
+            for row in loop(0, GROUP):
+                self._list([flips[0] + row * chunks], found)
+                starts[row + 1] = found
+        with when(worth):
+            self._list(bits, found)
+            for bucket in loop(0, 2**GROUP):
+                self._ends[bucket] = bucket * (self._length + LANES)
+            for index in loop(starts[0], found):
+                bucket = self._patterns[self._units[index]]
+                self._buckets[self._ends[bucket]] = self._units[index]
+                self._ends[bucket] += 1
+            for turn in loop(0, len(_GRAY)):
+                bucket = table("turns", _TURNS)[4 * turn].to(I64)
+                begin = bucket * (self._length + LANES)
+                count = self._ends[bucket] - begin
+                for index in loop(0, count, LANES):
+                    self._units.store(starts[turn] + index, self._buckets.load(begin + index))
+                starts[turn + 1] = starts[turn] + count
+
+    def _list(self, rows: list[Array], found: Variable) -> None:
+        """List the units that any of these rows has on: eight at a time, with no branch."""
+        origin = Variable(constant(0, I32, 8))
+        for at in loop(0, ceiling(self._length, 8)):
+            each = [Array(row.pointer, I8)[at] for row in rows]
+            if len(rows) > 1:
+                spread = (byte.view(I1, 8).to(I8) << n for n, byte in enumerate(each))
+                self._patterns.store(at * 8, _union(spread))
+            bits = _union(each).to(I64)
+            positions = table("positions", _POSITIONS).load(bits * 8, lanes=8)
+            self._units.store(found, positions.to(I32) + origin)
+            found.set(found + call("ctpop", bits))
+            origin.set(origin + 8)
 
     def _narrow(self, rows: Value, vectors: int) -> None:
         """Sum four interleaved series, because one would wait on the latency of each addition."""
         height, width = self._panels.shape[1], vectors * LANES
         for row in loop(0, rows):
             sums = [Variable(constant(0.0, F32, width)) for _ in range(4)]
-            start, stop = self._starts[row * self._chunks], self._starts[(row + 1) * self._chunks]
-            whole = stop - (stop - start) % 4
-            for index in loop(start, whole, 4):
+            starts = self._starts + (row // GROUP * GROUP**2 + row % GROUP)
+            whole = (stop := starts[1]) - (stop - starts[0]) % 4
+            for index in loop(starts[0], whole, 4):
                 for offset, total in enumerate(sums):
-                    unit = self._ones[index + offset].to(I64)
+                    unit = self._units[index + offset].to(I64)
                     total.set(total + self._panels.load(unit * width, lanes=width))
             for offset, total in enumerate(sums[:3]):
-                unit = select(whole + offset < stop, self._ones[whole + offset].to(I64), height - 2)
+                unit = select(
+                    whole + offset < stop, self._units[whole + offset].to(I64), height - 2
+                )
                 total.set(total + self._panels.load(unit * width, lanes=width))
             bias = self._panels.load((height - 1) * width, lanes=width)
             self.fields.store(row * width, (sums[0] + sums[1]) + (sums[2] + sums[3]) + bias)
 
-    def _wide(self, rows: Value, vectors: int, ones: Value, new: Array | None) -> None:
-        """Sum panel by panel; dense states go in blocks that are reused from the L1 cache.
-
-        With `new` states, the listed units have flipped, and are added to or taken from the sums.
-        """
+    def _wide(self, rows: Value, vectors: int, follow: Any) -> None:
+        """Sum panel by panel. Each turn is a row's ones or flips, or else a bucket."""
         signs = Array(table("signs", _SIGNS).pointer, F32) + 2 * self._shorts
-        (count, height, _), width, chunks = self._panels.shape, vectors * LANES, self._chunks
-        block = max(_CACHED_FLOATS // (CHUNK * width), 1)
-        step = select((ones * 12 > rows * self._length) & (rows > 7), block, chunks)
+        (count, height, _), width = self._panels.shape, vectors * LANES
+        offsets, turns = range(0, width, LANES), table("turns", _TURNS)
         for panel in loop(0, count):
             matrix = self._panels + panel * height * width
-            for first in loop(0, chunks, step):
-                last = minimum(first + step, chunks)
-                # The first block starts from the bias, and the others from the sums so far.
-                target = self.fields + panel * width
-                begun = first > (0 if new is None else -1)
-                source = (matrix + (height - 1) * width).unless(begun, target)
-                source_stride = select(begun, self.fields.shape[1], 0)
-                for row in loop(0, rows):
-                    offsets = range(0, width, LANES)
-                    sums = {at: Variable(source.load(row * source_stride + at)) for at in offsets}
-                    starts = self._starts + row * chunks
-                    for index in loop(starts[first], starts[last]):
-                        unit = self._ones[index].to(I64)
-                        weights = matrix + unit * width
-                        sign = signs[1 if new is None else new[row * self._length + unit]]
+            for first in loop(0, rows, GROUP):
+                starts, shared = self._starts + first * GROUP, self._shared[first] > 0
+                sums = {at: Variable(constant(0.0, F32, LANES)) for at in offsets}
+                for turn in loop(0, select(shared, len(_GRAY), minimum(rows - first, GROUP))):
+                    row = first + select(shared, turns[4 * turn + 1].to(I64), turn)
+                    target = self.fields.row(row) + panel * width
+                    begun = turns[4 * turn + 3] > 0
+                    begun = select(shared, begun, follow[0]) if follow else shared & begun
+                    source = (matrix + (height - 1) * width).unless(begun, target)
+                    with when(~shared):
                         for at, total in sums.items():
-                            total.set(self._added(total, weights.load(at), sign))
+                            total.set(source.load(at))
+                    for index in loop(starts[turn], starts[turn + 1]):
+                        unit, on = self._units[index].to(I64), 1
+                        if follow:
+                            on = follow[1][
+                                select(shared, 0, row * self._length + unit)
+                            ] | shared.to(I8)
+                        for at, total in sums.items():
+                            total.set(self._added(total, matrix.load(unit * width + at), signs[on]))
+                    sign = signs[turns[4 * turn + 2]]
                     for at, total in sums.items():
-                        target.store(row * self.fields.shape[1] + at, total)
+                        target.store(
+                            at, select(shared, self._added(source.load(at), total, sign), total)
+                        )
 
     def _added(self, total: Value, weights: Value, sign: Value) -> Value:
         if not self._shorts:
@@ -226,6 +283,10 @@ class Product:
             x.spread(LANES).view(I16, 2 * LANES) for x in (total, weights, sign)
         )
         return (total + weights * sign).view(F32, LANES)
+
+
+def _union(values: Iterable[Value]) -> Value:
+    return reduce(operator.or_, values)
 
 
 class Widened(Array):

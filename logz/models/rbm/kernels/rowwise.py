@@ -3,6 +3,7 @@
 import math
 import operator
 
+from logz.models.rbm.kernels.products import GROUP
 from logz.models.rbm.kernels.vectors import (
     F32,
     F64,
@@ -25,7 +26,7 @@ from logz.models.rbm.kernels.vectors import (
     when,
 )
 
-STREAM_ROWS = 4  # rows that share a random stream; threads split the rows at multiples of it
+STREAM_ROWS = GROUP  # rows that share a random stream; threads split the rows at multiples of it
 LOG2_E = 1 / math.log(2)
 
 # Minimax for 2**x on [-1/2, 1/2], exact at 0, highest power first. The relative error is 1e-7 for

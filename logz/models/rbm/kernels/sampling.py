@@ -22,6 +22,7 @@ from logz.models.rbm.kernels.vectors import (
     F32,
     F64,
     I8,
+    I64,
     LANES,
     Array,
     Value,
@@ -68,7 +69,7 @@ def _draw_tempered(
     plain = beta.equals(1.0) | base.shape[0].equals(0)
     with when(plain):
         rowwise.draw(fields, count, beta, None, random, out.row(row))
-    with when(plain ^ 1):
+    with when(~plain):
         logits = base.row(component[minimum(row, component.shape[0] - 1)])
         rowwise.draw(fields, count, beta, logits, random, out.row(row))
 
@@ -177,47 +178,6 @@ def sample(
             _draw_tempered(product.fields.row(row), first + row, tempering, random, out)
 
 
-@Kernel
-def anneal(
-    visible: States,
-    upward: Panels,
-    downward: Panels,
-    n_hidden: Integer,
-    reference: Floats,
-    bias_gap: Doubles,
-    betas: Doubles,
-    seed: Real,
-    log_weights: Doubles,
-    start: Integer,
-    stop: Integer,
-) -> None:
-    """Reweight and sweep in place at each beta after the first. Equal betas only sweep."""
-    n_visible, tile, random = visible.shape[1], _tile(upward, start, stop), Random(seed)
-    up, down = Product(upward, n_visible, tile), Product(downward, n_hidden, tile)
-    hidden = Array(scratch(tile * n_hidden, I8).pointer, I8, (tile, n_hidden))
-    streams = ceiling(visible.shape[0], STREAM_ROWS)
-    for first, rows in _tiles(start, stop, tile):
-        for step in loop(1, betas.shape[0]):
-            before, beta = betas[step - 1], betas[step]
-            up.of_rows(visible.row(first), rows)
-            with when(beta.differs(before)):
-                for row in loop(0, rows):
-                    fields = up.fields.row(row)
-                    linear = rowwise.dot(visible.row(first + row), n_visible, bias_gap)
-                    positive = rowwise.positive_sum(fields, n_hidden)
-                    log_weights[first + row] += (
-                        (beta - before) * linear
-                        + rowwise.softplus_sum(fields, n_hidden, beta, positive)
-                        - rowwise.softplus_sum(fields, n_hidden, before, positive)
-                    )
-            for row in _random_rows(random, first, rows, 2 * step * streams):
-                rowwise.draw(up.fields.row(row), n_hidden, beta, None, random, hidden.row(row))
-            down.of_rows(hidden, rows)
-            for row in _random_rows(random, first, rows, (2 * step + 1) * streams):
-                target = visible.row(first + row)
-                rowwise.draw(down.fields.row(row), n_visible, beta, reference, random, target)
-
-
 def _walk(shorts: bool) -> Kernel:
     """Return the kernel for panels of floats, or of shorts in units of its `scale`."""
 
@@ -237,63 +197,48 @@ def _walk(shorts: bool) -> Kernel:
         start: Integer,
         stop: Integer,
     ) -> None:
-        """Do as `anneal`, with fields that follow the units that flip, and a hidden reference.
+        """Reweight and sweep in place at each beta after the first. Equal betas only sweep.
 
-        A row of `out` gets log q at the start, the log weight, and log q at the end. Log q lacks
-        the visible reference's term.
+        A row of `out`, unless there are none, has log q at the start, gains the log weight, and
+        gets log q at the end. Log q lacks the visible reference's term.
         """
         n_visible, tile, random = visible.shape[1], _tile(upward, start, stop), Random(seed)
-        n_hidden = hidden_bias.shape[0]
-        up, down = (
-            Product(upward, n_visible, tile, shorts),
-            Product(downward, n_hidden, tile, shorts),
-        )
+        n_hidden, weighed = hidden_bias.shape[0], out.shape[0] > 0
+        up = Product(upward, n_visible, tile, shorts)
+        down = Product(downward, n_hidden, tile, shorts)
         hidden = Array(scratch(tile * n_hidden, I8).pointer, I8, (tile, n_hidden))
-        drawn, mixed = (
-            scratch(tile * maximum(n_visible, n_hidden), I8),
-            scratch(n_hidden + LANES, F32),
-        )
+        mixed = scratch(n_hidden + LANES, F32)
         streams, last = ceiling(visible.shape[0], STREAM_ROWS), betas.shape[0] - 1
 
         def fields(product: Product, row: Value) -> Array:
             sums, bias = product.fields.row(row), hidden_bias if product is up else visible_bias
             return Widened(sums, scale, bias) if shorts else sums
 
-        def heights(first: Value, row: Value, *levels: Value) -> list[Value]:
-            linear = rowwise.dot(visible.row(first + row), n_visible, bias_gap)
-            hidden = fields(up, row), n_hidden
-            return [
-                beta * linear + rowwise.tempered_softplus(*hidden, beta, hidden_reference, mixed)
-                for beta in levels
-            ]
+        def height(row: Value, linear: Value, beta: Value) -> Value:
+            tempering = beta, hidden_reference, mixed
+            return beta * linear + rowwise.tempered_softplus(fields(up, row), n_hidden, *tempering)
 
         for first, rows in _tiles(start, stop, tile):
-            up.of_rows(visible.row(first), rows)
-            for row in loop(0, rows):
-                out.row(first + row)[0], out.row(first + row)[1] = (
-                    *heights(first, row, betas[0]),
-                    0.0,
-                )
-            for step in loop(1, last + 1):
-                beta = betas[step]
-                with when(beta.differs(betas[step - 1])):
+            for step in loop(0, last + weighed.to(I64)):
+                up.of_rows(visible.row(first), rows, step > 0)
+                before, beta = betas[step], betas[minimum(step + 1, last)]
+                with when(weighed & (beta.differs(before) | (step % last).equals(0))):
                     for row in loop(0, rows):
-                        before, after = heights(first, row, betas[step - 1], beta)
-                        out.row(first + row)[1] += after - before
-                into = drawn.unless(step.equals(1), hidden)
-                for row in _random_rows(random, first, rows, 2 * step * streams):
-                    target = into + row * n_hidden
-                    rowwise.draw(fields(up, row), n_hidden, beta, hidden_reference, random, target)
-                with when(step.equals(1)):
-                    down.of_rows(hidden, rows)
-                with when(step > 1):
-                    down.follow(hidden, drawn, rows)
-                for row in _random_rows(random, first, rows, (2 * step + 1) * streams):
-                    target = drawn + row * n_visible
-                    rowwise.draw(fields(down, row), n_visible, beta, reference, random, target)
-                up.follow(visible.row(first), drawn, rows)
-            for row in loop(0, rows):
-                out.row(first + row)[2] = heights(first, row, betas[last])[0]
+                        linear = rowwise.dot(visible.row(first + row), n_visible, bias_gap)
+                        found = out.row(first + row)
+                        found[select(step > 0, 2, 0)] = here = height(row, linear, before)
+                        with when(beta.differs(before)):
+                            found[1] += height(row, linear, beta) - here
+                with when(step < last):
+                    for row in _random_rows(random, first, rows, (2 * step + 2) * streams):
+                        target = hidden.row(row)
+                        rowwise.draw(
+                            fields(up, row), n_hidden, beta, hidden_reference, random, target
+                        )
+                    down.of_rows(hidden, rows, step > 0)
+                    for row in _random_rows(random, first, rows, (2 * step + 3) * streams):
+                        target = visible.row(first + row)
+                        rowwise.draw(fields(down, row), n_visible, beta, reference, random, target)
 
     walk.__name__ += "_shorts" * shorts
     return Kernel(walk)

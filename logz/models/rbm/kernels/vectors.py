@@ -68,6 +68,9 @@ class Value:
     def __bool__(self) -> bool:
         raise TypeError("a compiled value is unknown while tracing: use `when` or `select`")
 
+    def __invert__(self) -> "Value":
+        return Value(builder.not_(self.ir))
+
     def __abs__(self) -> "Value":
         return call("fabs", self)
 

@@ -1,0 +1,90 @@
+"""What training climbs: the gradients of the likelihood, and of ratio matching."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from logz.models.rbm.kernels import Machine, add_outer, column_sums, sigmoid
+
+_CELLS = 2**17  # of ratio matching's rows × visible × hidden, worked on at a time: the L2 cache
+_LARGEST = 30.0  # a weight; the exponential of a larger one could overflow a product
+
+
+class Negative(NamedTuple):
+    """Samples of the model, with their hidden fields, and their shares if those are not equal."""
+
+    visible: np.ndarray
+    fields: np.ndarray
+    shares: np.ndarray | None = None
+
+
+class Phases(NamedTuple):
+    """Both phases, stacked: visible states, hidden means, and each row's weight in the gradient."""
+
+    visible: np.ndarray
+    hidden: np.ndarray
+    signs: np.ndarray
+
+
+class Gradient(NamedTuple):
+    """Of the weights and of both biases, with the rows that the units' moments are taken from."""
+
+    weights: np.ndarray
+    biases: np.ndarray
+    phases: Phases
+
+
+def contrast(model: Machine, batch: np.ndarray, negative: Negative) -> Phases:
+    """Stack the data and the samples."""
+    signs = np.empty(len(batch) + len(negative.visible), np.float32)
+    signs[: len(batch)] = 1 / len(batch)
+    signs[len(batch) :] = (
+        -1 / len(negative.visible) if negative.shares is None else -negative.shares
+    )
+    fields = np.concatenate([model.hidden_fields(batch), negative.fields])
+    return Phases(np.concatenate([batch, negative.visible]), sigmoid(fields), signs)
+
+
+def ascend(model: Machine, phases: Phases, rate: float) -> None:
+    """Take one plain step up the likelihood."""
+    signs = phases.signs * np.float32(rate)
+    model.visible_bias += column_sums(phases.visible, signs)
+    model.add_outer(phases.visible, phases.hidden * signs[:, None])
+
+
+def likelihood_gradient(phases: Phases, zeros: np.ndarray) -> Gradient:
+    """Return the gradient of the mean log-likelihood; that of the weights is added to `zeros`."""
+    visible, hidden, signs = phases
+    biases = np.zeros(sum(zeros.shape), np.float32)
+    biases[: len(zeros)] = column_sums(visible, signs)
+    add_outer(visible, hidden * signs[:, None], zeros, biases[len(zeros) :])
+    return Gradient(zeros, biases, phases)
+
+
+def ratio_gradient(model: Machine, batch: np.ndarray, zeros: np.ndarray) -> Gradient:
+    """Return the same for ratio matching (Hyvärinen 2007), which needs no samples.
+
+    It lowers the mean of ``Σ_i sigmoid(d_i)²``, where ``d_i`` is the gain in log q from flipping
+    unit i. A flip multiplies the odds of hidden unit j by ``exp(±W_ij)``.
+    """
+    fields, directions = model.hidden_fields(batch), 1 - 2 * batch.astype(np.float32)
+    on, off = sigmoid(fields), sigmoid(-fields)
+    factors = np.exp(
+        np.multiply.outer(np.array([1, -1], np.float32), model.weights.clip(-_LARGEST, _LARGEST))
+    )
+    pulls, of_fields = np.empty_like(directions), np.empty_like(on)
+    units, size = np.arange(model.n_visible), max(_CELLS // model.weights.size, 1)
+    for first in range(0, len(batch), size):
+        rows = slice(first, first + size)
+        flipped = factors[batch[rows], units] * on[rows, None]
+        totals = flipped + off[rows, None]
+        flipped /= totals  # the hidden means after each flip
+        chances = sigmoid(directions[rows] * model.visible_bias + np.log(totals).sum(axis=2))
+        pulls[rows] = pull = chances**2 * (1 - chances) * np.float32(-2 / len(batch))
+        of_fields[rows] = (pull[:, None] @ flipped)[:, 0] - pull.sum(axis=1)[:, None] * on[rows]
+        zeros += np.einsum("ni,nij->ij", pull * directions[rows], flipped)
+    biases = np.concatenate([(pulls * directions).sum(axis=0), np.zeros_like(model.hidden_bias)])
+    add_outer(batch, of_fields, zeros, biases[model.n_visible :])
+    return Gradient(
+        zeros, biases, Phases(batch, on, np.full(len(batch), 1 / len(batch), np.float32))
+    )

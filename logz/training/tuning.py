@@ -1,0 +1,115 @@
+"""The schedule of a tuned run, which reads the tracked likelihoods after each stage."""
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple, Self
+
+from logz.checks import unpack
+from logz.observers.entries import AVERAGED, LIVE
+from logz.observers.outcome import Outcome
+from logz.samplers.record import Record
+from logz.tracking.log import likelihoods
+from logz.training.settings import Settings
+
+_LEAST_GAIN, _OVERFIT = 0.005, 0.03  # nats: won in a stage, and lost since the best
+# Over the number of rows. The best lay between these on nine data sets, and less makes modes sharp.
+_FIRST_PENALTY, _LEAST_PENALTY = 3.0, 0.35
+MILD_PENALTY = 0.01  # on a few rows, more would hold the first small weights at 0
+_FACTOR = 2**0.5  # of the penalty in a stage, so that it can cross that range in seven
+_FULL_RATE = 16_000  # weights; each adds noise to a natural step, so more need a lower rate
+_HALVINGS = 4  # of the rate; a further one gains almost nothing
+_CARRIED = 0.5  # the share of a gain in training that must reach the validation rows
+
+
+class Score(NamedTuple):
+    """The averaged model's likelihoods at one evaluation, and the sd of its log Z."""
+
+    step: int
+    train: float
+    valid: float
+    sd: float
+
+    @classmethod
+    def of(cls, record: Record, outcome: Outcome) -> Self:
+        """Read a refinement. Without validation rows, the training rows stand in for them."""
+        entry = AVERAGED if AVERAGED in outcome.belief.names else LIVE
+        found = likelihoods(record, outcome, entry)
+        train = found["train_likelihood"]
+        return cls(
+            record.step, train, found.get("valid_likelihood", train), outcome.estimate(entry)[1]
+        )
+
+    def beats(self, other: Self, least: float) -> bool:
+        """Whether it is better on the validation rows, by `least` and by more than the errors."""
+        return self.valid - other.valid > max(least, 2 * math.hypot(self.sd, other.sd))
+
+
+def best_of(scores: Iterable[Score]) -> Score:
+    """Return the best on the validation rows. Log Z errs low, so a rough one counts less."""
+    return max(scores, key=lambda each: each.valid - each.sd)
+
+
+def overfits(scores: Sequence[Score], least: float) -> bool:
+    """Whether the last has gained on the training rows, and lost `least` on the validation rows."""
+    best = best_of(scores)
+    return best.beats(scores[-1], least) and scores[-1].train > best.train
+
+
+class Tuning:
+    """The rate and the L1 penalty, stage by stage.
+
+    The penalty eases while gains carry over to the validation rows, and tightens for good while the
+    model overfits. The rate halves after each stage that gains nothing, and in the last stages.
+    """
+
+    def __init__(self, settings: Settings, rows: int, weights: int) -> None:
+        self.settings, self._rate = settings, settings.rate(0)
+        if settings.optimizer == "natural":
+            self._rate *= min(math.cbrt(_FULL_RATE / weights), 1)
+        # A penalty that took half of a weight in one update would be near to unstable.
+        self._most = 0.5 * (1 - settings.stiffness(0)) / max(settings.stiffness(1, 0), 1e-30)
+        self.l1 = min(_FIRST_PENALTY / rows, MILD_PENALTY, self._most)
+        self.least, self.halvings = min(_LEAST_PENALTY / rows, self.l1), 0
+        # The best evaluation of each stage, at the step of its end; and those since.
+        self.stages: list[Score] = []
+        self.since: list[Score] = []
+
+    @property
+    def finished(self) -> bool:
+        """Whether it has stopped gaining at the lowest rate."""
+        return self.halvings > _HALVINGS
+
+    def values(self, step: int) -> tuple[float, float]:
+        """Return the rate and the penalty of the update that follows `step` others."""
+        settings = self.settings
+        rate, l1 = settings.rate(step), self.l1 if settings.l1 is None else settings.l1
+        if settings.tunes_rate:
+            left = math.ceil((settings.most_updates - step) / settings.stage_length)
+            rate = self._rate / 2 ** min(max(self.halvings, _HALVINGS + 1 - left), _HALVINGS)
+        return rate, l1
+
+    def consider(self, score: Score) -> None:
+        """Take in an evaluation, and if it ends a stage, decide on the next."""
+        stages = self.stages
+        self.since.append(score)
+        if score.step - (stages[-1].step if stages else 0) < self.settings.stage_length:
+            return
+        # A sharp mode that comes and goes can spoil any one evaluation.
+        stages.append(best_of(self.since)._replace(step=score.step))
+        last, now, self.since = stages[-2:][0], stages[-1], []
+        learnt, gain = now.train - last.train, now.valid - last.valid
+        self.halvings += last is not now and gain - (now.sd - last.sd) < _LEAST_GAIN
+        if overfits(stages, _OVERFIT):
+            self.l1 = self.least = min(self.l1 * _FACTOR, self._most)
+        elif last is now or gain > _CARRIED * learnt > 0:
+            self.l1 = max(self.l1 / _FACTOR, self.least)
+
+    def state(self) -> dict[str, Any]:
+        """Return where it stands."""
+        names = "halvings", "l1", "least", "stages", "since"
+        return {name: getattr(self, name) for name in names}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take back what `state` gave."""
+        self.halvings, self.l1, self.least, *scores = unpack(state, "the tuning", *self.state())
+        self.stages, self.since = ([Score(*score) for score in each] for each in scores)

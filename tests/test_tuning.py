@@ -1,0 +1,203 @@
+"""A run that chooses its own settings, and what any run says of how it ended."""
+
+import json
+import shlex
+
+import numpy as np
+import pytest
+from cli_session import command
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from test_resume import Crash, at_step, crash
+from training_tools import ROWS, VALID, assert_same_run, draw, train, true_likelihood
+
+import logz
+from logz.training import ending, recipe
+from logz.training.settings import STAGES, Settings
+from logz.training.tuning import Score, Tuning
+
+QUICK = {"stage": 20, "n_hidden": 6}
+pytestmark = pytest.mark.filterwarnings("ignore:(still-improving|overfitting)")
+
+
+def chosen(rows=5000, n_visible=100, **given):
+    first = Settings.of(recipe.opening(given, own_observers=False))
+    return recipe.sized(first, given, rows, np.full(n_visible, 0.2)) if first.tune else first
+
+
+def test_with_no_settings_it_comes_near_the_entropy():
+    rng = np.random.default_rng(0)
+    run = logz.train(draw(rng, 2000)[:, :12], draw(rng, 500)[:, :12])
+    fresh = draw(rng, 20_000)[:, :12]
+    _, counts = np.unique(draw(rng, 500_000)[:, :12] @ 2 ** np.arange(12), return_counts=True)
+    entropy = -(counts / counts.sum()) @ np.log(counts / counts.sum())
+    # Independent units are over 3 nats short.
+    assert true_likelihood(logz.load_model(run), fresh) > -entropy - 0.15
+    assert run.step[-1] < STAGES * json.loads(run.settings)["stage"]
+    assert run.tuning_rate[-1] == run.tuning_rate[0] / 16
+    assert "note" not in run.attrs
+
+
+@pytest.mark.parametrize("given", [{"updates": 9}, {"tracking": "paper"}, {"tune": False}])
+def test_a_run_that_is_not_tuned_has_the_plain_defaults(given):
+    assert chosen(**given).resolved() == Settings(**given).resolved()
+
+
+@settings(max_examples=200, derandomize=True, deadline=None)
+@given(
+    st.integers(1, 10**7),
+    st.integers(1, 5000),
+    st.fixed_dictionaries(
+        {},
+        optional={
+            "n_hidden": st.integers(1, 3000),
+            "batch_size": st.integers(1, 500),
+            "learning_rate": st.floats(1e-4, 0.9),
+            "decay_after": st.floats(1, 1e4),
+            "optimizer": st.sampled_from(["sgd", "momentum", "adam"]),
+            "centering": st.booleans(),
+            "weight_decay": st.floats(0, 1),
+            "sampler": st.sampled_from(["apt", "pt", "pcd", "fpcd", "cd"]),
+            "max_rungs": st.integers(10, 60),
+            "chains": st.integers(1, 99),
+            "eval_every": st.integers(1, 9999),
+        },
+    ),
+)
+def test_given_settings_keep_their_meaning(rows, n_visible, given):
+    found, plain = chosen(rows, n_visible, **given), Settings(**given)
+    assert {name: getattr(found, name) for name in given} == given
+    if given.keys() & {"max_rungs", "chains"}:
+        assert found.sampler == plain.sampler
+    tuning = Tuning(found, rows, n_visible * found.n_hidden)
+    rate, l1 = tuning.values(found.most_updates - 1)
+    if given.keys() & {"learning_rate", "decay_after"}:
+        assert (found.optimizer, rate) == (plain.optimizer, plain.rate(found.most_updates - 1))
+    assert l1 == 0 or "weight_decay" not in given
+    assert found.stiffness(l1) < 1
+
+
+def test_the_shape_of_the_data_sets_the_width_and_the_sampler():
+    small, wide = chosen(500, 20), chosen(50_000, 784)
+    assert (small.sampler, wide.sampler) == ("apt", "ptt")
+    assert small.n_hidden < 100 < 500 < wide.n_hidden
+    assert chosen(50_000, 5000).optimizer == "momentum"
+
+
+def schedule(*gains):
+    """Return the tuning after stages with these gains, of the training and the validation rows."""
+    tuning = Tuning(chosen(stage=100), 1000, 1000)
+    for stage, (training, valid) in enumerate(np.cumsum([(-50, -50), *gains], axis=0), 1):
+        tuning.consider(Score(100 * stage - 50, -99, -99, 0))  # spoilt, so it does not count
+        tuning.consider(Score(100 * stage, training, valid, 0.01))
+    return tuning
+
+
+def test_the_penalty_follows_the_validation_rows():
+    first = schedule().l1
+    assert schedule((1, 0.9)).l1 < first
+    assert schedule((1, 0.2)).l1 == first == schedule((-1, -1)).l1
+    assert schedule((1, -0.2), (1, 1), (1, 1)).l1 == schedule((1, -0.2)).l1 > first
+    assert schedule(*[(1, 1)] * 15).l1 == schedule(*[(1, 1)] * 10).l1 > 0
+
+
+def test_the_rate_halves_when_nothing_is_gained_and_at_the_end():
+    assert schedule((1, 1)).values(200)[0] == 0.01
+    assert schedule((1, 0), (1, 1), (1, -1)).values(400)[0] == 0.0025
+    assert [schedule().values(step)[0] for step in (1599, 1600, 1999)] == [0.01, 0.005, 0.01 / 16]
+    assert not schedule(*[(0, 0)] * 4).finished
+    assert schedule(*[(0, 0)] * 5).finished
+
+
+def test_a_few_rows_are_not_penalised_into_independence():
+    run = logz.train(ROWS[:20], VALID, stage=100)
+    assert run.best_valid_likelihood > -11  # independent units reach −14
+
+
+def test_given_updates_are_run_in_full():
+    assert logz.train(ROWS, VALID, tune=True, updates=900, **QUICK).step[-1] == 900
+
+
+def test_rows_are_held_out_and_never_trained_on():
+    rows = np.hstack([draw(np.random.default_rng(0), 60), np.eye(60, dtype=np.uint8)])
+    with pytest.warns(UserWarning, match="6 of the 60 training rows are held out"):
+        run = logz.train(rows, **QUICK)
+    model, held = logz.load_model(run), run.held_out.values
+    assert run.best_valid_likelihood == pytest.approx(true_likelihood(model, rows[held]), abs=1e-4)
+    rest = np.delete(rows, held, 0)
+    assert run.best_train_likelihood == pytest.approx(true_likelihood(model, rest), abs=1e-4)
+    # Each row has a column of its own, which the model has seen on only if it has seen the row.
+    assert set(np.argsort(model.visible_bias[24:])[:6]) == set(held)
+
+
+@pytest.mark.parametrize(
+    "source", [{"rows": ROWS, "hold_out": 0}, {"rows": ROWS[:5]}, {"rows": draw}]
+)
+def test_it_can_do_without_validation_rows(source):
+    run = logz.train(**source, **QUICK)
+    assert "held_out" not in run
+    assert "best_valid_likelihood" not in run
+    assert run.best_train_likelihood > -15  # independent units reach about that
+
+
+@pytest.mark.filterwarnings("ignore:There are no validation rows")
+@pytest.mark.parametrize("more", [{}, {"sampler": "ptt"}, {"objective": "ratio-matching"}])
+def test_a_resumed_tuned_run_equals_an_unbroken_one(tmp_path, more):
+    logz.train(ROWS, out=tmp_path / "whole", **QUICK, **more)
+    with at_step(75, crash), pytest.raises(Crash):
+        logz.train(ROWS, out=tmp_path / "broken", **QUICK, **more)
+    with at_step(109, crash), pytest.raises(Crash):
+        logz.train(ROWS, out=tmp_path / "broken", resume=True, **QUICK, **more)
+    logz.train(ROWS, out=tmp_path / "broken", resume=True)
+    assert_same_run(tmp_path / "broken", tmp_path / "whole")
+
+
+def curve(training, valid, sd=0.01):
+    return [Score(100 * n, *each, sd) for n, each in enumerate(zip(training, valid, strict=True))]
+
+
+@pytest.mark.parametrize(
+    ("scores", "ran_out", "expected"),
+    [
+        (curve(range(5), range(5)), True, {"updates": 800}),
+        (curve(range(5), range(5)), False, None),
+        (curve(range(5), range(5), sd=1), True, None),
+        (curve(range(5), [0, 1, 2, 2, 2]), True, None),
+        (curve(range(5), [0, 3, 2, 1, 2]), True, {"l1": 0.01}),
+        (curve([0, 3, 2, 1, 0], [0, 3, 2, 1, 0]), True, None),
+        ([], True, None),
+    ],
+)
+def test_advice_needs_a_change_beyond_the_errors(scores, ran_out, expected):
+    found = ending.advice(scores, True, ran_out, 0.0, 100)
+    assert (found and found[1]) == expected
+
+
+def test_a_tuned_run_that_ends_too_soon_says_so():
+    with pytest.warns(UserWarning, match=r"still-improving: .* updates=600"):
+        logz.train(ROWS, VALID, stage=15, n_hidden=6, learning_rate=0.2)
+
+
+@pytest.mark.parametrize(
+    ("count", "flags", "code"),
+    [(103, "--updates 60", "still-improving"), (12, "--updates 900", "overfitting")],
+)
+def test_the_command_to_go_on_gives_a_better_model(tmp_path, monkeypatch, count, flags, code):
+    monkeypatch.chdir(tmp_path)
+    np.savez("my rows.npz", train=ROWS[:count], valid=VALID)
+    flags += " --hidden 12 --eval-every 30 --batch-size 12 --learning-rate 0.2 --json"
+    _, first, err = command(f"train 'my rows.npz' --out run {flags}")
+    assert err.count(f"note: {code}: ") == 1
+    again = shlex.split(err.partition("To go on: ")[2].splitlines()[0])
+    status, second, _ = command(shlex.join(again[1:]))
+    assert status == 0
+    ends = []
+    for each in first, second:
+        final = logz.load_model(f"{json.loads(each)['run']}/averaged.nc")
+        found = json.loads(each)["likelihood"]["valid"]["mean"]
+        ends.append(found if code == "still-improving" else true_likelihood(final, VALID))
+    assert ends[1] > ends[0] + 0.1
+
+
+def test_a_plain_run_keeps_its_note_in_an_attribute():
+    assert train().note.startswith("still-improving: the validation likelihood rose")
