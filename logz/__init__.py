@@ -19,12 +19,14 @@ if TYPE_CHECKING:
     from logz.estimators.exact import ExactObserver
     from logz.estimators.fixed_model import estimate_log_z
     from logz.estimators.ladder import tune_ladder
-    from logz.estimators.result import Estimate, Likelihood
+    from logz.estimators.result import Estimate
     from logz.estimators.samples import sample
     from logz.io.data import load_data
     from logz.io.models import load_model, save_model
     from logz.io.store import open_run
     from logz.models.base import Model, Reference
+    from logz.models.dbn import DBN
+    from logz.models.likelihood import Likelihood
     from logz.models.rbm.model import RBM
     from logz.observers.ais import AISObserver
     from logz.observers.base import Doubt, Observer
@@ -43,6 +45,8 @@ if TYPE_CHECKING:
     from logz.tracking.tracker import Tracker
     from logz.training.five_modes import five_modes
     from logz.training.loop import train
+    from logz.training.sequences import sequence_weights, split_sequences
+    from logz.training.stacking import stack
 
 _HOMES = {
     "RBM": "models.rbm.model",
@@ -51,13 +55,17 @@ _HOMES = {
     "Sampler": "samplers.base",
     "Context": "samplers.base",
     "Estimate": "estimators.result",
-    "Likelihood": "estimators.result",
+    "Likelihood": "models.likelihood",
+    "DBN": "models.dbn",
+    "stack": "training.stacking",
     "Tracker": "tracking.tracker",
     "train": "training.loop",
     "estimate_log_z": "estimators.fixed_model",
     "filter_log": "tracking.offline",
     "sample": "estimators.samples",
     "tune_ladder": "estimators.ladder",
+    "sequence_weights": "training.sequences",
+    "split_sequences": "training.sequences",
     "five_modes": "training.five_modes",
     "load_data": "io.data",
     "load_model": "io.models",
@@ -96,6 +104,7 @@ _HOMES = {
 }
 
 __all__ = [
+    "DBN",
     "RBM",
     "AISObserver",
     "Belief",
@@ -144,6 +153,9 @@ __all__ = [
     "report",
     "sample",
     "save_model",
+    "sequence_weights",
+    "split_sequences",
+    "stack",
     "sweep",
     "train",
     "tune_ladder",

@@ -10,7 +10,11 @@ from logz.diagnostics import InputError, SavedStateError, option
 T = TypeVar("T")
 
 MAX_REQUEST_BYTES = 2**33
+DRAWS = 100  # for each row, in a deep belief net's bound: half a minute on MNIST's test rows
 MAX_RUNGS = 500
+# The kinds of unit. Stored runs number them in this order.
+VISIBLE, HIDDEN = ("binary", "spin", "potts", "gaussian"), ("binary", "spin", "gaussian", "drelu")
+REAL = "gaussian", "drelu"
 
 
 def whole(value: Any, name: str, least: int = 1, most: float = math.inf) -> int:
@@ -44,6 +48,16 @@ def one_of(value: T, name: str, choices: Collection[Any]) -> T:
             f"{option(name)} must be one of {', '.join(map(repr, choices))}; got {value!r}."
         )
     return value
+
+
+def check_pair(visible: str | None, hidden: str | None) -> None:
+    """Refuse two real-valued layers."""
+    if visible in REAL and hidden in REAL:
+        raise InputError(
+            f"A {visible} visible layer cannot go with a {hidden} hidden one: with two real-valued "
+            "layers, Z is infinite once the weights outgrow the precisions. Use binary or spin "
+            "hidden units."
+        )
 
 
 def fits(size: float, what: str) -> None:

@@ -1,6 +1,7 @@
 """What every model and every path must do, against sums over all states."""
 
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pytest
@@ -14,24 +15,33 @@ from logz.models.families import as_model, target_of
 from logz.models.paths import Path, even_schedule
 from logz.models.rbm.search import MixtureSearch
 from logz.models.target import AnnealingSearch
+from logz.numerics.device import device_of
 from logz.numerics.weights import log_mean_exp, relative_variance
 from logz.samplers.swarm import Swarm
 
 UNITS = 5
-APPROACHES = {"RBMTarget": MixtureSearch, "Own": AnnealingSearch}
+APPROACHES = {"RBMTarget": MixtureSearch, "Layered": MixtureSearch, "Own": AnnealingSearch}
+DEVICES = {"target": None, "torch": "cpu"}
 FAMILIES = {
     "rbm": (partial(random_rbm, UNITS, 4, 1.0), states(UNITS)),
     "ising": (partial(random_ising, UNITS, 0.5), 2.0 * states(UNITS) - 1),
 }
 
 
-@pytest.fixture(
-    params=[(name, form) for name in FAMILIES for form in ("public", "target")], ids=" ".join
-)
+FORMS = [*product(FAMILIES, ("public", "target")), ("rbm", "torch")]
+
+
+def in_form(model, form):
+    if form == "torch":
+        pytest.importorskip("torch")
+    return model if form == "public" else target_of(model, None, device_of(DEVICES[form]))
+
+
+@pytest.fixture(params=FORMS, ids=" ".join)
 def models(request):
     """Two models of a family, and all their states."""
     make, every = FAMILIES[request.param[0]]
-    return *(target_of(m) if "target" in request.param else m for m in (make(0), make(1))), every
+    return *(in_form(make(seed), request.param[1]) for seed in (0, 1)), every
 
 
 def log_z_of(model, every):
@@ -43,7 +53,7 @@ def draw(model, every, count, rng):
 
 
 def assert_samples(found, model, every):
-    counts = np.bincount(numbers_of((found > 0).astype(int)), minlength=len(every))
+    counts = np.bincount(numbers_of((np.asarray(found) > 0).astype(int)), minlength=len(every))
     expected = len(found) * softmax(np.asarray(model.log_q(every), float))
     assert chisquare(counts, expected).pvalue > 1e-3
 
@@ -53,7 +63,7 @@ def test_a_move_keeps_the_density_and_goes_somewhere(models):
     before = draw(model, every, 40_000, rng)
     after = model.move(before.copy(), rng)
     assert_samples(after, model, every)
-    assert (after != before).any(axis=1).mean() > 0.3
+    assert (np.asarray(after) != before).any(axis=1).mean() > 0.3
 
 
 @pytest.mark.parametrize("rows", [False, True])
@@ -93,10 +103,10 @@ def path_to(model, other, every, kind, rng):
 
 @pytest.mark.parametrize("way", ["fused", "step by step", "smc"])
 @pytest.mark.parametrize("kind", ["line", "tempering", "approach"])
-@pytest.mark.parametrize("family", FAMILIES)
-def test_a_path_leads_to_its_model_with_the_right_weights(family, kind, way):
+@pytest.mark.parametrize(("family", "form"), [each for each in FORMS if "public" not in each])
+def test_a_path_leads_to_its_model_with_the_right_weights(family, form, kind, way):
     (make, every), rng = FAMILIES[family], np.random.default_rng(0)
-    model, other = target_of(make(0)), target_of(make(1))
+    model, other = in_form(make(0), form), in_form(make(1), form)
     path, start = path_to(model, other, every, kind, rng)
     found, truth = draw(start, every, 20_000, rng), log_z_of(model, every) - log_z_of(start, every)
     if way == "smc":
@@ -113,7 +123,7 @@ def test_a_path_leads_to_its_model_with_the_right_weights(family, kind, way):
     assert variance < 0.02**2
     assert log_ratio == pytest.approx(truth, abs=4 * variance**0.5)
     means = softmax(model.log_q(every)) @ every
-    np.testing.assert_allclose(softmax(log_weights) @ found, means, atol=0.05)
+    np.testing.assert_allclose(softmax(log_weights) @ np.asarray(found), means, atol=0.05)
 
 
 class Normal(logz.Model):

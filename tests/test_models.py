@@ -176,8 +176,8 @@ def test_an_archive_is_read_in_numeric_order(tmp_path):
 
 
 def test_other_units_are_refused_by_name(tmp_path):
-    with pytest.raises(InputError, match="PBRBM"):
-        load_model(archive(tmp_path / "a.h5", [1], "PBRBM"))
+    with pytest.raises(InputError, match=r"BGRBM.*samples another model"):
+        load_model(archive(tmp_path / "a.h5", [1], "BGRBM"))
 
 
 @pytest.mark.parametrize("declared", [False, True])

@@ -14,7 +14,6 @@ from tiny_models import (
 
 import logz
 from logz.models.families import target_of
-from logz.models.rbm.kernels import Machine
 from logz.training.chains import Contrastive, Exchanging, FastPersistent, Persistent, Recycling
 from logz.training.objectives import Negative, ascend, contrast
 from logz.training.unlearning import Unlearning
@@ -25,7 +24,7 @@ BATCH = np.tile(states(4)[5], (COUNT, 1))
 
 
 def machine():
-    return Machine(TINY.weights, TINY.visible_bias, TINY.hidden_bias)
+    return target_of(TINY)
 
 
 def assert_drawn_from(visible, truth):
@@ -75,7 +74,7 @@ def test_pcd_carries_its_chains_on_to_the_marginal():
 
 
 def test_fast_weights_move_the_chains_towards_the_data_and_then_fade():
-    sampler, model = FastPersistent(persistent(), 3, rate=0.1), machine()
+    sampler, model = FastPersistent(persistent(), machine(), rate=0.1), machine()
     for _ in range(30):
         visible = sampler.negative(model, BATCH[:1])[0]
     assert np.mean(numbers_of(visible) == 5) > 3 * marginal(TINY)[5]

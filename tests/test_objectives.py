@@ -27,7 +27,7 @@ def ratio_loss(parameters, batch):
 def test_ratio_matching_descends_its_loss(n_visible, n_hidden, count, seed):
     rbm, rng = random_rbm(n_visible, n_hidden, 0.5, seed), np.random.default_rng(seed)
     model, batch = target_of(rbm), rng.integers(2, size=(count, n_visible), dtype=np.uint8)
-    weights, biases, _ = ratio_gradient(model, batch, np.zeros_like(model.weights))
+    weights, biases, *_ = ratio_gradient(model, batch, np.zeros_like(model.weights))
     start = [getattr(rbm, name) for name in PARAMETERS]
     for which, found in enumerate([weights, *np.split(biases, [n_visible])]):
         step = [1e-5 * rng.normal(size=each.shape) * (n == which) for n, each in enumerate(start)]

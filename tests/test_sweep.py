@@ -12,6 +12,7 @@ import xarray as xr
 import logz
 from logz.io.files import read_dataset
 from logz.io.locks import FolderLock
+from logz.rows.units import Units
 from logz.sweeping import cluster
 from logz.sweeping.cluster import Failure
 from logz.sweeping.folder import SweepFolder
@@ -24,6 +25,7 @@ pytest.importorskip("distributed")
 ROWS = np.random.default_rng(0).random((400, 6)) < 0.8
 DATA = {"the training data": "these"}
 QUICK = {"n_hidden": 3, "updates": 20, "sampler": "cd", "learning_rate": 0.01}
+PACKED = Packed(ROWS, None, Units(), None)
 
 
 @pytest.fixture(autouse=True)
@@ -192,7 +194,7 @@ def test_a_folder_in_other_use_is_refused(tmp_path):
 
 def test_a_worker_on_another_file_system_gives_the_same_result(tmp_path):
     settings, run = Grid({"seed": [0]}, QUICK).given(0), tmp_path / "run"
-    job = Job(Packed(ROWS), Packed(ROWS), settings, str(run), str(tmp_path / "marker"))
+    job = Job(PACKED, PACKED, settings, str(run), str(tmp_path / "marker"))
     apart = job.run()
     assert not list(tmp_path.iterdir())
 
@@ -216,6 +218,6 @@ def test_runs_tune_themselves_only_when_asked(tmp_path):
     found = {}
     for tune in None, True:
         given = Grid({"seed": [0]}, {"tune": tune, "updates": 20}).given(0)
-        found[tune] = json.loads(Job(Packed(ROWS), Packed(ROWS), given, None, None).run().settings)
+        found[tune] = json.loads(Job(PACKED, PACKED, given, None, None).run().settings)
     assert (found[None]["n_hidden"], found[None]["optimizer"]) == (200, "momentum")
     assert (found[True]["n_hidden"], found[True]["optimizer"]) == (32, "natural")

@@ -108,7 +108,7 @@ def test_the_exact_observer_is_exact_and_the_others_never_enumerate(monkeypatch)
 
 def test_the_exact_observer_refuses_a_large_model_and_leaves_the_tracker_usable():
     tracker = logz.Tracker(np.tile(ROWS, 2), observers=[logz.ExactObserver()])
-    with pytest.raises(logz.InputError, match=r"at most 32 units.*48 × 33"):
+    with pytest.raises(logz.InputError, match=r"at most 32 units.*48 visible × 33"):
         tracker.update(logz.RBM(np.zeros((48, 33)), np.zeros(48), np.zeros(33)))
     tracker.update(logz.RBM(np.zeros((48, 2)), np.zeros(48), np.zeros(2)))
     assert tracker.estimate().log_z == pytest.approx(50 * np.log(2))

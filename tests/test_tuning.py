@@ -22,7 +22,8 @@ pytestmark = pytest.mark.filterwarnings("ignore:(still-improving|overfitting)")
 
 def chosen(rows=5000, n_visible=100, **given):
     first = Settings.of(recipe.opening(given, own_observers=False))
-    return recipe.sized(first, given, rows, np.full(n_visible, 0.2)) if first.tune else first
+    shape = rows, n_visible
+    return recipe.sized(first, given, shape, np.full(n_visible, 0.2)) if first.tune else first
 
 
 def test_with_no_settings_it_comes_near_the_entropy():

@@ -10,12 +10,14 @@ from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
-from logz.analysis import drawing
+from logz.analysis import drawing, logos
 from logz.checks import whole
 from logz.diagnostics import InputError, option
 from logz.io.models import load_model
-from logz.models.rbm.model import RBM, as_rbm
-from logz.rows import as_rows
+from logz.models.dbn import DBN, bottom
+from logz.models.rbm.model import RBM, as_rbm, units_of
+from logz.rows import as_numbers
+from logz.rows.units import Units, has_labels
 
 SIZE = (7.5, 4.6)
 _LEAST_SIDE = 5  # 16 columns are more likely a table than a picture
@@ -25,6 +27,9 @@ def plot_weights(
     model: Any, shape: tuple[int, int] | None = None, *, count: int = 100, ax: Axes | None = None
 ) -> Axes:
     """Show the weights of the hidden units, those with the largest norm first.
+
+    Those of Potts units are sequence logos, at most six: a letter's height is its weight, less the
+    site's mean. Those of Gaussian visible units are per sd of the unit.
 
     Parameters
     ----------
@@ -41,7 +46,12 @@ def plot_weights(
     -------
     matplotlib.axes.Axes
     """
-    units = _model(model).weights.T.astype(float)
+    if (model := bottom(_model(model))).visible == "potts":
+        count, ax = min(whole(count, "count"), logos.MOST_UNITS), drawing.axes(ax, SIZE)
+        logos.draw_logos(ax, model, count)
+        return ax
+    units = model.weights.T.astype(float)
+    units /= 1 if model.visible_precision is None else np.sqrt(model.visible_precision)
     order = np.argsort(-np.linalg.norm(units, axis=1), kind="stable")[: whole(count, "count")]
     shape = picture_shape(shape, units.shape[1])
     # A few huge weights would wash out all the others.
@@ -61,7 +71,7 @@ def plot_samples(
     seed: int = 0,
     ax: Axes | None = None,
 ) -> Axes:
-    """Show binary rows, with 1 in black.
+    """Show rows: 1 in black, real values in grey levels, and Potts states in colour.
 
     Parameters
     ----------
@@ -80,17 +90,43 @@ def plot_samples(
     matplotlib.axes.Axes
     """
     count = whole(count, "count")
-    if isinstance(source, xr.Dataset | RBM) or hasattr(source, "intercept_visible_"):
+    if isinstance(source, xr.Dataset | RBM | DBN) or hasattr(source, "intercept_visible_"):
         from logz.estimators.samples import sample  # slow to import
 
         model = _model(source)
-        picture_shape(shape, model.n_visible)
-        source = sample(model, count, seed=seed)
-    rows = as_rows(source, "the samples")[:count]
-    shape = picture_shape(shape, rows.shape[1])
-    ax = drawing.axes(ax, SIZE)
-    _show(ax, rows, shape, "sample", "gray_r", (0, 1))
+        picture_shape(shape, bottom(model).n_visible)
+        rows, units = sample(model, count, seed=seed), units_of(bottom(model))
+    else:
+        units = _units_in(source)
+        rows = units.rows(source, "the samples")[:count]
+    picture_shape(shape, rows.shape[1])
+    show_rows(ax := drawing.axes(ax, SIZE), rows, units, shape)
     return ax
+
+
+def show_rows(ax: Axes, rows: np.ndarray, units: Units, shape: Any) -> None:
+    """Draw checked rows."""
+    shape, rows = picture_shape(shape, rows.shape[1]), np.asarray(rows)
+    if units.kind == "potts":
+        logos.draw_states(ax, rows, units.alphabet)
+    elif units.kind != "gaussian":
+        _show(ax, rows > 0, shape, "sample", "gray_r", (0, 1))
+    elif shape:
+        _show(ax, rows, shape, "sample", "gray_r", (rows.min(), rows.max()))
+    else:  # the columns of a table have units of their own
+        scores = (rows - rows.mean(axis=0)) / np.maximum(rows.std(axis=0), 1e-300)
+        image = _show(ax, scores, None, "sample", "RdBu_r", (-3, 3))
+        ax.figure.colorbar(image, ax=ax, label="sds from the column's mean", shrink=0.8)
+
+
+def _units_in(rows: Any) -> Units:
+    """Return the kind of unit that some rows look like."""
+    if has_labels(rows):
+        return Units.of("potts", rows)
+    values = as_numbers(rows, "the samples")
+    if values.dtype == np.uint8 and values.max() > 1:
+        return Units.of("potts", rows)
+    return Units("binary" if np.isin(values, (-1, 0, 1)).all() else "gaussian")
 
 
 def picture_shape(shape: Any, width: int) -> tuple[int, int] | None:
@@ -108,10 +144,11 @@ def picture_shape(shape: Any, width: int) -> tuple[int, int] | None:
     return high, wide
 
 
-def _model(model: Any) -> RBM:
+def _model(model: Any) -> RBM | DBN:
     if not isinstance(model, xr.Dataset):
-        return as_rbm(model)
-    drawing.need(model, "weights", ("visible", "hidden"), "Give a run, a sweep or a model.")
+        return model if isinstance(model, DBN) else as_rbm(model)
+    dims = ("visible", "state", "hidden") if "state" in model.dims else ("visible", "hidden")
+    drawing.need(model, "weights", dims, "Give a run, a sweep or a model.")
     return load_model(model)
 
 

@@ -16,6 +16,7 @@ from logz.analysis.page import Page, check_target
 from logz.diagnostics import InputError
 from logz.io.files import PathLike, is_logz_file, read_dataset
 from logz.io.models import load_model
+from logz.io.models.nets import TOP
 from logz.io.paths import expanded, output_file
 from logz.io.store import open_run
 from logz.models.rbm.model import has_diverged
@@ -100,6 +101,8 @@ def _open(run: Any) -> tuple[xr.Dataset, Path | None]:
     for file in (path / _SWEEP, path):
         if file.is_file() and is_logz_file(file) == "sweep":
             return read_dataset(file, "sweep"), path
+    if (path / TOP).is_dir():
+        raise InputError(f"{path} is a deep belief net. The run of its top RBM is {path / TOP}.")
     if (path / "plan.nc").is_file():
         raise InputError(f"The sweep in {path} has not ended yet. Its runs are in {path / 'runs'}.")
     return open_run(path), path
@@ -206,15 +209,20 @@ def _model(page: Page, result: xr.Dataset, shape: tuple[int, int] | None) -> Non
         page.text(f"The model cannot be shown: {error}")
         return
     page.heading("The model")
+    keys = {
+        "potts": " A letter's height is its weight, less the site's mean.",
+        "gaussian": " Weights are per sd of the visible unit.",
+    }
     which = (
         "the recommended model"
         if "best_log_z" in result
         else "the best model so far, or without tracking the latest"
     )
+    black = ", with 1 in black" * (model.visible not in keys)
     _draw(
         page,
         "Weights",
-        f"The hidden units of {which}, largest first.",
+        f"The hidden units of {which}, largest first.{keys.get(model.visible, '')}",
         lambda figure: images.plot_weights(model, shape, ax=figure.add_subplot()),
         images.SIZE,
     )
@@ -222,7 +230,7 @@ def _model(page: Page, result: xr.Dataset, shape: tuple[int, int] | None) -> Non
         _draw(
             page,
             "Samples",
-            f"Visible states drawn from {which}, with 1 in black.",
+            f"Visible states drawn from {which}{black}.",
             lambda figure: images.plot_samples(model, shape, ax=figure.add_subplot()),
             images.SIZE,
         )

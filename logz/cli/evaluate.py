@@ -4,11 +4,12 @@ import json
 import math
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import logz
 from logz.cli import options, outputs
-from logz.cli.printing import Result, likelihood_table, plus_minus, table
+from logz.cli.printing import Result, bound_note, likelihood_table, plus_minus, table
 
 if TYPE_CHECKING:
     import numpy as np
@@ -23,27 +24,33 @@ def add_arguments(parser: ArgumentParser) -> None:
     """Add the flags of ``logz evaluate``."""
     parser.usage = "%(prog)s MODEL [--data DATA] [flags]"
     add = parser.add_argument
-    add("model", metavar="MODEL", help="a run, a model file or an rbms archive")
+    add("model", metavar="MODEL", help="a run, a net, a model file or an rbms archive")
     add("--data", metavar="DATA", help="rows to score; the train split also guides the samplers")
     add("--method", choices=METHODS, default="auto", help="auto: exact if quick, else combined")
     add("--budget", type=int, metavar="N", help="Gibbs sweeps for each model, over all chains")
     add("--tolerance", type=float, metavar="X", help="work only until log Z's sd is this small")
     add("--schedule", choices=SCHEDULES, default="even", help="the βs of AIS (default: even)")
     add("--step", type=int, metavar="N", help="only this checkpoint of an archive or a run")
+    options.add_draws(parser)
     options.add_model_flags(parser)
     options.add_seed(parser)
     outputs.add_output(parser, "save the figures, as .nc or .csv")
+    options.add_device(parser)
     options.add_threads(parser)
+    options.add_weights(parser)
     options.add_data_flags(parser)
 
 
 def run(args: Namespace) -> Result:
     """Evaluate every model, and describe the last."""
+    from logz.models.dbn import bottom
+
     outputs.check_output(args, outputs.DATASET_SUFFIXES, args.model, args.data)
     models, stored = _models(args.model, args.step, args.ignore_arrays)
-    splits = options.read_splits(args, models[max(models)])
-    splits, doubts = _plain(splits, models[max(models)])
-    guide = splits.get("train")
+    first = bottom(models[max(models)])
+    splits, doubts = _plain(options.read_splits(args, first), first)
+    guide, weights = splits.get("train"), options.read_weights(args, splits)
+    splits = {name: (rows, weights.get(options.WEIGHTS[name])) for name, rows in splits.items()}
     if len(splits) == 1:  # nothing says that these are training rows
         name = args.split if args.split in ("train", "valid", "test") else "data"
         splits = {name: splits["train"]}
@@ -54,6 +61,7 @@ def run(args: Namespace) -> Result:
         last["step"] = step
         lines = [f"log Z = {plus_minus(last['log_z'], last['log_z_sd'])} ({last['method']})"]
         lines += likelihood_table(last["likelihood"])
+        lines += bound_note(args.draws) if splits and model is not first else []
         curve, warnings, details = [last], last["warnings"], {}
     else:
         curve = _curve(models, guide, splits, args)
@@ -89,28 +97,35 @@ def _plain(splits: dict[str, Any], model: "logz.RBM") -> tuple[dict[str, Any], l
     """Strip rows that fit the model of what they remember; spins give one warning for them all."""
     import numpy as np
 
-    from logz.models.rbm.model import doubt_of_spins
+    from logz.models.rbm.model import doubt_of_spins, visible_rows
+
+    def plain(rows: np.ndarray, name: str) -> np.ndarray:
+        return visible_rows(model, rows, name) if model.visible == "potts" else np.asarray(rows)
 
     spins = any(getattr(rows, "spins", False) for rows in splits.values())
     doubts = [doubt] if spins and (doubt := doubt_of_spins(model)) else []
-    return {name: np.asarray(rows) for name, rows in splits.items()}, doubts
+    return {name: plain(rows, name) for name, rows in splits.items()}, doubts
 
 
 def _estimate(model: Any, guide: "np.ndarray | None", args: Namespace) -> "logz.Estimate":
-    names = "method", "seed", "budget", "tolerance", "schedule", "threads"
+    names = "method", "seed", "budget", "tolerance", "schedule", "threads", "device"
     return logz.estimate_log_z(model, guide, **{name: getattr(args, name) for name in names})
 
 
 def _scored(found: "logz.Estimate", splits: dict[str, Any], args: Namespace) -> dict[str, Any]:
     from logz.numerics.threads import limit
 
+    score: Any = found.likelihood
+    if isinstance(found.model, logz.DBN):
+        net = logz.DBN(found.model.layers, log_z=found.log_z, log_z_sd=found.sd)
+        score = partial(net.likelihood, draws=args.draws, seed=args.seed)
     with limit(args.threads):
         return {
             "log_z": found.log_z,
             "log_z_sd": found.sd,
             "warnings": found.warnings,
             "method": found.method,
-            "likelihood": {name: asdict(found.likelihood(rows)) for name, rows in splits.items()},
+            "likelihood": {name: asdict(score(*each)) for name, each in splits.items()},
         }
 
 
@@ -125,6 +140,7 @@ def _curve(
 
     from logz.models.families import diverged_rbm
     from logz.models.rbm.model import has_diverged
+    from logz.numerics.device import device_of
     from logz.tracking.sequence import along, is_trajectory
 
     blank = dict.fromkeys(("mean", "log_z_sd", "sample_sd"), math.nan)
@@ -133,7 +149,15 @@ def _curve(
     sound = {step: model for step, model in models.items() if not has_diverged(model)}
     with tqdm(sound.values(), unit="checkpoint", leave=False, disable=None) as bar:
         if is_trajectory(list(sound.values()), args.method):
-            found = along(bar, guide, args.seed, args.budget, args.tolerance, args.threads)
+            found = along(
+                bar,
+                guide,
+                args.seed,
+                args.budget,
+                args.tolerance,
+                args.threads,
+                device_of(args.device),
+            )
         else:
             found = [_estimate(model, guide, args) for model in bar]
     scored = {step: _scored(each, splits, args) for step, each in zip(sound, found, strict=True)}

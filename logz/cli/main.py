@@ -18,7 +18,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-from logz.cli import demo, evaluate, filtering, report, sample, sweep, train
+from logz.cli import demo, evaluate, filtering, report, sample, stack, sweep, train
 from logz.cli.printing import tell
 from logz.cli.wording import flags_of
 from logz.diagnostics import InputError, command_line
@@ -27,6 +27,7 @@ from logz.version import __version__
 COMMANDS = {
     "demo": demo,
     "train": train,
+    "stack": stack,
     "filter": filtering,
     "evaluate": evaluate,
     "sample": sample,
@@ -99,9 +100,9 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 
 
 def _how_to_go_on(command: str, argv: list[str]) -> str:
-    if command not in ("train", "sweep"):
+    if command not in ("train", "stack", "sweep"):
         return ""
-    again = ["logz", *argv] + ["--resume"] * (command == "train" and "--resume" not in argv)
+    again = ["logz", *argv] + ["--resume"] * (command != "sweep" and "--resume" not in argv)
     return f" To go on from the last checkpoint: {shlex.join(again)}"
 
 

@@ -14,6 +14,7 @@ from dataclasses import Field, fields
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
+from logz.checks import DRAWS
 from logz.cli.wording import flag
 from logz.diagnostics import InputError
 from logz.training.settings import TUNED, Settings
@@ -23,7 +24,16 @@ if TYPE_CHECKING:
 
     from logz.models.rbm.model import RBM
 
-_READER_OPTIONS = ("drop_column", "width", "threshold", "draw_seed", "index_base", "pixel_order")
+_READER_OPTIONS = (
+    "drop_column",
+    "width",
+    "threshold",
+    "draw_seed",
+    "index_base",
+    "pixel_order",
+    "alphabet",
+)
+WEIGHTS = {"train": "row_weights", "valid": "valid_weights", "test": "test_weights"}
 
 
 def add_threads(parser: ArgumentParser) -> None:
@@ -32,9 +42,21 @@ def add_threads(parser: ArgumentParser) -> None:
     parser.add_argument("--threads", type=int, metavar="N", help=about)
 
 
+def add_device(parser: ArgumentParser) -> None:
+    """Add ``--device``."""
+    about = "compute with PyTorch there, such as cuda (default: the compiled CPU kernels)"
+    parser.add_argument("--device", metavar="NAME", help=about)
+
+
 def add_seed(parser: ArgumentParser) -> None:
     """Add ``--seed`` to a command that has no training settings."""
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+
+
+def add_draws(parser: ArgumentParser) -> None:
+    """Add ``--draws``."""
+    about = f"for each row, in the bound of a deep belief net (default: {DRAWS})"
+    parser.add_argument("--draws", type=int, default=DRAWS, metavar="N", help=about)
 
 
 def add_shape(parser: ArgumentParser) -> None:
@@ -59,6 +81,32 @@ def add_data_flags(parser: ArgumentParser) -> None:
     add("--draw-seed", type=int, metavar="N", help="binarise grey levels by a seeded draw")
     add("--index-base", type=int, choices=(0, 1), help="the index of libsvm's first column")
     add("--pixel-order", choices=("rows", "columns"), help="how images are flattened")
+    add("--alphabet", metavar="LETTERS", help="of FASTA, or protein, rna or dna (default: found)")
+
+
+def add_weights(parser: ArgumentParser) -> None:
+    """Add the weights of each split's rows."""
+    add = parser.add_argument_group("weights of rows").add_argument
+    add(
+        "--sequence-weights", action="store_true", help="1 / the rows of its split at 80%% identity"
+    )
+    for split, name in WEIGHTS.items():
+        add(flag(name), metavar="FILE", help=f"one number for each {split} row")
+
+
+def read_weights(args: Namespace, splits: "dict[str, np.ndarray]") -> dict[str, Any]:
+    """Return the weights that the flags give, by the names that `train` has for them."""
+    from logz.io.data.load import load_weights
+    from logz.rows.weights import as_weights
+    from logz.training.sequences import sequence_weights
+
+    weights = {}
+    for split, name in WEIGHTS.items():
+        if (path := getattr(args, name)) is not None:
+            weights[name] = as_weights(load_weights(path), splits.get(split), name)
+        elif args.sequence_weights and split in splits:
+            weights[name] = sequence_weights(splits[split])
+    return weights
 
 
 def add_model_flags(parser: ArgumentParser) -> None:
@@ -70,15 +118,19 @@ def add_model_flags(parser: ArgumentParser) -> None:
 def add_training_data(parser: ArgumentParser) -> None:
     """Add the files of a run."""
     add = parser.add_argument
-    add("data", metavar="DATA", help="binary rows; its valid and test splits are used too")
+    add("data", metavar="DATA", help="rows or an alignment; its valid and test splits are used too")
     add("--valid", metavar="FILE", help="held-out rows, on which the best model is chosen")
     add("--test", metavar="FILE", help="rows that are scored once, under the recommended model")
+    add_weights(parser)
 
 
-def read_splits(args: Namespace, model: "RBM | None" = None) -> dict[str, "np.ndarray"]:
+def read_splits(
+    args: Namespace, model: "RBM | None" = None, visible: str | None = None
+) -> dict[str, "np.ndarray"]:
     """Return the splits of DATA, with those of ``--valid`` and ``--test`` in place of its own.
 
-    A lone array, or the one that ``--split`` names, is "train". All are made to fit `model`.
+    A lone array, or the one that ``--split`` names, is "train". All are made to fit `model`, or
+    else read for `visible` units.
     """
     from logz.io.data.load import load_splits
 
@@ -90,6 +142,9 @@ def read_splits(args: Namespace, model: "RBM | None" = None) -> dict[str, "np.nd
         return {}
     if model is not None and args.width is None:  # this spares the user --width for libsvm
         options["width"] = model.n_visible
+    options["visible"] = visible if model is None else model.visible
+    if model is not None and isinstance(model.alphabet, str):
+        options["alphabet"] = args.alphabet or model.alphabet
     held_out = {
         role: path for role in ("valid", "test") if (path := getattr(args, role, None)) is not None
     }

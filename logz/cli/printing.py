@@ -93,6 +93,11 @@ def likelihood_table(likelihood: Mapping[str, Mapping[str, Any]]) -> list[str]:
     return ["", *table(header, rows)] if rows else []
 
 
+def bound_note(draws: int) -> list[str]:
+    """Return what follows the likelihoods of a deep belief net."""
+    return ["", f"These are lower bounds, from {draws:,} draws a row. More --draws tighten them."]
+
+
 def _cell(value: Any) -> str:
     value = _strict(value)
     if isinstance(value, float):

@@ -8,12 +8,13 @@ import logz
 from logz.checks import whole
 from logz.cli import options, outputs
 from logz.cli.printing import Result
+from logz.diagnostics import InputError
 
 if TYPE_CHECKING:
     import numpy as np
 
 _MOST_PICTURED = 1000
-_SUFFIXES = (".npy", ".npz", ".csv", ".png")
+_SUFFIXES = (".npy", ".npz", ".csv", ".fasta", ".fa", ".png")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -35,18 +36,28 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> Result:
     """Draw the samples and save them."""
+    from logz.models.dbn import DBN, bottom
+    from logz.models.rbm.model import lettered
+
     outputs.check_output(args, _SUFFIXES, args.model, args.data)
-    model = logz.load_model(args.model, step=args.step, ignore_arrays=args.ignore_arrays)
+    whole_model = logz.load_model(args.model, step=args.step, ignore_arrays=args.ignore_arrays)
+    model = bottom(whole_model)
     if outputs.suffix(args) == ".png":
         from logz.analysis.images import picture_shape
 
         picture_shape(args.shape, model.n_visible)  # refuse it before the work
         whole(args.count, "count", most=_MOST_PICTURED)
+    fasta = outputs.suffix(args) in (".fasta", ".fa")
+    if fasta and not (isinstance(model.alphabet, str) or args.data):
+        raise _no_letters()
     rows = options.read_splits(args, model).get("train")
+    if model.visible == "potts" and not model.alphabet:
+        model = lettered(model, getattr(rows, "alphabet", None))
+    source = DBN([model, *whole_model.layers[1:]]) if isinstance(whole_model, DBN) else model
     samples = logz.sample(
-        model, args.count, rows, sweeps=args.sweeps, seed=args.seed, threads=args.threads
+        source, args.count, rows, sweeps=args.sweeps, seed=args.seed, threads=args.threads
     )
-    outputs.save(_encoded(samples, outputs.suffix(args), args.shape), args)
+    outputs.save(_encoded(samples, model, outputs.suffix(args), args.shape), args)
     count, width = samples.shape
     return Result(
         [f"Saved {count:,} samples of {width:,} units to {args.out}"],
@@ -54,8 +65,21 @@ def run(args: Namespace) -> Result:
     )
 
 
-def _encoded(samples: "np.ndarray", suffix: str, shape: tuple[int, int] | None) -> bytes:
+def _no_letters() -> InputError:
+    return InputError(
+        "FASTA needs a Potts model whose states are letters. Give its alignment as --data, or "
+        "choose another --out."
+    )
+
+
+def _encoded(
+    samples: "np.ndarray", model: "logz.RBM", suffix: str, shape: tuple[int, int] | None
+) -> bytes:
     import numpy as np
+    import pandas as pd
+
+    from logz.io.data.fasta import as_fasta
+    from logz.models.rbm.model import units_of
 
     with io.BytesIO() as file:
         match suffix:
@@ -64,11 +88,19 @@ def _encoded(samples: "np.ndarray", suffix: str, shape: tuple[int, int] | None) 
             case ".npz":
                 np.savez_compressed(file, samples=samples)
             case ".csv":
-                np.savetxt(file, samples, fmt="%d", delimiter=",")
+                table = pd.DataFrame(units_of(model).labels(samples), columns=model.columns)
+                named = model.columns is not None and model.visible != "binary"
+                table.to_csv(file, header=named, index=False, lineterminator="\n")
+            case ".fasta" | ".fa":
+                if not isinstance(model.alphabet, str):
+                    raise _no_letters()
+                file.write(as_fasta(samples, model.alphabet).encode())
             case ".png":
                 from matplotlib.figure import Figure
 
+                from logz.analysis.images import show_rows
+
                 figure = Figure(figsize=(8, 5.5), layout="constrained")
-                logz.plot_samples(samples, shape, count=len(samples), ax=figure.add_subplot())
+                show_rows(figure.add_subplot(), samples, units_of(model), shape)
                 figure.savefig(file, format="png", dpi=130)
         return file.getvalue()

@@ -41,7 +41,7 @@ def run(args: Namespace) -> Result:
 
     require_dask()  # before the data are read
     grid, fixed = grid_of(args)
-    splits = options.read_splits(args)
+    splits = options.read_splits(args, visible=fixed.get("visible"))
     ranking = logz.sweep(
         splits["train"],
         splits.get("valid"),
@@ -51,6 +51,7 @@ def run(args: Namespace) -> Result:
         scheduler=args.scheduler,
         workers=args.workers,
         progress=True,
+        **options.read_weights(args, splits),
         **fixed,
     )
     runs = _runs(ranking, expanded(args.out))

@@ -21,6 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--resume", action="store_true", help="go on with the run in DIR, with its own settings")
     add("--init", metavar="MODEL", help="the model to start from")
     options.add_model_flags(parser)
+    options.add_device(parser)
     options.add_threads(parser)
     options.add_settings(parser)
     options.add_data_flags(parser)
@@ -28,10 +29,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> Result:
     """Train, and describe the recommended model."""
+    from logz.models.rbm.model import as_rbm
+    from logz.training.resuming import stored
+
     init = None
     if args.init is not None:
-        init = logz.load_model(args.init, ignore_arrays=args.ignore_arrays)
-    splits = options.read_splits(args, init)
+        init = as_rbm(logz.load_model(args.init, ignore_arrays=args.ignore_arrays))
+    earlier = stored(args.out).get("settings", {}) if args.resume else {}
+    splits = options.read_splits(args, init, getattr(args, "visible", earlier.get("visible")))
     trained = logz.train(
         splits["train"],
         splits.get("valid"),
@@ -39,8 +44,10 @@ def run(args: Namespace) -> Result:
         out=args.out,
         resume=args.resume,
         init=init,
+        device=args.device,
         threads=args.threads,
         progress=True,
+        **options.read_weights(args, splits),
         **options.given_settings(args),
     )
     updates, stopped = trained["step"][-1].item(), trained.attrs.get("stopped")

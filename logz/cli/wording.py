@@ -5,12 +5,13 @@ from dataclasses import fields
 
 from logz.training.settings import Settings
 
+_FLAGS = {"n_hidden": "--hidden", "hidden": "--hidden-units"}
 _OPERANDS = {"argv", "command", "data", "log", "model", "run"}  # arguments that are not flags
 
 
 def flag(name: str) -> str:
     """Return the flag that stands for a Python option."""
-    return "--hidden" if name == "n_hidden" else "--" + name.replace("_", "-")
+    return _FLAGS.get(name, "--" + name.replace("_", "-"))
 
 
 def flags_of(args: Namespace) -> dict[str, str]:

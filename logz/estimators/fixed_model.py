@@ -1,5 +1,6 @@
 """Log Z of one fixed model."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,11 @@ from logz.estimators.routes import Routes
 from logz.estimators.tolerance import checked_tolerance
 from logz.models import families
 from logz.models.base import Model
+from logz.models.dbn import DBN, lifted
 from logz.models.paths import SCHEDULES
 from logz.models.rbm import exact
-from logz.models.rbm.model import RBM
+from logz.models.rbm.model import RBM, folded
+from logz.numerics.device import Device, device_of
 from logz.numerics.threads import limit
 from logz.numerics.weights import distinct_rows, log_sum_exp
 from logz.observers.alarms import above_one
@@ -35,14 +38,15 @@ def estimate_log_z(
     tolerance: float | None = None,
     schedule: str = "even",
     threads: int | None = None,
+    device: Any = None,
 ) -> Estimate:
     """Estimate the log Z of one model.
 
     Parameters
     ----------
-    rbm : RBM, Model, fitted sklearn.neural_network.BernoulliRBM, run or path
+    rbm : RBM, Model, DBN, fitted BernoulliRBM, model of `rbms`, run or path
         A run stands for its recommended model. ``"combined"`` then starts from its audited figure,
-        and takes its checkpoints as a second route.
+        and takes its checkpoints as a second route. A net stands for its top RBM.
     rows : array_like of shape (rows, visible), optional
         Data like the model's training set. It shows the samplers where to look.
     method : {"auto", "exact", "combined", "ais", "reverse-ais"}
@@ -62,6 +66,8 @@ def estimate_log_z(
         2,100,000 has their 100 chains and 21,000 temperatures.
     threads : int, optional
         The most threads to use. The default is ``OMP_NUM_THREADS``, or else every core.
+    device : str or torch.device, optional
+        Sample with PyTorch there, such as on ``"cuda"``. A GPU has 16 times the default budget.
 
     Returns
     -------
@@ -73,28 +79,31 @@ def estimate_log_z(
         If the rows do not fit the model, or it is too large for the method.
     """
     (model, past), method = model_and_past(rbm), one_of(method, "method", METHODS)
-    rows = families.no_states(model) if rows is None else families.as_states(model, rows, "rows")
-    tolerance = checked_tolerance(tolerance)
-    budget = checked_budget(budget, tolerance)
+    tolerance, device = checked_tolerance(tolerance), device_of(device)
+    budget = checked_budget(budget, tolerance, device)
     # An audit has drawn on the run's seed already, and this must be independent of it.
     rng = np.random.default_rng([whole(seed, "seed", 0), 7 if past.audit else 2])
     one_of(schedule, "schedule", SCHEDULES)
     if tolerance and method.endswith("ais"):
         raise InputError(f"{option('tolerance')} needs the method auto or combined, not {method}.")
     with limit(threads):
-        return estimate(model, past, rows, rng, budget, tolerance, method, schedule)
+        top = model.layers[-1] if isinstance(model, DBN) else model
+        rows = families.guide(top, lifted(model, rows, rng) if isinstance(model, DBN) else rows)
+        found = estimate(top, past, rows, rng, budget, tolerance, method, schedule, device)
+    return replace(found, model=model)
 
 
-def checked_budget(budget: Any, tolerance: float | None) -> int:
+def checked_budget(budget: Any, tolerance: float | None, device: Device | None = None) -> int:
     """Return the sweeps that a user allows."""
     if budget is None:
-        return _ASKED_BUDGET if tolerance else methods.DEFAULT_BUDGET
+        breadth = device.breadth if device else 1
+        return breadth * (_ASKED_BUDGET if tolerance else methods.DEFAULT_BUDGET)
     return whole(budget, "budget", 1000, 10**11)
 
 
 def resolved_method(model: Model, method: str) -> str:
     """Return the method that this one stands for."""
-    quick = isinstance(model, RBM) and exact.seconds(*model.weights.shape) <= _QUICK_SECONDS
+    quick = isinstance(model, RBM) and exact.seconds(folded(model)[1]) <= _QUICK_SECONDS
     return method if method != "auto" else "exact" if quick else "combined"
 
 
@@ -107,23 +116,22 @@ def estimate(
     tolerance: float | None = None,
     method: str = "auto",
     schedule: str = "even",
+    device: Device | None = None,
 ) -> Estimate:
     """Do as `estimate_log_z`, with arguments that have been checked."""
     if (method := resolved_method(model, method)) == "exact":
         if not isinstance(model, RBM):
             raise InputError(f"Only an RBM can be enumerated, not a {type(model).__name__}.")
         return Estimate(log_z=model.exact_log_z(), sd=0.0, warnings=[], model=model, method=method)
-    routes = Routes(families.checked_target_of(model), rows, schedule, rng)
+    target = families.checked_target_of(model, rows, device)
+    routes = Routes(target, rows := target.encode(rows), schedule, rng)
     if method == "combined":
-        checkpoints, earlier = (
-            [*map(families.target_of, past.checkpoints)],
-            [*filter(None, [past.audit])],
-        )
+        checkpoints = [*map(target.like, past.checkpoints)]
+        earlier = [past.audit] if past.audit else []
         log_z, sd, warnings = methods.combined(routes, budget, tolerance, checkpoints, earlier)
     else:
-        log_z, sd, warnings = (methods.forward if method == "ais" else methods.reverse)(
-            routes, budget
-        )
+        anneal = methods.forward if method == "ais" else methods.reverse
+        log_z, sd, warnings = anneal(routes, budget)
     if len(rows) and model.levels:
         some = rows[:: 1 + len(rows) // 5000]
         bound = log_sum_exp(routes.model.score(some[distinct_rows(some)]))

@@ -56,13 +56,14 @@ def tune_ladder(
         The attribute ``ladder_capped`` is 1 if swaps were still rare at `max_rungs`.
     """
     rbm = as_rbm(rbm)
-    model = families.checked_target_of(rbm)
-    reference = model.reference(None if rows is None else families.as_states(rbm, rows, "rows"))
+    rows = None if rows is None else families.as_states(rbm, rows, "rows")
+    model = families.checked_target_of(rbm, rows)
+    reference = model.reference(None if rows is None else model.encode(rows))
     rungs, chains = whole(rungs, "rungs", 2, MAX_RUNGS), whole(chains, "chains")
     max_rungs = whole(max_rungs or max(rungs, 50), "max_rungs", rungs, MAX_RUNGS)
     steps, rounds = whole(steps, "steps", 20), whole(rounds, "rounds", 1, 30)
     last, size = steps << (rounds - 1), min(max_rungs, rungs + rounds) * chains
-    fits(size * (40 * last + 16 * (rbm.n_visible + rbm.n_hidden)), "Tuning this ladder")
+    fits(size * (40 * last + 16 * (rbm.visible_bias.size + rbm.n_hidden)), "Tuning this ladder")
     rng = np.random.default_rng([whole(seed, "seed", 0), 4])
     ladder = Ladder(
         reference,

@@ -54,14 +54,15 @@ def combined(
 
     With a tolerance, the rounds grow until the sd is that small.
     """
+    longest = _ROUND * routes.model.breadth
     opening = min(budget, _FIRST * 4) if tolerance else budget
-    readings = [routes.trajectory(checkpoints, min(opening, _ROUND) // 5)] if checkpoints else []
+    readings = [routes.trajectory(checkpoints, min(opening, longest) // 5)] if checkpoints else []
     narrow, rest = routes.model.narrow, routes.level
     small = not narrow and budget < _FIRST  # short anneals collapse, so it is split less
     parts = (4,) if small else (20, 10)
-    pilots = [routes.level(min(opening, _ROUND) // share) for share in parts]
+    pilots = [routes.level(min(opening, longest) // share) for share in parts]
     if narrow:  # a census of an easy model, whose states are many, loses to annealing
-        readings += [*pilots, routes.ais(min(opening, _ROUND) // 10)]
+        readings += [*pilots, routes.ais(min(opening, longest) // 10)]
         rest = rest if pilots[-1].variance < readings[-1].variance / 2 else routes.ais
     spent = sum(each.sweeps for each in {*readings, *pilots})
     with Closing(tolerance) as bar:
@@ -76,7 +77,7 @@ def combined(
             if sweeps <= 0:
                 break
             # Two rounds check each other, and the second has better samples to fit its path to.
-            most = _ROUND if narrow or small or tolerance else min(budget * 9 // 20, _ROUND)
+            most = longest if narrow or small or tolerance else min(budget * 9 // 20, longest)
             sweeps = min(sweeps, most)
             reading, spent = rest(sweeps), spent + sweeps
             readings += [reading] if narrow else []

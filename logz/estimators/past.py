@@ -12,8 +12,9 @@ from logz.io.models import load_model
 from logz.io.models.datasets import from_dataset
 from logz.io.store import run_at
 from logz.models.base import Model
+from logz.models.dbn import DBN
 from logz.models.families import as_model
-from logz.models.rbm.model import AXES
+from logz.models.rbm.model import axes_in
 
 _DIMENSION = "checkpoint"
 
@@ -30,7 +31,7 @@ def before(checkpoints: Mapping[int, Model], step: int) -> tuple[Model, ...]:
     return tuple(model for made, model in checkpoints.items() if made < step)
 
 
-def checkpoint_variables(checkpoints: Mapping[int, Model]) -> dict[str, Any]:
+def checkpoint_variables(checkpoints: Mapping[int, Any]) -> dict[str, Any]:
     """Return the variables in which a run keeps its checkpoints."""
     if not checkpoints:
         return {}
@@ -40,17 +41,23 @@ def checkpoint_variables(checkpoints: Mapping[int, Model]) -> dict[str, Any]:
             np.array([model.parameters()[name] for model in checkpoints.values()]),
             {"long_name": f"{name.replace('_', ' ')} of earlier averaged models"},
         )
-        for name, dims in AXES.items()
+        for name, dims in axes_in(next(iter(checkpoints.values()))).items()
     }
     return variables | {_DIMENSION: (_DIMENSION, list(checkpoints), {"long_name": "updates"})}
 
 
-def model_and_past(given: Any) -> tuple[Model, Past]:
+def _audit(log_z: float, sd: float) -> Reading:
+    # An estimate's sd is already widened, which weighing it would do again.
+    return Reading("audited", log_z, sd**2 / 1.5, 1)
+
+
+def model_and_past(given: Any) -> tuple[Model | DBN, Past]:
     """Accept a model, a run, or the path of either."""
     if isinstance(given, str | os.PathLike):
-        if (run := run_at(given)) is None:
-            return load_model(given), Past()
-        given = run
+        given = load_model(given) if (run := run_at(given)) is None else run
+    if isinstance(given, DBN):
+        known = given.log_z is not None and given.log_z_sd and not given.warnings
+        return given, Past(audit=_audit(given.log_z, given.log_z_sd) if known else None)  # type: ignore[arg-type]
     if not isinstance(given, xr.Dataset):
         return as_model(given), Past()
     model, steps = load_model(given), given[_DIMENSION].values if _DIMENSION in given.dims else ()
@@ -59,8 +66,5 @@ def model_and_past(given: Any) -> tuple[Model, Past]:
     kept = {int(s): from_dataset(given.sel({_DIMENSION: s}), f"{_DIMENSION}_") for s in steps}
     audit = None
     if "best_log_z" in given and given.attrs.get("audit") == "combined":
-        # An estimate's sd is already widened, which weighing it would do again.
-        audit = Reading(
-            "audited", given.best_log_z.item(), given.best_log_z_sd.item() ** 2 / 1.5, 1
-        )
+        audit = _audit(given.best_log_z.item(), given.best_log_z_sd.item())
     return model, Past(before(kept, given.best_step.item()), audit)

@@ -1,36 +1,12 @@
-"""What users get back: an estimate of log Z, and the likelihood that follows from it."""
+"""What users get back: an estimate of log Z."""
 
-import math
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from logz.diagnostics import Alarm
+from logz.models.dbn import DBN
 from logz.models.families import as_states
-
-
-@dataclass(frozen=True, kw_only=True)
-class Likelihood:
-    """The mean log-likelihood of some rows, in nats per row, with both its uncertainties.
-
-    Attributes
-    ----------
-    mean : float
-    log_z_sd : float
-        The sd that it inherits from log Z. More sampling reduces this.
-    sample_sd : float
-        The standard error over the rows; infinite for a single row. More rows reduce this.
-    """
-
-    mean: float
-    log_z_sd: float
-    sample_sd: float
-
-    @property
-    def sd(self) -> float:
-        """Both uncertainties together."""
-        return math.hypot(self.log_z_sd, self.sample_sd)
+from logz.models.likelihood import Likelihood, likelihood_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,8 +20,8 @@ class Estimate:
     warnings : list of str
         Empty when all is well. Each is ``"code: what is wrong, and what to change"``, and has that
         code as its attribute ``code``.
-    model : RBM or Model
-        The model that it describes.
+    model : RBM, Model or DBN
+        The model that it describes. A net has its top RBM's log Z, and a bound for a likelihood.
     method : str
         ``"running"`` or ``"refined"`` from a tracker, or the method of `estimate_log_z`.
     step : int or None
@@ -74,9 +50,8 @@ class Estimate:
         figures = f"log Z = {self.log_z:.{places}f} ± {self.sd:.{places}f}"
         return "\n".join([figures, *self.warnings])
 
-    def likelihood(self, rows: Any) -> Likelihood:
-        """Return the mean log-likelihood of these rows under the model."""
-        log_q = np.asarray(self.model.log_q(as_states(self.model, rows, "the data")), np.float64)
-        error = log_q.std(ddof=1) / math.sqrt(len(log_q)) if len(log_q) > 1 else math.inf
-        mean = float(log_q.mean() - self.log_z)
-        return Likelihood(mean=mean, log_z_sd=self.sd, sample_sd=float(error))
+    def likelihood(self, rows: Any, row_weights: Any = None) -> Likelihood:
+        """Return the mean log-likelihood of these rows under the model, weighted if need be."""
+        if not isinstance(self.model, DBN):
+            rows = as_states(self.model, rows, "the data")
+        return likelihood_of(self.model.log_q(rows), row_weights, self.log_z, self.sd)

@@ -41,7 +41,7 @@ class Routes:
     def level(self, sweeps: int) -> Reading:
         """Take a fresh level: a census of a narrow layer, or else SMC along a fitted path."""
         found = measure(self.model, self.search, max(sweeps, 500), self.samples)
-        self.samples = self.rng.permutation(found.swarm.drawn(_SAMPLES, self.rng).states)
+        self.samples = self._shuffled(found.swarm)
         # Pooling needs none of the particles.
         self._levels.append(found._replace(swarm=Swarm(self.samples[:1], found.swarm.log_z)))
         return Reading("search", found.swarm.log_z, found.variance, found.sweeps, found.floor)
@@ -72,17 +72,19 @@ class Routes:
             pilot = Swarm(
                 start.line_to(end).anneal(states, np.linspace(0, 1, _PILOT_STEPS), rng)[0], 0
             )
-        count = within(math.sqrt(sweeps), 32, 1024)
+        count = within(math.sqrt(sweeps * self.model.breadth), 32, 1024 * self.model.breadth)
         swarm = Swarm(reference.draw(count, rng), reference.log_z)
         for (start, end), length in zip(legs, lengths, strict=True):
             swarm.anneal(start.line_to(end), math.ceil(sweeps / count * length / sum(lengths)), rng)
-        self.samples = rng.permutation(swarm.drawn(_SAMPLES, rng).states)
+        self.samples = self._shuffled(swarm)
         return Reading("trajectory's", swarm.log_z, swarm.variance, sweeps)
 
     def ais(self, sweeps: int, reverse: bool = False) -> Reading:
         """Run plain AIS from the reference, or from samples of the model back to it."""
         reference = self.model.reference(self.rows if len(self.rows) else self.samples)
-        chains = 100 if self.schedule == "thesis" else min(max(round(sweeps**0.5 / 5), 32), 400)
+        breadth = self.model.breadth
+        chains = min(max(round((sweeps * breadth) ** 0.5 / 5), 32), 400 * breadth)
+        chains = 100 if self.schedule == "thesis" else chains
         steps = max(sweeps // chains, 2)
         if reverse:
             states = self.model.sweep(self.samples[:chains], self.rng, steps // 10)
@@ -94,3 +96,6 @@ class Routes:
         log_z = reference.log_z + float(log_mean_exp(log_weights)) * (-1 if reverse else 1)
         variance = float(relative_variance(log_weights))
         return Reading("reverse AIS" if reverse else "AIS", log_z, variance, sweeps)
+
+    def _shuffled(self, swarm: Swarm) -> np.ndarray:
+        return swarm.drawn(_SAMPLES, self.rng).states[self.rng.permutation(_SAMPLES)]

@@ -6,12 +6,14 @@ import numpy as np
 
 from logz.checks import fits, whole
 from logz.models import families
+from logz.models.dbn import DBN, Directed, lifted
 from logz.models.rbm.model import RBM, as_rbm
 from logz.numerics.threads import limit
+from logz.rows.columns import remembered
 
 
 def sample(
-    rbm: RBM,
+    rbm: RBM | DBN,
     count: int = 100,
     rows: Any = None,
     *,
@@ -26,7 +28,7 @@ def sample(
 
     Parameters
     ----------
-    rbm : RBM or fitted sklearn.neural_network.BernoulliRBM
+    rbm : RBM, DBN or fitted sklearn.neural_network.BernoulliRBM
     count : int
     rows : array_like of shape (rows, visible), optional
         Data like the model's training set. It shows the search where to look.
@@ -37,15 +39,23 @@ def sample(
 
     Returns
     -------
-    ndarray of uint8, of shape (count, visible)
+    ndarray of shape (count, visible)
+        Rows as the model takes them. Those of Potts units have its ``alphabet``, if it has one.
     """
+    if isinstance(rbm, DBN):
+        rng = np.random.default_rng([whole(seed, "seed", 0), 8])
+        options: Any = {"sweeps": sweeps, "seed": seed, "threads": threads}
+        above = sample(rbm.layers[-1], count, lifted(rbm, rows, rng), **options)
+        drawn = Directed(rbm.layers[:-1]).down(np.asarray(above), rng)
+        return remembered(drawn, None, False, rbm.layers[0].alphabet)
     rbm = as_rbm(rbm)
-    model = families.checked_target_of(rbm)
+    rows = families.guide(rbm, rows)
+    model = families.checked_target_of(rbm, rows)
     count, sweeps = whole(count, "count"), whole(sweeps, "sweeps")
-    fits(12 * count * (rbm.n_visible + rbm.n_hidden), f"Drawing {count:,} samples")
+    fits(12 * count * (rbm.visible_bias.size + rbm.n_hidden), f"Drawing {count:,} samples")
     rng = np.random.default_rng([whole(seed, "seed", 0), 3])
-    rows = families.no_states(rbm) if rows is None else families.as_states(rbm, rows, "rows")
     with limit(threads):
-        search = model.search(rows, rng)
+        search = model.search(rows := model.encode(rows), rng)
         hints = search.weigh(model, 30_000, rows[:0], 64).states
-        return model.sweep(search.weigh(model, 150_000, hints, count).states, rng, sweeps)
+        states = model.sweep(search.weigh(model, 150_000, hints, count).states, rng, sweeps)
+    return remembered(model.decode(states), None, False, rbm.alphabet)

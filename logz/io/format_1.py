@@ -64,6 +64,8 @@ def tracker(state: Tree) -> Tree:
         "own_model": None,
         "rows": [{"bits": bits, "width": state["width"]} for bits in state["rows"]],
         "columns": None,
+        "weights": [None, None],
+        "kinds": {},
         "refined_at": state["refined_at"],
         "latest": latest,
         "diverged": diverged,

@@ -15,6 +15,7 @@ from logz.diagnostics import InputError
 from logz.io.disk import damaged, make_parents
 from logz.io.files import PathLike, checked, create
 from logz.io.paths import resolved
+from logz.numerics.device import DeviceArray
 
 _ARRAY_KINDS = "biufcU"  # never objects, whose bytes are pointers
 
@@ -54,6 +55,8 @@ def _encode(node: Any, arrays: bytearray, where: str) -> list[Any]:
             place = [node.dtype.str, node.shape, len(arrays)]
             arrays += node.tobytes()
             return ["array" if isinstance(node, np.ndarray) else "scalar", place]
+        case DeviceArray():
+            return _encode(np.asarray(node), arrays, where)
         case int():
             return ["int", hex(node)]
         case float():

@@ -4,16 +4,18 @@ from typing import Any
 
 import numpy as np
 
-from logz.diagnostics import Alarm, Code, InputError
+from logz.diagnostics import Alarm, Code, InputError, option
 from logz.models.base import Model
 from logz.models.own import Own, form_of, parameters_of
 from logz.models.rbm.model import MAX_PARAMETER, RBM, as_rbm, has_diverged, visible_rows
+from logz.models.rbm.model import form_of as rbm_form
 from logz.models.target import Target
+from logz.numerics.device import Device
 from logz.rows import as_numbers
 
 
 def as_model(model: Any) -> Model:
-    """Accept a `Model` or a fitted ``BernoulliRBM``; return one that will not change."""
+    """Accept a `Model`, or what `as_rbm` does; return one that will not change."""
     if isinstance(model, RBM) or not isinstance(model, Model):
         return as_rbm(model)
     given = Own(model)
@@ -23,20 +25,26 @@ def as_model(model: Any) -> Model:
     return copy.model
 
 
-def target_of(model: Model) -> Target:
-    """Return the samplers' form of what `as_model` gave."""
-    if not isinstance(model, RBM):
-        return Own(model)
-    from logz.models.rbm.target import RBMTarget  # slow to import
+def target_of(model: Model, rows: np.ndarray | None = None, device: Device | None = None) -> Target:
+    """Return the samplers' form of what `as_model` gave, to go with these checked rows."""
+    if isinstance(model, RBM):
+        from logz.models.rbm import layered  # slow to import
 
-    return RBMTarget(model.weights, model.visible_bias, model.hidden_bias)
+        return layered.target_of(model, rows, device)
+    if device:
+        raise InputError(
+            f"{option('device')} serves RBMs. A {type(model).__name__} computes where it likes."
+        )
+    return Own(model)
 
 
-def checked_target_of(model: Model) -> Target:
+def checked_target_of(
+    model: Model, rows: np.ndarray | None = None, device: Device | None = None
+) -> Target:
     """Return the same, unless the samplers could not be trusted with it."""
     if alarm := divergence(model):
         raise InputError(alarm)
-    return target_of(model)
+    return target_of(model, rows, device)
 
 
 def divergence(model: Model) -> Alarm | None:
@@ -65,10 +73,12 @@ def as_states(model: Model, rows: Any, name: str) -> np.ndarray:
     return Own(model).as_states(as_numbers(rows, name), name)
 
 
-def no_states(model: Model) -> np.ndarray:
-    """Return no rows, of this model's width and dtype."""
+def guide(model: Model, rows: Any) -> np.ndarray:
+    """Return checked rows that show the samplers where to look; for None, no rows."""
+    if rows is not None:
+        return as_states(model, rows, "rows")
     if isinstance(model, RBM):
-        return np.zeros((0, model.n_visible), np.uint8)
+        return np.zeros((0, model.n_visible), np.uint8 if model.levels else np.float64)
     return Own(model).trial_states()[:0]
 
 
@@ -76,12 +86,21 @@ def check_successor(model: Model, earlier: Model | None, width: int) -> None:
     """Refuse a model that cannot follow an earlier one in a training on rows of this width."""
     if isinstance(model, RBM) and isinstance(earlier, RBM | None):
         shape = width, (earlier or model).n_hidden
-        if model.weights.shape != shape:
+        if (model.n_visible, model.n_hidden) != shape:
             raise InputError(
                 f"The model has {model.n_visible} × {model.n_hidden} weights, but the tracker's "
                 f"rows and earlier models call for {shape[0]} × {shape[1]}."
+            )
+        if earlier and _units(model) != _units(earlier):
+            raise InputError(
+                f"The model has {_units(model)}, but the tracker follows {_units(earlier)}."
             )
     elif earlier is not None and form_of(model) != form_of(earlier):
         raise InputError(
             f"The model is a {form_of(model)}, but the tracker follows a {form_of(earlier)}."
         )
+
+
+def _units(model: RBM) -> str:
+    constant = " with a constant" * (model.constant is not None)
+    return rbm_form(model) + constant + (f" of {model.alphabet!r}" if model.alphabet else "")

@@ -23,6 +23,10 @@ class Own(Target):
         """Return a copy of the user's model."""
         return self.copy().model
 
+    def like(self, model: Model) -> Self:
+        """Wrap another model."""
+        return type(self)(model)
+
     def parameters(self) -> dict[str, np.ndarray]:
         """Return its parameters, as arrays."""
         return parameters_of(self.model)

@@ -49,12 +49,12 @@ class Path(ABC):
         self, particles: Particles, positions: np.ndarray, rng: np.random.Generator
     ) -> tuple[Particles, np.ndarray]:
         """Reweight and move at each position after the first; return the log weights too."""
-        log_weights = np.zeros(len(particles.states))
+        log_weights: Any = np.zeros(len(particles.states))
         for before, after in pairwise(positions):
             change, particles = self.reweight(particles, before, after)
-            log_weights += change
+            log_weights = change + log_weights  # on a device, if that is where the change is
             particles = self.move(particles, after, rng)
-        return particles, log_weights
+        return particles, np.asarray(log_weights)
 
     def anneal(
         self, states: np.ndarray, positions: np.ndarray, rng: np.random.Generator

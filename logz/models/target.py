@@ -28,10 +28,35 @@ class Target(Model):
     """A working copy of a model."""
 
     narrow = False  # whether its search all but settles log Z, so that annealing needs few sweeps
+    breadth = 1  # times the usual number of particles, that it moves in about the same time
 
     @abstractmethod
     def public(self) -> Model:
         """Return it as a model that users may keep."""
+
+    @abstractmethod
+    def like(self, model: Any) -> Self:
+        """Return another model of this form as a target, with the same states and device."""
+
+    def encode(self, rows: np.ndarray) -> np.ndarray:
+        """Return checked rows of the public model as states."""
+        return rows
+
+    def decode(self, states: np.ndarray) -> np.ndarray:
+        """Return states as rows of the public model."""
+        return states
+
+    def shown(self, reference: Reference) -> Reference:
+        """Return its reference as users' samplers get it: a public model, whose draws are rows."""
+
+        def draw(count: int, rng: np.random.Generator) -> np.ndarray:
+            return self.decode(reference.draw(count, rng))
+
+        return Reference(reference.model.public(), reference.log_z, draw)
+
+    def recorded(self) -> dict[str, np.ndarray]:
+        """Return the arrays that a run keeps of it."""
+        return {name: np.array(value) for name, value in self.public().parameters().items()}
 
     @property
     def size(self) -> int:
@@ -39,7 +64,7 @@ class Target(Model):
         return sum(value.size for value in self.parameters().values())
 
     def axes(self) -> dict[str, str]:
-        """Return the names of each parameter's dimensions in a stored run, with spaces between."""
+        """Return the names of those arrays' dimensions, with spaces between."""
         return {
             name: " ".join(f"model_{name}_axis_{axis}" for axis in range(value.ndim))
             for name, value in self.parameters().items()
@@ -61,7 +86,7 @@ class Target(Model):
         return states
 
     def score(self, rows: np.ndarray) -> np.ndarray:
-        """Return log q of any number of rows, a block at a time."""
+        """Return the public model's log q of any number of encoded rows, a block at a time."""
         blocks = range(0, len(rows), _BLOCK)
         return np.concatenate([self.log_q(rows[i : i + _BLOCK]) for i in blocks])
 

@@ -50,7 +50,7 @@ def resample_groups(
 
 def distinct_rows(rows: np.ndarray) -> np.ndarray:
     """Return the index of one copy of each row of states, so that none is weighed twice."""
-    rows = np.ascontiguousarray(rows + 0)  # −0.0 and 0.0 are one state
+    rows = np.ascontiguousarray(np.asarray(rows) + 0)  # −0.0 and 0.0 are one state
     return np.unique(rows.view(f"V{rows.shape[1] * rows.itemsize}"), return_index=True)[1]
 
 
@@ -58,12 +58,12 @@ def squared_distances(states: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Return the squared distance of each pair."""
     states, others = states.astype(np.float32), others.astype(np.float32)
     squares = np.square(states).sum(axis=1)[:, None] + np.square(others).sum(axis=1)
-    return squares - 2 * (states @ others.T)
+    return np.asarray(squares - 2 * (states @ others.T))
 
 
 def far_apart(states: np.ndarray, first: int, count: int) -> tuple[list[int], np.ndarray]:
     """Choose states, each the farthest from those before; return their squared distances too."""
-    states = states.astype(np.float32, copy=False)
+    states = np.asarray(states, np.float32)
     squares, chosen = np.square(states).sum(axis=1), [first]
     distances, nearest = np.empty((count, len(states)), np.float32), np.full(len(states), np.inf)
     for row in distances:

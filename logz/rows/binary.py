@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from logz.diagnostics import InputError, passing, worded
-from logz.rows.columns import Rows, in_order, names_of
+from logz.diagnostics import InputError, option, passing, worded
+from logz.rows.columns import Rows, in_order
 from logz.rows.memory import blocks, check_size, first_cell
 
 
-def _by_index(row: int, column: int) -> str:
+def by_index(row: int, column: int) -> str:
+    """Word a position in an array."""
     return f"row {row}, column {column} (counting from 0)"
 
 
@@ -20,7 +21,7 @@ def as_rows(
     name: str = "data",
     width: int | None = None,
     *,
-    place: Callable[[int, int], str] = _by_index,
+    place: Callable[[int, int], str] = by_index,
     columns: Sequence[str] | None = None,
     if_spins: str = "",
 ) -> np.ndarray:
@@ -51,10 +52,7 @@ def as_rows(
         warnings.warn(if_spins, stacklevel=2)
     data = in_order(data, columns, name)
     values = data if type(data) is np.ndarray else _as_array(data, name, place)
-    values = as_matrix(values, name)
-    if width is not None and values.shape[1] != width:
-        hint = " Is it transposed? Each row is one example." if len(values) == width else ""
-        raise InputError(f"{name} has {values.shape[1]} columns, but {width} are needed.{hint}")
+    values = check_width(as_matrix(values, name), width, name)
     if values.dtype in (np.uint8, bool) and values.view(np.uint8).max() <= 1:
         return np.ascontiguousarray(values if values.dtype == np.uint8 else values.view(np.uint8))
 
@@ -71,20 +69,20 @@ def as_rows(
     return ones.view(np.uint8)
 
 
-def held_out(
-    valid: Any, test: Any, width: int, columns: Sequence[str] | None
-) -> tuple[np.ndarray | None, np.ndarray | None]:
-    """Return validation and test rows, if there are any, to go with training rows of this form."""
-    columns = columns or names_of(valid)  # else at least the two agree
-    return (
-        None if valid is None else as_rows(valid, "valid", width, columns=columns),
-        None if test is None else as_rows(test, "test", width, columns=columns),
-    )
+def check_width(values: np.ndarray, width: int | None, name: str) -> np.ndarray:
+    """Return a matrix, unless it has another number of columns."""
+    if width is not None and values.shape[1] != width:
+        hint = " Is it transposed? Each row is one example." if len(values) == width else ""
+        raise InputError(f"{name} has {values.shape[1]} columns, but {width} are needed.{hint}")
+    return values
 
 
 def as_numbers(data: Any, name: str) -> np.ndarray:
     """Return examples from any container as a matrix of real numbers, whatever their values."""
-    return as_matrix(_as_array(data, name, _by_index), name)
+    if hasattr(type(data), "tocoo") and not np.isin(data.tocoo().data, (0, 1)).all():
+        check_size(np.prod(data.shape, dtype=float) * data.dtype.itemsize, name)
+        data = data.toarray()
+    return as_matrix(_as_array(data, name, by_index), name)
 
 
 def as_matrix(values: np.ndarray, name: str) -> np.ndarray:
@@ -100,9 +98,11 @@ def as_matrix(values: np.ndarray, name: str) -> np.ndarray:
         try:
             values = values.astype(np.float64)
         except (TypeError, ValueError, OverflowError) as error:
-            raise InputError(f"{name} must hold only the numbers 0 and 1: {error}.") from None
+            raise InputError(f"{name} must hold only numbers, such as 0 and 1: {error}.") from None
     if values.dtype.kind not in "biuf":
-        raise InputError(f"{name} must hold the numbers 0 and 1, not values of {values.dtype}.")
+        raise InputError(
+            f"{name} must hold numbers, such as 0 and 1, not values of {values.dtype}."
+        )
     return values if values.ndim == 2 else values.reshape(len(values), -1)
 
 
@@ -143,6 +143,7 @@ def _not_binary(name: str, value: Any, where: str) -> InputError:
     if 0 < value < np.inf:
         message += (
             f" If these are grey levels, binarise them: {worded('load_data takes', 'give')} "
-            f"{passing('threshold', 'X')} or, for a random draw, {passing('draw_seed', 0)}."
+            f"{passing('threshold', 'X')} or, for a random draw, {passing('draw_seed', 0)}. "
+            f"For other units, set {option('visible')} to potts or gaussian."
         )
     return InputError(message)

@@ -10,6 +10,8 @@ import numpy as np
 from logz.diagnostics import InputError, worded
 
 Names = tuple[str, ...]
+Alphabet = str | tuple[Names, ...]  # letters that all sites share, or the labels of each
+ALPHABETS = {"dna": "-ACGT", "rna": "-ACGU", "protein": "-ACDEFGHIKLMNPQRSTVWY"}
 _LISTED = 5  # names that a message spells out
 
 
@@ -25,10 +27,17 @@ class Rows(np.ndarray):
         The name of each column.
     spins : bool
         Whether the values were ±1.
+    alphabet : str, tuple of tuple of str, or None
+        What the values stand for: the letters of an alignment, or each column's labels.
     """
 
     columns: Names | None = None
     spins = False
+    alphabet: Alphabet | None = None
+
+    @property
+    def _memory(self) -> tuple[Names | None, bool, Alphabet | None]:
+        return self.columns, self.spins, self.alphabet
 
     def __getitem__(self, key: Any) -> Any:
         part = np.asarray(self)[key]
@@ -37,14 +46,14 @@ class Rows(np.ndarray):
             each is ... or (isinstance(each, slice) and each == slice(None)) for each in rest
         )
         if whole and first is not None and np.ndim(part) == 2:
-            return remembered(part, self.columns, self.spins)
+            return remembered(part, *self._memory)
         return part
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
         return array[()] if return_scalar else array  # so that a sum is a plain number
 
     def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
-        return remembered, (np.asarray(self), self.columns, self.spins)
+        return remembered, (np.asarray(self), *self._memory)
 
     def __copy__(self) -> Any:
         return self.copy("K")
@@ -54,19 +63,21 @@ class Rows(np.ndarray):
 
     def copy(self, *arguments: Any, **options: Any) -> Any:
         """Return a copy, with the same names."""
-        return remembered(np.asarray(self).copy(*arguments, **options), self.columns, self.spins)
+        return remembered(np.asarray(self).copy(*arguments, **options), *self._memory)
 
     def astype(self, *arguments: Any, **options: Any) -> Any:  # type: ignore[override]
         """Return the rows in another type, with the same names."""
-        return remembered(np.asarray(self).astype(*arguments, **options), self.columns, self.spins)
+        return remembered(np.asarray(self).astype(*arguments, **options), *self._memory)
 
 
-def remembered(rows: np.ndarray, columns: Names | None, spins: bool = False) -> np.ndarray:
+def remembered(
+    rows: np.ndarray, columns: Names | None, spins: bool = False, alphabet: Alphabet | None = None
+) -> np.ndarray:
     """Return `Rows` if there is anything to remember, and else the plain array."""
-    if columns is None and not spins:
+    if columns is None and not spins and alphabet is None:
         return rows
     view = rows.view(Rows)
-    view.columns, view.spins = columns, spins
+    view.columns, view.spins, view.alphabet = columns, spins, alphabet
     return view
 
 
@@ -88,7 +99,9 @@ def in_order(data: Any, wanted: Sequence[str] | None, name: str) -> Any:
     if hasattr(type(data), "iloc"):  # the columns left out may hold text
         return data.iloc[:, order]
     chosen = np.asarray(data).take(order, axis=1)
-    return remembered(chosen, tuple(wanted), isinstance(data, Rows) and data.spins)
+    spins, alphabet = (data.spins, data.alphabet) if isinstance(data, Rows) else (False, None)
+    alphabet = tuple(alphabet[n] for n in order) if isinstance(alphabet, tuple) else alphabet
+    return remembered(chosen, tuple(wanted), spins, alphabet)
 
 
 def match(

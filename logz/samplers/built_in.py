@@ -2,8 +2,6 @@
 
 from collections.abc import Collection
 
-import numpy as np
-
 from logz.models.target import Target
 from logz.samplers import plan
 from logz.samplers.average import Average
@@ -35,7 +33,7 @@ def plan_for(
 
 
 def built_in(
-    kinds: Collection[str], average: Average, valid: np.ndarray | None, planned: plan.Plan | None
+    kinds: Collection[str], average: Average, scores: Scores, planned: plan.Plan | None
 ) -> list[Sampler]:
     """Return the samplers of these kinds, and those that they build on, in the order of running."""
     trajectory = gap = levels = None
@@ -49,6 +47,6 @@ def built_in(
     scout = Scout(population, link) if Scout.kind in kinds else None
     follower = trajectory or population
     probe = Probe(follower, levels or scout) if follower and Probe.kind in kinds else None
-    plain = [each for each in (Scores(valid), Parameters(), Tempering()) if each.kind in kinds]
+    plain = [each for each in (scores, Parameters(), Tempering()) if each.kind in kinds]
     others = trajectory, population, probe, gap, levels, link, scout
     return [*plain, *filter(None, others)]

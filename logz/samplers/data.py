@@ -1,5 +1,6 @@
 """The two kinds of record that need no sampling: log q of the data, and the models themselves."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -24,27 +25,32 @@ class Scores(Memoryless):
         "levels": ("", "values that a visible unit takes; 0 if they are real"),
     }
 
-    def __init__(self, valid: np.ndarray | None) -> None:
-        self.valid = valid
+    def __init__(self, valid: np.ndarray | None, weights: Sequence[Any] = (None, None)) -> None:
+        self.valid, (self.weights, self.valid_weights, *_) = valid, weights
 
     def start(self, context: Context[Target]) -> None:
         """Choose the training rows."""
         self.train = rows = context.rows
-        if len(rows) > _TRAIN_ROWS:
+        if len(rows) > _TRAIN_ROWS and self.weights is not None:
+            chosen = context.rng.choice(len(rows), _TRAIN_ROWS, p=self.weights / self.weights.sum())
+            self.train, self.weights = rows[chosen], None
+        elif len(rows) > _TRAIN_ROWS:
             self.train = rows[context.rng.choice(len(rows), _TRAIN_ROWS, replace=False)]
         self.distinct = distinct_rows(self.train)
 
     def refine(self, context: Context[Target]) -> dict[str, Any]:
         """Score the rows under both models."""
-        levels = context.live.levels
-        record: dict[str, Any] = {"n_visible": self.train.shape[1], "levels": levels or 0}
+        levels, width = context.live.levels, context.live.decode(self.train[:1]).shape[1]
+        record: dict[str, Any] = {"n_visible": width, "levels": levels or 0}
         for suffix, model in _models(context).items():
             log_q = model.score(self.train)
-            record[f"train{suffix}"] = log_q.mean()
+            record[f"train{suffix}"] = np.average(log_q, weights=self.weights)
             # Densities, unlike probabilities, may add up to anything.
             record[f"bound{suffix}"] = log_sum_exp(log_q[self.distinct]) if levels else -np.inf
             if self.valid is not None:
-                record[f"valid{suffix}"] = model.score(self.valid).mean()
+                record[f"valid{suffix}"] = np.average(
+                    model.score(self.valid), None, self.valid_weights
+                )
         return record
 
 
@@ -61,9 +67,9 @@ class Parameters(Memoryless):
     def refine(self, context: Context[Target]) -> dict[str, Any]:
         """Copy them."""
         return {
-            name + suffix: value.copy()
+            name + suffix: value
             for suffix, model in _models(context).items()
-            for name, value in model.parameters().items()
+            for name, value in model.recorded().items()
         }
 
 

@@ -102,7 +102,7 @@ def _annealed(
     """Run SMC along a path that leads to the modes of these states."""
     reference, path = search.approach(model, starts, sweeps * search.fit_share, again)
     # More particles give a steadier variance, and more steps less of it.
-    count = within(math.sqrt(sweeps) / 2.5, 32, 1024)
+    count = within(math.sqrt(sweeps * model.breadth) / 2.5, 32, 1024 * model.breadth)
     swarm = Swarm(reference.draw(count, search.rng), reference.log_z)
     swarm.anneal(path, max(round(sweeps * (1 - search.fit_share) / count), 2), search.rng)
     return swarm

@@ -52,7 +52,7 @@ class Levels(Sampler):
         planned, found = self.plan, self._found
         spent = sum((planned.sweeps | {m: level.sweeps for m, level in found.items()}).values())
         goal, left = planned.goal(spent)
-        left = min(left, _ROUND)
+        left = min(left, _ROUND * context.live.breadth)
         # Precisions add up, and a level's grows in proportion to its sweeps.
         wanted = {
             model: 1 + min(level.variance, 1) * level.sweeps * (goal**-2 - sds[model] ** -2)

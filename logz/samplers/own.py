@@ -62,8 +62,8 @@ class Own(Sampler):
 
     def start(self, context: Context[Target]) -> None:
         """Set the sampler up."""
-        self._reference = context.reference._replace(model=context.reference.model.public())
-        self._rows = context.rows.view()
+        self._reference = context.live.shown(context.reference)
+        self._rows = context.live.decode(context.rows).view()
         self._rows.flags.writeable = False
         self._averaged = context.averaged, context.averaged.public()
         self.sampler.start(self._public(context))

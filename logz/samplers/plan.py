@@ -27,8 +27,10 @@ class Plan:
     def __init__(
         self, model: Target, routes: set[str], tolerance: float | None, budget: int | None
     ) -> None:
-        usual = _NARROW_BUDGET if model.narrow else _BUDGET
-        self.budget = budget or (_ASKED_BUDGET if tolerance else round(usual * _STRETCH))
+        usual = _NARROW_BUDGET if model.narrow else _BUDGET * model.breadth
+        self.budget = budget or (
+            _ASKED_BUDGET * model.breadth if tolerance else round(usual * _STRETCH)
+        )
         self._usual = self.budget if budget or tolerance else usual
         self.asked, self.tolerance = tolerance, tolerance or _TOLERANCE
         self.costs = dict.fromkeys([route for route in ROUTES if route in routes], 0.0)

@@ -11,6 +11,7 @@ from logz.models.target import Target
 from logz.samplers.average import Average
 from logz.samplers.base import Context, Memoryless, Sampler
 from logz.samplers.built_in import built_in, plan_for
+from logz.samplers.data import Scores
 from logz.samplers.levels import Levels
 from logz.samplers.own import Own
 from logz.samplers.record import Record
@@ -18,7 +19,10 @@ from logz.samplers.trajectory import Trajectory
 
 
 class Recorder:
-    """Makes the built-in kinds of record that are named, and those of the users' own samplers."""
+    """Makes the built-in kinds of record that are named, and those of the users' own samplers.
+
+    The rows are encoded. The `weights` are those of the training rows and of the validation rows.
+    """
 
     def __init__(
         self,
@@ -33,12 +37,13 @@ class Recorder:
         seed: int,
         tolerance: float | None = None,
         budget: int | None = None,
+        weights: Sequence[Any] = (None, None),
     ) -> None:
         self.average = Average(model, averaging)
         wrapped, shared = [Own(each, seed) for each in own], np.random.default_rng([seed, 1])
         self.generators = {"built-in": shared} | {each.kind: each.rng for each in wrapped}
         self.plan = plan_for(kinds, model, tolerance, budget)
-        samplers = [*built_in(kinds, self.average, valid, self.plan), *wrapped]
+        samplers = [*built_in(kinds, self.average, Scores(valid, weights), self.plan), *wrapped]
         self.samplers = {sampler.kind: sampler for sampler in samplers}
         self._context = Context(0, model, self.average.model, reference, rows, shared)
         for sampler in samplers:

@@ -41,7 +41,7 @@ class Trajectory(Follower):
     def start(self, context: Context[Target]) -> None:
         """Draw the particles from the reference."""
         super().start(context)
-        self.count = _NARROW_PARTICLES if context.live.narrow else _PARTICLES
+        self.count = _NARROW_PARTICLES if context.live.narrow else _PARTICLES * context.live.breadth
         reference = context.reference
         self.swarm = Swarm(reference.draw(self.count, context.rng), reference.log_z)
         # Since the swarm's mark: the variance reported, the sweeps, and the updates.

@@ -12,7 +12,19 @@ from logz.diagnostics import InputError, option, worded
 from logz.training.settings import Settings
 
 MOST_RUNS = 10_000
-_NEWER = "tolerance", "tune", "stage", "hold_out", "objective", "l1", "recycle", "unlearn"
+_NEWER = [
+    "tolerance",
+    "tune",
+    "stage",
+    "hold_out",
+    "objective",
+    "l1",
+    "recycle",
+    "unlearn",
+    "visible",
+    "hidden",
+]
+_RENAMED = {"hidden": "hidden_units"}  # the winner's weights have a dimension of that name
 
 
 class Grid:
@@ -34,6 +46,8 @@ class Grid:
                 f"{{'learning_rate': [0.01, 0.1], 'seed': [0, 1]}}; got {grid!r:.60}."
             )
         given = {str(name): _values(name, values) for name, values in grid.items()}
+        if "visible" in given:
+            raise InputError(f"{option('visible')} says what the rows are, so it cannot be varied.")
         if both := sorted(given.keys() & fixed.keys()):
             raise InputError(f"{both[0]} is both in the grid and fixed. Give it once.")
         self.shape = tuple(map(len, given.values()))
@@ -48,6 +62,11 @@ class Grid:
         for name, values in given.items():
             if len(self.axes[name]) < len(values):
                 raise InputError(f"The grid repeats a value of {option(name)}: {values}.")
+
+    @property
+    def dimensions(self) -> dict[str, list[Any]]:
+        """The axes, under their names in the result."""
+        return {_RENAMED.get(name, name): values for name, values in self.axes.items()}
 
     @property
     def fixed(self) -> dict[str, Any]:
@@ -80,7 +99,8 @@ class Grid:
             kind = about["type"]
             if None in values:
                 kind = float if kind in (int, float) else str
-            coordinates[name] = name, np.array(values, kind), {"long_name": about["help"]}
+            dimension = _RENAMED.get(name, name)
+            coordinates[dimension] = dimension, np.array(values, kind), {"long_name": about["help"]}
         return coordinates
 
 

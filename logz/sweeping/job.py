@@ -14,22 +14,25 @@ import xarray as xr
 from logz.diagnostics import InputError, command_line, option
 from logz.io.locks import LOCK, FolderLock
 from logz.rows.columns import Names, remembered
+from logz.rows.units import Units
 from logz.training.settings import Settings
 from logz.version import __version__
 
 _LOCK_SECONDS = 60.0
-_MODEL = ("weights", "visible_bias", "hidden_bias", "columns")
 
 
 class Packed:
-    """Binary rows at a bit each, since every job carries its own data."""
+    """Rows with their weights; binary ones at a bit each, since every job carries its own data."""
 
-    def __init__(self, rows: np.ndarray, columns: Names | None = None) -> None:
-        self.bits, self.width, self.columns = np.packbits(rows, axis=1), rows.shape[1], columns
+    def __init__(self, rows: np.ndarray, columns: Names | None, units: Units, weights: Any) -> None:
+        self.width = rows.shape[1] if units.kind == "binary" else None
+        self.values = np.packbits(rows, axis=1) if self.width else rows
+        self.columns, self.alphabet, self.weights = columns, units.alphabet, weights
 
     def rows(self) -> np.ndarray:
         """Return the rows."""
-        return remembered(np.unpackbits(self.bits, axis=1, count=self.width), self.columns)
+        values = np.unpackbits(self.values, 1, self.width) if self.width else self.values
+        return remembered(values, self.columns, False, self.alphabet)
 
 
 def _flags() -> dict[str, str]:
@@ -56,6 +59,7 @@ class Job:
             return self._train()
 
     def _train(self) -> xr.Dataset:
+        from logz.io.models.datasets import VARIABLES
         from logz.training.loop import train  # slow, and neither client nor scheduler needs it
 
         if self.version != __version__:
@@ -68,10 +72,14 @@ class Job:
         else:  # nobody could read the records
             settings |= {"chain_log": False, "keep_models": False}
         data: Any = self.data.rows() if isinstance(self.data, Packed) else self.data
+        settings |= {
+            "row_weights": getattr(self.data, "weights", None),
+            "valid_weights": self.valid.weights,
+        }
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # the run's note is in its attributes
             run = train(data, self.valid.rows(), out=out, resume=bool(out), threads=1, **settings)
-        names = [name for name in map(str, run) if name in _MODEL or name.startswith("best_")]
+        names = [name for name in map(str, run) if name in VARIABLES or name.startswith("best_")]
         # Fresh variables, since a lazy run's refer to the worker's files.
         summary = {name: (run[name].dims, run[name].values, run[name].attrs) for name in names}
         return xr.Dataset(summary, attrs=run.attrs)

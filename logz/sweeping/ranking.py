@@ -11,7 +11,9 @@ import xarray as xr
 from logz.diagnostics import Alarm, Code
 from logz.io.files import stamped
 from logz.io.models import load_model
+from logz.io.models.datasets import VARIABLES
 from logz.numerics.threads import limit
+from logz.rows.weights import Weights, mean_and_error
 from logz.sweeping.cluster import Failure
 from logz.sweeping.grid import Grid, label
 
@@ -51,10 +53,11 @@ def rank(
     folders: Sequence[str],
     valid: np.ndarray,
     test: np.ndarray | None,
+    weights: Weights = Weights(),  # noqa: B008
 ) -> xr.Dataset:
     """Return the Dataset of a sweep, from one result and one folder name per cell."""
     with limit(1):
-        scored = [_scored(result, valid, test) for result in results]
+        scored = [_scored(result, valid, test, weights) for result in results]
     runs, per_row = [run for run, _ in scored], [each for _, each in scored]
     trusted = [cell for cell, run in enumerate(runs) if _can_win(run)]
     order = sorted(trusted, key=lambda cell: -runs[cell]["valid_likelihood"])
@@ -62,7 +65,7 @@ def rank(
         best, run = runs[order[0]], runs[cell]
         gap = best["valid_likelihood"] - run["valid_likelihood"]
         # Rows that are hard for one model are hard for both, so most of their spread cancels.
-        paired = _standard_error(per_row[order[0]] - per_row[cell])
+        paired = mean_and_error(per_row[order[0]] - per_row[cell], weights.valid)[1]
         sd = math.hypot(best["log_z_sd"], run["log_z_sd"], paired) if place > 1 else 0.0
         run |= {"rank": place, "gap": gap, "gap_sd": sd, "tied": gap <= _Z * sd}
     for run, folder in zip(runs, folders, strict=True):
@@ -73,9 +76,13 @@ def rank(
         if test is not None or not name.startswith("test"):
             values = np.array([run.get(name, False if name == "tied" else np.nan) for run in runs])
             values = values.astype(float) if values.dtype.kind == "i" else values
-            ranking[name] = tuple(grid.axes), values.reshape(grid.shape), {"long_name": meaning}
+            ranking[name] = (
+                tuple(grid.dimensions),
+                values.reshape(grid.shape),
+                {"long_name": meaning},
+            )
     attrs = {
-        "grid": json.dumps(grid.axes),
+        "grid": json.dumps(grid.dimensions),
         "settings": json.dumps(grid.fixed),
         "verdict": _verdict(grid, runs, order),
         "warnings": json.dumps(_warnings(runs, bool(order))),
@@ -83,7 +90,7 @@ def rank(
     if order:
         winner = results[order[0]]
         assert isinstance(winner, xr.Dataset)
-        for name in ("weights", "visible_bias", "hidden_bias", "columns"):
+        for name in VARIABLES:
             if name in winner:
                 ranking[name] = winner[name].variable
         for name, value in runs[order[0]].items():
@@ -95,7 +102,7 @@ def rank(
 
 
 def _scored(
-    result: xr.Dataset | Failure, valid: np.ndarray, test: np.ndarray | None
+    result: xr.Dataset | Failure, valid: np.ndarray, test: np.ndarray | None, weights: Weights
 ) -> tuple[dict[str, Any], Any]:
     """Return a run's figures, and the log-likelihood of each validation row."""
     if isinstance(result, Failure):
@@ -112,8 +119,8 @@ def _scored(
     for name, rows in (("valid", valid), ("test", test)):
         if rows is not None:
             per_row[name] = -model.free_energy(rows) - run["log_z"]
-            run[f"{name}_likelihood"] = per_row[name].mean()
-            run[f"{name}_sample_sd"] = error = _standard_error(per_row[name])
+            mean, error = mean_and_error(per_row[name], getattr(weights, name))
+            run[f"{name}_likelihood"], run[f"{name}_sample_sd"] = mean, error
             run[f"{name}_likelihood_sd"] = math.hypot(error, run["log_z_sd"])
     return run, per_row["valid"]
 
@@ -121,10 +128,6 @@ def _scored(
 def _can_win(run: dict[str, Any]) -> bool:
     """Allow a missed tolerance, which leaves an honest sd, and no other warning."""
     return all(Alarm(text).code == Code.OVER_BUDGET for text in json.loads(run["warnings"]))
-
-
-def _standard_error(values: np.ndarray) -> float:
-    return float(values.std(ddof=1)) / math.sqrt(len(values)) if len(values) > 1 else math.inf
 
 
 def _verdict(grid: Grid, runs: list[dict[str, Any]], order: list[int]) -> str:

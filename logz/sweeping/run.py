@@ -1,8 +1,8 @@
 """The entry point: check everything, train what has not finished, and rank."""
 
-import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,13 +12,15 @@ from tqdm import tqdm
 from logz.checks import whole
 from logz.diagnostics import InputError, worded
 from logz.io.files import PathLike
-from logz.rows import as_rows, held_out
 from logz.rows.columns import names_of
+from logz.rows.units import Units
+from logz.rows.weights import Weights
 from logz.sweeping import cluster
 from logz.sweeping.folder import RUNS, SweepFolder
 from logz.sweeping.grid import Grid
 from logz.sweeping.job import Job, Packed
 from logz.sweeping.ranking import rank
+from logz.training.resuming import fingerprint
 
 _SOURCE_ROWS = 2000  # drawn from a source, to recognise it by
 
@@ -29,6 +31,9 @@ def sweep(
     grid: Mapping[str, Sequence[Any]],
     *,
     test: Any = None,
+    row_weights: Any = None,
+    valid_weights: Any = None,
+    test_weights: Any = None,
     out: PathLike | None = None,
     scheduler: Any = None,
     workers: int | None = None,
@@ -50,6 +55,8 @@ def sweep(
         Lists of values for settings of `train`: ``{"n_hidden": [20, 50], "seed": [0, 1]}``.
     test : array_like, optional
         Rows to score under each run's model. They are never sent to the workers.
+    row_weights, valid_weights, test_weights : array_like of shape (rows,), optional
+        As for `train`.
     out : str or path-like, optional
         The folder of the sweep, for ``sweep.nc``, the winner's ``model.nc`` and the runs. A second
         call skips the runs that have finished and resumes the others.
@@ -86,16 +93,23 @@ def sweep(
         give = worded("validation data", "--valid")
         raise InputError(f"A sweep ranks its runs on held-out rows. Give {give}.")
     shown = rows(np.random.default_rng(0), _SOURCE_ROWS) if callable(rows) else rows
-    columns, shown = names_of(shown), as_rows(shown, "rows")
-    valid, test = held_out(valid, test, shown.shape[1], columns)
+    columns, units = names_of(shown), Units.of(cells.cells[0].visible, shown, valid, test)
+    shown = units.rows(shown, "rows")
+    valid, test = units.held_out(valid, test, shown.shape[1], columns)
+    weights = Weights(row_weights, valid_weights, test_weights)
+    weights = weights.checked(None if callable(rows) else shown, valid, test)
     for cell in cells.cells:
-        cell.check_memory(shown.shape[1])
+        replace(cell, visible=units.kind).check_memory(shown.shape[1] * (units.states or 1))
     cluster.check(scheduler, rows)
 
-    data, validation = rows if callable(rows) else Packed(shown, columns), Packed(valid)
+    if units.states and not units.alphabet:  # so that every run has room for the test rows' states
+        units = replace(units, alphabet=(tuple(map(str, range(units.states))),) * shown.shape[1])
+    data = rows if callable(rows) else Packed(shown, columns, units, weights.rows)
+    validation = Packed(valid, None, units, weights.valid)
     fingerprints = {
-        "the training data": "a source that draws " * callable(rows) + _fingerprint(shown),
-        "the validation data": _fingerprint(valid),
+        "the training data": "a source that draws " * callable(rows)
+        + fingerprint(shown, weights.rows, ""),
+        "the validation data": fingerprint(valid, weights.valid, ""),
     }
     with ExitStack() as stack:
         folder = None if out is None else stack.enter_context(SweepFolder(out, cells, fingerprints))
@@ -121,7 +135,7 @@ def sweep(
                     if folder and isinstance(outcome, xr.Dataset):
                         folder.store(n, outcome)
                     bar.update()
-        ranking = rank(cells, results, _folders(folder, len(results)), valid, test)
+        ranking = rank(cells, results, _folders(folder, len(results)), valid, test, weights)
         if folder:
             folder.finish(ranking)
     return ranking
@@ -131,8 +145,3 @@ def _folders(folder: SweepFolder | None, count: int) -> list[str]:
     """Name the run folders that exist. A worker on another file system makes none."""
     paths = [folder and folder.run_folder(n) for n in range(count)]
     return [f"{RUNS}/{path.name}" if path and path.is_dir() else "" for path in paths]
-
-
-def _fingerprint(rows: np.ndarray) -> str:
-    digest = hashlib.sha256(np.packbits(rows).tobytes()).hexdigest()[:16]
-    return f"{len(rows):,} × {rows.shape[1]} with checksum {digest}"

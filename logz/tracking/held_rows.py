@@ -8,8 +8,10 @@ from logz.checks import unpack
 from logz.models.base import Model
 from logz.models.families import as_states
 from logz.models.rbm.model import RBM
-from logz.rows import as_numbers, as_rows
+from logz.rows.binary import as_numbers, check_width
 from logz.rows.columns import Names, Rows, in_order, names_of, remembered
+from logz.rows.memory import narrowed
+from logz.rows.units import Units, categories, has_labels
 
 
 def both(
@@ -19,34 +21,40 @@ def both(
     columns = like.columns if isinstance(like, RBM) and like.columns else names_of(rows)
 
     def held(data: Any, name: str, width: int | None) -> np.ndarray:
-        data = in_order(data, columns, name)
-        spins = isinstance(data, Rows) and data.spins
-        return remembered(_checked(data, name, width, like), columns or names_of(data), spins)
+        data, alphabet = in_order(data, columns, name), None
+        spins, names = isinstance(data, Rows) and data.spins, columns or names_of(data)
+        if like is not None:
+            data = as_states(like, data, name)
+        elif has_labels(data):
+            data, alphabet = categories(data, name)
+        else:
+            data = _numbers(data, name)
+        return remembered(check_width(np.array(data), width, name), names, spins, alphabet)
 
     rows = held(rows, "rows", None)
     return rows, None if valid is None else held(valid, "valid", rows.shape[1]), columns
 
 
-def _checked(data: Any, name: str, width: int | None, like: Model | None) -> np.ndarray:
-    """Return a checked copy of some rows. Spins stay so, until a model says what it needs."""
-    if like is not None:
-        return as_states(like, data, name).copy()
+def _numbers(data: Any, name: str) -> np.ndarray:
+    """Return finite numbers. They stay as they are, until a model says what it needs."""
     values = as_numbers(data, name)
-    if values.min() == -1 and (abs(values) == 1).all():
-        return 2 * as_rows(values > 0, name, width).astype(np.int8) - 1
-    return as_rows(values, name, width).copy()
+    if values.dtype.kind == "f" and (narrow := narrowed(values)) is values:
+        return Units("gaussian").rows(narrow, name)
+    return narrowed(values)
 
 
 def packed(rows: np.ndarray) -> dict[str, Any]:
     """Return rows as they are saved: at one bit per unit, if that is enough."""
+    if isinstance(rows, Rows) and rows.alphabet:
+        return {"values": rows, "alphabet": rows.alphabet}
     if rows.dtype == np.uint8 and rows.max() <= 1:
         return {"bits": np.packbits(rows, 1), "width": rows.shape[1]}
     return {"values": rows}
 
 
-def unpacked(saved: dict[str, Any]) -> np.ndarray:
+def unpacked(saved: dict[str, Any], columns: Names | None) -> np.ndarray:
     """Return the rows that were packed."""
     if "values" in saved:
-        return saved["values"]
+        return remembered(saved["values"], columns, False, saved.get("alphabet"))
     bits, width = unpack(saved, "the rows", "bits", "width")
-    return np.unpackbits(bits, 1, width)
+    return remembered(np.unpackbits(bits, 1, width), columns)

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from logz.diagnostics import InputError, worded
-from logz.models.rbm.model import AXES
+from logz.models.rbm.coding import axes_of
 from logz.observers.base import Observer
 from logz.samplers.built_in import FIELDS
 from logz.samplers.data import Parameters, Scores, parameter_fields
@@ -24,7 +24,8 @@ class Replay:
     """The records that some observers need, up to the run's last step, in blocks of steps."""
 
     def __init__(self, run: xr.Dataset, observers: Sequence[Observer]) -> None:
-        declared = FIELDS | {Parameters.kind: parameter_fields(AXES)}
+        axes = axes_of("potts" if "state" in run.dims else "binary", "binary")
+        declared = FIELDS | {Parameters.kind: parameter_fields(axes)}
         declared |= {sampler.kind: stored_fields(sampler) for sampler in samplers_for(observers)}
         stored = {kind for kind in declared if run.sizes.get(f"{kind}_step")}
         for observer in observers:

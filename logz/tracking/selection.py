@@ -14,6 +14,7 @@ from logz.estimators.past import Past, before
 from logz.estimators.result import Estimate
 from logz.models.base import Model
 from logz.models.own import parameters_of
+from logz.numerics.device import Device
 from logz.observers.outcome import disagreement
 
 _LATE = "This concerns the tracking at the end of training, whose last model is in the run too."
@@ -171,14 +172,16 @@ class Auditor(NamedTuple):
     seed: int
     most: int | None = None  # the budget for reaching a tolerance
     aim: float | None = None  # an sd to work for, with no warning if it is missed
+    device: Device | None = None
 
     def audited(
         self, tracked: Estimate, budget: int | None, tolerance: float | None = None
     ) -> Estimate:
         """Return an estimate with the figures of its audit."""
         past = Past(before(self.checkpoints, tracked.step or 0))
-        rng, budget = np.random.default_rng([self.seed, 2]), checked_budget(budget, tolerance)
-        fresh = estimate(tracked.model, past, self.rows, rng, budget, tolerance)
+        rng, device = np.random.default_rng([self.seed, 2]), self.device
+        budget = checked_budget(budget, tolerance, device)
+        fresh = estimate(tracked.model, past, self.rows, rng, budget, tolerance, device=device)
         if self.aim:
             kept = [each for each in fresh.warnings if each.code != Code.OVER_BUDGET]
             fresh = replace(fresh, warnings=kept)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from logz.estimators.tolerance import checked_tolerance, over_budget
 from logz.models import families
 from logz.models.base import Model
 from logz.models.rbm.model import RBM
+from logz.numerics.device import Device
 from logz.numerics.threads import limit
 from logz.observers.entries import LIVE, mean_and_sd
 from logz.observers.outcome import Outcome
@@ -39,27 +41,27 @@ def along(
     budget: int | None,
     tolerance: float | None,
     threads: int | None,
+    device: Device | None = None,
 ) -> list[Estimate]:
     """Track models of one shape, with `budget` sweeps for each at most, and smooth the result."""
     seed, tolerance = whole(seed, "seed", 0), checked_tolerance(tolerance)
-    budget = checked_budget(budget, tolerance)
+    budget = checked_budget(budget, tolerance, device)
     observers = TrajectoryObserver(), LevelObserver(), GapObserver()
     monitor, taken = None, list[tuple[Model, Outcome, int]]()
     for count, model in enumerate(models, 1):
-        target = families.checked_target_of(model)
         if monitor is None:
-            reference = target.reference(rows)
-            rows = families.no_states(model) if rows is None else rows
+            rows = families.guide(model, rows)
+            target = families.checked_target_of(model, rows, device)
+            rows = target.encode(rows)
+            reference = target.reference(rows if len(rows) else None)
             kinds = {kind for observer in observers for kind in observer.needs}
             # With no averaging, the trajectory runs through the models themselves.
-            options = {"averaging": 1, "seed": seed, "budget": budget}
-            recorder = Recorder(
-                kinds, (), target, reference, rows, None, tolerance=tolerance, **options
-            )
+            options: Any = {"averaging": 1, "seed": seed, "budget": budget, "tolerance": tolerance}
+            recorder = Recorder(kinds, (), target, reference, rows, None, **options)
             monitor = Monitor(recorder, observers, ())
             monitor.filter.keep_pairs = True
         with limit(threads):
-            monitor.step(Record(count * PERIOD), target, refine=True, shown=model)
+            monitor.step(Record(count * PERIOD), target.like(model), refine=True, shown=model)
         taken.append((model, monitor.outcome(), monitor.spent))
     for (_, later, _), (_, earlier, _) in pairwise(reversed(taken)):
         assert later.pair is not None

@@ -25,10 +25,12 @@ from logz.io.store import join
 from logz.models import families
 from logz.models.base import Model
 from logz.models.own import parameters_of
-from logz.models.rbm.model import RBM, named
+from logz.models.rbm.model import RBM, kinds_of, lettered, named
+from logz.numerics.device import device_of
 from logz.numerics.threads import limit
 from logz.observers.base import Observer
-from logz.rows.columns import check_same, remembered
+from logz.rows.columns import check_same
+from logz.rows.weights import Weights
 from logz.samplers.record import Record
 from logz.samplers.recorder import Recorder
 from logz.tracking import held_rows, presets
@@ -69,7 +71,11 @@ class Tracker:
     threads : int, optional
         The most threads to use. The default is ``OMP_NUM_THREADS``, or else every core.
     like : Model, optional
-        Any model of the class and shape to come; needed only if its states are not 0/1 or ±1.
+        Any model of the class and shape to come; the rows are then checked against it at once.
+    row_weights, valid_weights : array_like of shape (rows,), optional
+        The weight of each row in its likelihood.
+    device : str or torch.device, optional
+        Sample with PyTorch there, such as on ``"cuda"``.
     """
 
     def __init__(
@@ -85,10 +91,15 @@ class Tracker:
         chain_log: bool = False,
         threads: int | None = None,
         like: Model | None = None,
+        row_weights: Any = None,
+        valid_weights: Any = None,
+        device: Any = None,
     ) -> None:
         # The latest model, or until there is one, any like it.
         self._like = None if like is None else families.as_model(like)
         self._rows, self._valid, self._columns = held_rows.both(rows, valid, self._like)
+        self._weights = Weights(row_weights, valid_weights).checked(self._rows, self._valid)
+        self._device = device_of(device)
         chosen = presets.default_observers() if observers is None else presets.checked(observers)
         self._observers = copy.deepcopy(chosen)
         self._options: dict[str, Any] = {
@@ -111,13 +122,13 @@ class Tracker:
 
         Parameters
         ----------
-        rbm : RBM, Model or fitted sklearn.neural_network.BernoulliRBM
+        rbm : RBM, Model, fitted sklearn.neural_network.BernoulliRBM, or model of `rbms`
         step : int, optional
             Its number of updates, if you do not call this after every one. The default is one more
             than at the last call. The samplers keep pace by it, so give it if you skip updates.
         """
         self._require_whole()
-        model, monitor = families.as_model(rbm), self._monitor
+        model, monitor = self._lettered(families.as_model(rbm)), self._monitor
         newest = self._diverged.step if self._diverged else monitor.record.step if monitor else None
         least = 0 if newest is None else newest + 1
         step = max(least, 1) if step is None else whole(step, "step", least, _LAST_STEP)
@@ -133,7 +144,7 @@ class Tracker:
             self._monitor, self._like, self._diverged = monitor, model, None
             if refine := step - self._refined_at >= self._options["eval_every"]:
                 self._refined_at = step
-            monitor.step(Record(step), families.target_of(model), refine, model)
+            monitor.step(Record(step), monitor.recorder.average.model.like(model), refine, model)
             if len(monitor.log) >= _SEGMENT:
                 self._segments.append(monitor.log.flush())
 
@@ -188,9 +199,10 @@ class Tracker:
         Estimate
         """
         monitor, tolerance = self._require_model(), self._options["tolerance"]
-        first = checked_budget(budget, None)
+        first = checked_budget(budget, None, self._device)
         self.estimate()
-        auditor = Auditor(self._rows, monitor.recorder.checkpoints, self._options["seed"], budget)
+        checkpoints, seed = monitor.recorder.checkpoints, self._options["seed"]
+        auditor = Auditor(self._rows, checkpoints, seed, budget, device=self._device)
         with limit(self._threads):
             return self._named(monitor.selection.audit(auditor, first, tolerance)[0])
 
@@ -230,6 +242,8 @@ class Tracker:
             "own_model": type(known).__name__ if known and not isinstance(known, RBM) else None,
             "rows": [held_rows.packed(r) for r in (self._rows, self._valid) if r is not None],
             "columns": self._columns,
+            "weights": list(self._weights[:2]),
+            "kinds": kinds_of(known) if isinstance(known, RBM) else {},
             "refined_at": self._refined_at,
             "latest": self._monitor and self._latest(self._monitor),
             "diverged": self._diverged
@@ -245,6 +259,7 @@ class Tracker:
         observers: Sequence[Observer] | None = None,
         threads: int | None = None,
         like: Model | None = None,
+        device: Any = None,
     ) -> Self:
         """Restore a saved tracker. It goes on exactly as the original would have.
 
@@ -256,23 +271,27 @@ class Tracker:
         threads : int, optional
         like : Model, optional
             Any model of the class and shape that it tracked; needed only if that was your own.
+        device : str or torch.device, optional
+            Where to go on. On another device than before, the random draws differ.
         """
         names = "options", "observers", "own_model", "rows", "refined_at", "latest", "diverged"
-        more = "columns", "format"
+        more = "columns", "weights", "kinds", "format"
         saved = unpack(current_tracker(load_state(path, "tracker")), str(path), *names, *more)
-        options, described, own_model, rows, refined_at, latest, diverged, columns, _ = saved
+        options, described, own_model, rows, refined_at, latest, diverged = saved[:7]
+        columns, weights, kinds, _ = saved[7:]
         if own_model and type(like).__name__ != own_model:
             raise InputError(
                 f"This tracked a {own_model}, whose code is not stored. Pass one, as like=."
             )
         observers, like = presets.same_as(described, observers), like if own_model else None
-        rows = [remembered(held_rows.unpacked(each), columns) for each in rows]
+        rows = [held_rows.unpacked(each, columns) for each in rows]
+        options |= {"row_weights": weights[0], "valid_weights": weights[1], "device": device}
         tracker = cls(*rows, observers=observers, threads=threads, like=like, **options)
         tracker._refined_at = refined_at
         if latest:
-            tracker._resume(latest)
+            tracker._resume(latest, kinds)
         if diverged:
-            model = tracker._rebuilt(diverged["model"])
+            model = tracker._rebuilt(diverged["model"], kinds)
             tracker._diverged = tracker._unknown(model, diverged["step"])
         return tracker
 
@@ -291,34 +310,43 @@ class Tracker:
             "log": {name: (v.dims, v.values, plain(v.attrs)) for name, v in log.variables.items()},
         }
 
-    def _resume(self, latest: dict[str, Any]) -> None:
+    def _resume(self, latest: dict[str, Any], units: dict[str, Any]) -> None:
         """Take back what `_latest` gave."""
         names = "first", "model", "step", "refined", "record", "monitor", "log"
         first, arrays, step, refined, kinds, state, log = unpack(latest, "the tracker", *names)
-        model, record = self._rebuilt(arrays), Record(step, **kinds)
+        model, record = self._rebuilt(arrays, units), Record(step, **kinds)
         families.check_successor(model, self._like, self._rows.shape[1])
-        self._monitor = self._start(self._rebuilt(first) if first else model)
+        self._monitor = self._start(self._rebuilt(first, units) if first else model)
         self._monitor.restore(state)
         record.refined = refined
-        self._monitor.reopen(record, families.target_of(model), model)
+        self._monitor.reopen(record, self._monitor.recorder.average.model.like(model), model)
         self._like, self._segments = model, [xr.Dataset(log)]
 
-    def _rebuilt(self, parameters: dict[str, Any]) -> Model:
-        return RBM(**parameters) if self._like is None else self._like.rebuild(parameters)
+    def _rebuilt(self, parameters: dict[str, Any], kinds: dict[str, Any]) -> Model:
+        return RBM(**parameters, **kinds) if self._like is None else self._like.rebuild(parameters)
+
+    def _lettered(self, model: Model) -> Model:
+        """Give a Potts model with numbered states the alphabet of the rows, or of the last one."""
+        if not isinstance(model, RBM) or model.visible != "potts" or model.alphabet:
+            return model
+        alphabet = getattr(self._rows, "alphabet", None) or getattr(self._like, "alphabet", None)
+        return lettered(model, alphabet)
 
     def _start(self, model: Model) -> Monitor:
         rows = families.as_states(model, self._rows, "rows")
         valid = None if self._valid is None else families.as_states(model, self._valid, "valid")
         kinds, own = presets.kinds_for(self._observers), presets.samplers_for(self._observers)
-        target, options = families.target_of(model), self._options
+        target, options = families.target_of(model, rows, self._device), self._options
+        states = target.encode(rows)
         with limit(self._threads):
             recorder = Recorder(
                 kinds,
                 own,
                 target,
-                target.reference(rows),
-                rows,
-                valid,
+                target.reference(states),
+                states,
+                None if valid is None else target.encode(valid),
+                weights=self._weights,
                 averaging=options["averaging"],
                 seed=options["seed"],
                 tolerance=options["tolerance"],
@@ -338,10 +366,13 @@ class Tracker:
         bound, warnings = 0.0, [alarm] if (alarm := families.divergence(model)) else []
         if isinstance(model, RBM):
             with np.errstate(all="ignore"):
-                bound = float(np.nan_to_num(model.log_q(self._rows[:100] > 0).max()))
+                bound = float(np.nan_to_num(model.log_q(self._some_rows(model)).max()))
         return Estimate(
             log_z=bound, sd=math.inf, warnings=warnings, model=model, method="running", step=step
         )
+
+    def _some_rows(self, model: RBM) -> np.ndarray:
+        return self._rows[:100] > 0 if model.visible == "binary" else self._rows[:100]
 
     @contextmanager
     def _changing(self) -> Iterator[None]:

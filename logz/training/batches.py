@@ -4,29 +4,39 @@ import inspect
 import itertools
 import zlib
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from logz.checks import unpack
-from logz.diagnostics import InputError
-from logz.rows import as_rows
-from logz.rows.columns import Names, names_of
+from logz.diagnostics import InputError, passing, worded
+from logz.numerics.weights import resample
+from logz.rows.columns import Names, in_order, names_of
+from logz.rows.units import Units
+from logz.training.sequences import clusters_of, whole_clusters
 
 _SAMPLE = 2000  # rows of a stream that stand in for the training set
 _MOST_HELD_OUT = 10_000  # rows; more would not change which model is chosen
 
 
 class Reader:
-    """Checks training rows. The first set the width, and the columns' names unless given."""
+    """Checks training rows. The first set the width, and the columns' names unless given.
 
-    def __init__(self, columns: Names | None, if_spins: str) -> None:
-        self.columns, self._if_spins = columns, if_spins
+    They also settle the `units`, unless those are given, with room for the states of the `others`.
+    """
+
+    def __init__(
+        self, columns: Names | None, if_spins: str, units: Units | str | None, *others: Any
+    ) -> None:
+        self.columns, self._if_spins, self._asked, self._others = columns, if_spins, units, others
         self._width: int | None = None
 
     def rows(self, data: Any, name: str) -> np.ndarray:
         """Return checked rows."""
-        rows = as_rows(data, name, self._width, columns=self.columns, if_spins=self._if_spins)
+        if self._width is None:
+            asked, data = self._asked, in_order(data, self.columns, name)
+            self.units = asked if isinstance(asked, Units) else Units.of(asked, data, *self._others)
+        rows = self.units.rows(data, name, self._width, self.columns, self._if_spins)
         if self._width is None:
             self._width, self.columns = rows.shape[1], self.columns or names_of(data)
         return rows
@@ -42,31 +52,62 @@ class Reader:
         return self.rows(batch, "a batch").copy()
 
 
+class HeldOut(NamedTuple):
+    """Rows that were taken from the training data, with their positions in it."""
+
+    rows: np.ndarray
+    positions: np.ndarray
+    weights: np.ndarray | None = None
+
+
 class Shuffled:
-    """Rows in a new random order at every epoch."""
+    """Rows in a new random order at every epoch, each as often as its weight says."""
 
     exhausted = False
+    weights: np.ndarray | None = None
 
     def __init__(self, rows: np.ndarray, size: int, rng: np.random.Generator) -> None:
         self.rows, self.size, self.rng = rows, size, rng
         self.queue = np.zeros(0, np.int64)
 
-    def hold_out(self, share: float) -> tuple[np.ndarray, np.ndarray] | None:
-        """Give up a random share of the rows; return them and their positions, if there are any."""
+    def hold_out(self, share: float, clustered: bool) -> HeldOut | None:
+        """Give up a random share of the rows, if any; `clustered` keeps near ones together."""
         if not (count := min(int(share * len(self.rows)), _MOST_HELD_OUT)):
             return None
-        positions = np.sort(self.rng.choice(len(self.rows), count, replace=False))
-        held, self.rows = self.rows[positions], np.delete(self.rows, positions, 0)
-        return held, positions
+        if not clustered:
+            chosen = np.sort(self.rng.choice(len(self.rows), count, replace=False))
+        elif not len(
+            chosen := whole_clusters(clusters_of(self.rows), count, self.rng).nonzero()[0]
+        ):
+            raise InputError(
+                "The sequences are too alike for any to be held out with none near it in training. "
+                f"Give {worded('valid', '--valid')}, or {passing('hold_out', 0)}."
+            )
+        held, self.rows = HeldOut(self.rows[chosen], chosen), np.delete(self.rows, chosen, 0)
+        if self.weights is None:
+            return held
+        held, self.weights = (
+            held._replace(weights=self.weights[chosen]),
+            np.delete(self.weights, chosen),
+        )
+        if not (self.weights.any() and np.any(held.weights)):
+            raise InputError("Too few rows have a weight above 0 to hold some out. Give valid.")
+        return held
 
     def take(self) -> np.ndarray:
         """Return the next batch."""
         if len(self.queue) < self.size:
             epochs = range(-(-self.size // len(self.rows)))
-            orders = [self.rng.permutation(len(self.rows)) for _ in epochs]
+            orders = [self.rng.permutation(self._epoch()) for _ in epochs]
             self.queue = np.concatenate([self.queue, *orders])
         chosen, self.queue = self.queue[: self.size], self.queue[self.size :]
         return self.rows.take(chosen, 0)
+
+    def _epoch(self) -> Any:
+        if self.weights is None:
+            return len(self.rows)
+        counted = np.flatnonzero(self.weights)
+        return counted[resample(np.log(self.weights[counted]), len(self.rows), self.rng)]
 
     def state(self) -> dict[str, Any]:
         """Return the rest of the epoch."""

@@ -6,8 +6,7 @@ import numpy as np
 
 from logz.checks import unpack
 from logz.models.base import Reference
-from logz.models.rbm.kernels import Machine
-from logz.models.rbm.target import RBMTarget
+from logz.models.rbm.coding import Parts
 from logz.models.target import Target
 from logz.numerics.weights import shares
 from logz.samplers.tempering import Ladder
@@ -24,7 +23,7 @@ class Contrastive:
     def __init__(self, sweeps: int, rng: np.random.Generator) -> None:
         self.sweeps, self.rng = sweeps, rng
 
-    def negative(self, model: Machine, batch: np.ndarray) -> Negative:
+    def negative(self, model: Any, batch: np.ndarray) -> Negative:
         """Run the chains away from the batch."""
         visible = model.gibbs(batch, self.rng, self.sweeps)
         return Negative(visible, model.hidden_fields(visible))
@@ -47,7 +46,7 @@ class Persistent:
         self.sweeps, self.rng = sweeps, rng
         self.visible = reference.draw(chains, rng)
 
-    def negative(self, model: Machine, batch: np.ndarray) -> Negative:
+    def negative(self, model: Any, batch: np.ndarray) -> Negative:
         """Run the chains on."""
         self.visible = model.gibbs(self.visible, self.rng, self.sweeps)
         return Negative(self.visible, model.hidden_fields(self.visible))
@@ -110,19 +109,14 @@ class Exchanging(Persistent):
 class FastPersistent:
     """Fast PCD: quickly decaying extra weights push the chains on (Tieleman and Hinton 2009)."""
 
-    def __init__(self, chains: Persistent, n_hidden: int, rate: float) -> None:
+    def __init__(self, chains: Persistent, model: Any, rate: float) -> None:
         self.chains, self.rate = chains, rate
-        zeros = np.zeros((chains.visible.shape[1], n_hidden))
-        self.fast = RBMTarget(zeros, zeros[:, 0], zeros[0])
+        self.fast = model.made(Parts(*map(np.zeros_like, model.parts[:3]), *model.parts[3:]))
 
-    def negative(self, model: Machine, batch: np.ndarray) -> Negative:
+    def negative(self, model: Any, batch: np.ndarray) -> Negative:
         """Run the chains under the sum of both sets of weights, then update the fast set."""
         fast = self.fast
-        both = Machine(
-            model.weights + fast.weights,
-            model.visible_bias + fast.visible_bias,
-            model.hidden_bias + fast.hidden_bias,
-        )
+        both = model.made(Parts(*map(np.add, model.parts[:3], fast.parts), *model.parts[3:]))
         negative = self.chains.negative(both, batch)
         for parameter in (fast.weights, fast.visible_bias, fast.hidden_bias):
             parameter *= _FAST_DECAY
@@ -144,7 +138,7 @@ class FastPersistent:
 class Tempered(Ladder):
     """SML with parallel tempering. The trainer advances it after each update."""
 
-    def negative(self, model: Machine, batch: np.ndarray) -> Negative:
+    def negative(self, model: Any, batch: np.ndarray) -> Negative:
         """Return the cold chains, with the fields that their last sweep left."""
         return Negative(self.cold.states, self.cold.work[0])
 

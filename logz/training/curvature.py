@@ -11,7 +11,6 @@ import numpy as np
 from scipy.linalg import inv
 
 from logz.checks import unpack
-from logz.models.rbm.kernels import Machine, sigmoid
 from logz.training.objectives import Phases
 from logz.training.settings import RIDGE
 
@@ -33,10 +32,11 @@ class Curvature:
         The inverse of the variance that is left.
     """
 
-    def __init__(self, model: Machine, rows: np.ndarray) -> None:
+    def __init__(self, model: Any, rows: np.ndarray) -> None:
         some, self._split = rows[:: 1 + len(rows) // _MEMORY], model.n_visible
         self._pending: list[np.ndarray] = []
-        self._moments = _moments(np.hstack([some, sigmoid(model.hidden_fields(some))]))
+        self._moments = _moments(np.hstack([some, model.hidden.mean(model.hidden_fields(some))]))
+        self._placed = model.placed
         self._factorise()
 
     def take(self, phases: Phases, step: int) -> None:
@@ -55,7 +55,7 @@ class Curvature:
         means = self._moments.diagonal()
         covariance = self._moments - np.outer(means, means)
         np.fill_diagonal(covariance, variances := means * (1 - means) + ridge)
-        self.inverse = inv(covariance, check_finite=False)
+        self.inverse = self._placed(inv(covariance, check_finite=False))
         both, cross = self._moments[:split, split:], covariance[:split, split:]
         of_v, of_h = variances[:split, None], variances[split:]
         with_v, with_h = both * (1 - means[:split, None]), both * (1 - means[split:])
@@ -64,7 +64,8 @@ class Curvature:
             (of_h * with_v - cross * with_h) / determinant,
             (of_v * with_h - cross * with_v) / determinant,
         )
-        self.slopes, self.scales = (p, q), 1 / (both * (1 - both) + ridge - p * with_v - q * with_h)
+        self.slopes = self._placed(p), self._placed(q)
+        self.scales = self._placed(1 / (both * (1 - both) + ridge - p * with_v - q * with_h))
 
     def state(self) -> dict[str, Any]:
         """Return the moments, and the rows that have yet to enter them."""
@@ -78,6 +79,7 @@ class Curvature:
 
 def _moments(means: np.ndarray) -> np.ndarray:
     """Return the second moments of binary units that have these means, given each row."""
+    means = np.asarray(means)
     moments = means.T @ means / np.float32(len(means))
     np.fill_diagonal(moments, means.mean(axis=0))
     return moments

@@ -12,8 +12,10 @@ from logz.diagnostics import InputError, option, passing, worded
 from logz.io.files import PathLike
 from logz.io.migrations import current_run
 from logz.models.rbm.model import RBM, as_rbm, has_diverged
+from logz.numerics.device import device_of
 from logz.numerics.threads import limit
 from logz.observers.base import Observer
+from logz.rows.weights import Weights
 from logz.tracking import presets
 from logz.tracking.interrupts import Interrupts
 from logz.training import recipe, resuming, summary
@@ -35,6 +37,10 @@ def train(
     resume: bool = False,
     observers: Sequence[Observer] | None = None,
     init: RBM | None = None,
+    row_weights: Any = None,
+    valid_weights: Any = None,
+    test_weights: Any = None,
+    device: Any = None,
     threads: int | None = None,
     progress: bool = False,
     **settings: Any,
@@ -51,7 +57,7 @@ def train(
         are matched by them.
     valid : array_like, optional
         Held-out rows, on which the best model is chosen. A tuned run that has none holds out a
-        tenth of `rows`.
+        tenth of `rows`, which in an alignment is whole clusters of near-duplicates.
     test : array_like, optional
         Rows that are scored once, under the recommended model.
     out : str or path-like, optional
@@ -62,7 +68,11 @@ def train(
     observers : list of Observer, optional
         Track with these, instead of those that `tracking` names.
     init : RBM, optional
-        The model to start from.
+        The model to start from. It sets the kinds of unit.
+    row_weights, valid_weights, test_weights : array_like of shape (rows,), optional
+        The weight of each row, in training and in its likelihood: see `sequence_weights`.
+    device : str or torch.device, optional
+        Train and track with PyTorch there, such as on ``"cuda"``.
     threads : int, optional
         The most threads to use. The default is ``OMP_NUM_THREADS``, or else every core.
     progress : bool
@@ -98,7 +108,10 @@ def train(
         observers = presets.as_stored(presets.checked(observers), stored["observers"])
 
     with limit(threads), ExitStack() as stack:
-        run = Run(rows, valid, test, chosen, observers, init, stored.get("columns"), given)
+        weights, columns = Weights(row_weights, valid_weights, test_weights), stored.get("columns")
+        run = Run(
+            rows, valid, test, chosen, observers, init, columns, given, weights, device_of(device)
+        )
         # A run that may end early can ask for any number of updates.
         run.check_log(whole=out is None and not chosen.patience and not isinstance(rows, Iterator))
         sink = Memory() if out is None else stack.enter_context(Folder(out, resume))
@@ -106,8 +119,8 @@ def train(
             run.restore(current_run(state))
         if held := run.trainer.held_out:
             warnings.warn(
-                f"There are no validation rows, so {len(held[0]):,} of the "
-                f"{len(held[0]) + run.trainer.count:,} training rows are held out. Give "
+                f"There are no validation rows, so {len(held.rows):,} of the "
+                f"{len(held.rows) + len(run.trainer.rows):,} training rows are held out. Give "
                 f"{worded('valid', '--valid')}, or {passing('hold_out', 0)} to train on all.",
                 stacklevel=2,
             )
@@ -152,4 +165,8 @@ def _loop(run: Run, sink: Folder | Memory, bar: Progress, interrupts: Interrupts
 
 
 def _implied(init: RBM | None, stored: dict[str, Any]) -> dict[str, Any]:
-    return {"n_hidden": init.n_hidden} if init and not stored else {}
+    return (
+        {"n_hidden": init.n_hidden, "visible": init.visible, "hidden": init.hidden}
+        if init and not stored
+        else {}
+    )

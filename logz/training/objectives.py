@@ -1,10 +1,11 @@
-"""What training climbs: the gradients of the likelihood, and of ratio matching."""
+"""What training climbs: the gradients of the likelihood, and of ratio and score matching."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from logz.models.rbm.kernels import Machine, add_outer, column_sums, sigmoid
+from logz.models.rbm.algebra import add_outer, column_sums, sigmoid
+from logz.numerics.device import beside
 
 _CELLS = 2**17  # of ratio matching's rows × visible × hidden, worked on at a time: the L2 cache
 _LARGEST = 30.0  # a weight; the exponential of a larger one could overflow a product
@@ -24,6 +25,7 @@ class Phases(NamedTuple):
     visible: np.ndarray
     hidden: np.ndarray
     signs: np.ndarray
+    fields: Any = None  # of the hidden units
 
 
 class Gradient(NamedTuple):
@@ -32,20 +34,23 @@ class Gradient(NamedTuple):
     weights: np.ndarray
     biases: np.ndarray
     phases: Phases
+    precision: np.ndarray | None = None  # of Gaussian visible units, unless the phases give it
 
 
-def contrast(model: Machine, batch: np.ndarray, negative: Negative) -> Phases:
+def contrast(model: Any, batch: np.ndarray, negative: Negative) -> Phases:
     """Stack the data and the samples."""
     signs = np.empty(len(batch) + len(negative.visible), np.float32)
     signs[: len(batch)] = 1 / len(batch)
     signs[len(batch) :] = (
         -1 / len(negative.visible) if negative.shares is None else -negative.shares
     )
+    batch = model.placed(batch)
     fields = np.concatenate([model.hidden_fields(batch), negative.fields])
-    return Phases(np.concatenate([batch, negative.visible]), sigmoid(fields), signs)
+    visible = np.concatenate([batch, negative.visible])
+    return Phases(visible, model.hidden.mean(fields), beside(fields, signs), fields)
 
 
-def ascend(model: Machine, phases: Phases, rate: float) -> None:
+def ascend(model: Any, phases: Phases, rate: float) -> None:
     """Take one plain step up the likelihood."""
     signs = phases.signs * np.float32(rate)
     model.visible_bias += column_sums(phases.visible, signs)
@@ -54,14 +59,14 @@ def ascend(model: Machine, phases: Phases, rate: float) -> None:
 
 def likelihood_gradient(phases: Phases, zeros: np.ndarray) -> Gradient:
     """Return the gradient of the mean log-likelihood; that of the weights is added to `zeros`."""
-    visible, hidden, signs = phases
-    biases = np.zeros(sum(zeros.shape), np.float32)
+    visible, hidden, signs, _ = phases
+    biases = beside(zeros, np.zeros(sum(zeros.shape), zeros.dtype))
     biases[: len(zeros)] = column_sums(visible, signs)
     add_outer(visible, hidden * signs[:, None], zeros, biases[len(zeros) :])
     return Gradient(zeros, biases, phases)
 
 
-def ratio_gradient(model: Machine, batch: np.ndarray, zeros: np.ndarray) -> Gradient:
+def ratio_gradient(model: Any, batch: np.ndarray, zeros: np.ndarray) -> Gradient:
     """Return the same for ratio matching (Hyvärinen 2007), which needs no samples.
 
     It lowers the mean of ``Σ_i sigmoid(d_i)²``, where ``d_i`` is the gain in log q from flipping
@@ -88,3 +93,22 @@ def ratio_gradient(model: Machine, batch: np.ndarray, zeros: np.ndarray) -> Grad
     return Gradient(
         zeros, biases, Phases(batch, on, np.full(len(batch), 1 / len(batch), np.float32))
     )
+
+
+def score_gradient(model: Any, batch: np.ndarray, zeros: np.ndarray) -> Gradient:
+    """Return the same for score matching (Desjardins 2013, eq. 2.16), for Gaussian visible units.
+
+    It lowers the mean of ``Σ_i ψ_i² / 2 + ∂ψ_i / ∂v_i``, where ψ is the gradient of log q(v).
+    """
+    weights, count = model.weights, len(batch)
+    on = sigmoid(model.hidden_fields(batch))
+    scores = model.visible_fields(on) - model.visible.precision * batch
+    variances = on * (1 - on)
+    of_fields = variances * (scores @ weights + np.square(weights).sum(axis=0) * (1 - 2 * on))
+    zeros -= (scores.T @ on + batch.T @ of_fields + 2 * weights * variances.sum(axis=0)) / count
+    biases = -np.concatenate([scores.mean(axis=0), of_fields.mean(axis=0)])
+    phases = Phases(batch, on, np.full(count, 1 / count))
+    return Gradient(zeros, biases, phases, (scores * batch).mean(axis=0) + 1)
+
+
+WITHOUT_SAMPLES = {"ratio-matching": ratio_gradient, "score-matching": score_gradient}

@@ -44,26 +44,31 @@ def opening(given: Mapping[str, Any], own_observers: bool) -> dict[str, Any]:
     return chosen | given | {"tune": True}
 
 
-def sized(settings: Settings, given: Mapping[str, Any], rows: int, means: np.ndarray) -> Settings:
-    """Return the settings of a tuned run on so many rows, whose columns have these means."""
+def sized(
+    settings: Settings, given: Mapping[str, Any], shape: tuple[int, int], means: np.ndarray
+) -> Settings:
+    """Return the settings of a tuned run on rows of this shape, whose states have these means."""
     named = {name for name, each in given.items() if each is not None}
 
     def choose(**chosen: Any) -> Settings:
         return replace(settings, **{name: chosen[name] for name in chosen.keys() - named})
 
-    n_visible, cells = len(means), rows * len(means)
-    width = max(min(_PER_VISIBLE * n_visible, _PER_ROW * rows), _PER_ROOT * cells ** (1 / 3))
+    (rows, sites), n_visible, cells = shape, len(means), shape[0] * shape[1]
+    width = max(min(_PER_VISIBLE * sites, _PER_ROW * rows), _PER_ROOT * cells ** (1 / 3))
     settings = choose(n_hidden=min(max(16 * round(width / 16), _NARROWEST), _WIDEST))
     weights = n_visible * settings.n_hidden
     if weights > _MOST_TEMPERED and named.isdisjoint({"sampler", *_OF_APT}):
         settings = choose(sampler="ptt", sweeps=2)
     elif settings.tempered:
         settings = choose(reference="uniform", rungs=min(_RUNGS, settings.max_rungs))
-    if named.isdisjoint(_OF_MOMENTUM) and n_visible + settings.n_hidden <= _MOST_NATURAL:
+    small = n_visible + settings.n_hidden <= _MOST_NATURAL
+    if named.isdisjoint(_OF_MOMENTUM) and small and not settings.real:
         rule = replace(settings, optimizer="natural", weight_decay=0.0, l1=0.0)
         if rule.stiffness(settings.l1 or 0, settings.weight_decay) < 1:
             settings = choose(optimizer="natural")
-    affordable = _WORK / STAGES / weights / (_OVERHEAD + float(means.mean()))
+    affordable = (
+        _WORK / STAGES / weights / (_OVERHEAD + (1 if settings.real else float(means.mean())))
+    )
     stage = min(_STAGE_PER_ROOT * math.sqrt(cells), _LONGEST, affordable)
     stage = settings.stage or _ROUND * max(round(stage / _ROUND), 1)
     return choose(

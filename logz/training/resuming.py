@@ -14,6 +14,7 @@ from logz.io.store.folder import CHECKPOINT, Checkpoint
 from logz.models.rbm.model import RBM
 from logz.observers.base import Observer
 from logz.rows.columns import Names
+from logz.rows.weights import Weights
 from logz.tracking.presets import completed, describe
 from logz.training.settings import Settings
 
@@ -27,12 +28,16 @@ def identity(
     valid: np.ndarray | None,
     init: RBM | None,
     columns: Names | None,
+    weights: Weights,
 ) -> dict[str, Any]:
     """Return the settings, observers and columns, and fingerprints of the data and first model."""
     return {
         "settings": settings.resolved(),
         "observers": describe(observers),
-        "data": {"training data": _of_rows(rows), "validation data": _of_rows(valid)},
+        "data": {
+            "training data": fingerprint(rows, weights.rows),
+            "validation data": fingerprint(valid, weights.valid),
+        },
         "init": _of_model(init),
         "columns": columns,
     }
@@ -74,17 +79,24 @@ def _facts(identity: dict[str, Any]) -> dict[str, Any]:
     return identity["settings"] | identity["data"] | others
 
 
-def _of_rows(rows: np.ndarray | None) -> str:
-    return _ABSENT if rows is None else _fingerprint(rows.shape, np.packbits(rows))
+def fingerprint(rows: np.ndarray | None, weights: np.ndarray | None, form: str = ",") -> str:
+    """Word the shape and the checksum of some rows, and of their weights if they have any."""
+    if rows is None:
+        return _ABSENT
+    binary = rows.dtype == np.uint8 and rows.max() <= 1
+    content = _checksum(np.packbits(rows) if binary else rows)
+    weighted = "" if weights is None else f", and weights with checksum {_checksum(weights)}"
+    return f"{len(rows):,} × {rows.shape[1]:{form}} with checksum {content}{weighted}"
 
 
 def _of_model(rbm: RBM | None) -> str:
     if rbm is None:
         return _ABSENT
-    parameters = np.concatenate([rbm.weights.ravel(), rbm.visible_bias, rbm.hidden_bias])
-    return _fingerprint(rbm.weights.shape, parameters.astype("<f4"))
+    parameters = np.concatenate([each.ravel() for each in rbm.parameters().values()])
+    return (
+        f"{rbm.n_visible:,} × {rbm.n_hidden:,} with checksum {_checksum(parameters.astype('<f4'))}"
+    )
 
 
-def _fingerprint(shape: tuple[int, ...], content: np.ndarray) -> str:
-    digest = hashlib.sha256(content.tobytes()).hexdigest()[:16]
-    return f"{shape[0]:,} × {shape[1]:,} with checksum {digest}"
+def _checksum(content: np.ndarray) -> str:
+    return hashlib.sha256(content.tobytes()).hexdigest()[:16]

@@ -7,9 +7,10 @@ from logz.checks import fits, unpack
 from logz.diagnostics import InputError, option, worded
 from logz.estimators.exact import check_enumerable
 from logz.models.rbm.model import RBM
+from logz.numerics.device import Device
 from logz.observers.base import Observer
-from logz.rows import held_out
 from logz.rows.columns import Names
+from logz.rows.weights import Weights
 from logz.samplers.data import Parameters
 from logz.samplers.record import Record
 from logz.samplers.recorder import Recorder
@@ -43,12 +44,18 @@ class Run:
         init: RBM | None,
         columns: Names | None = None,
         given: Mapping[str, Any] | None = None,
+        weights: Weights = Weights(),  # noqa: B008
+        device: Device | None = None,
     ) -> None:
-        self.trainer = Trainer(data, settings, init, columns, given, validated=valid is not None)
-        self.settings = settings = self.trainer.settings
-        valid = self.trainer.held_out[0] if self.trainer.held_out else valid
-        rows, model, columns = self.trainer.rows, self.trainer.model, self.trainer.columns
-        self.valid, self.test = held_out(valid, test, model.n_visible, columns)
+        trainer = Trainer(data, settings, init, columns, given, (valid, test), weights.rows, device)
+        self.trainer, self.device = trainer, device
+        self.settings = settings = trainer.settings
+        rows, model, columns = trainer.rows, trainer.model, trainer.columns
+        self.valid, self.test = trainer.units.held_out(valid, test, rows.shape[1], columns)
+        self.weights = weights._replace(rows=trainer.weights).checked(rows, self.valid, self.test)
+        if held := trainer.held_out:
+            valid, self.valid = held.rows, held.rows
+            self.weights = self.weights._replace(valid=held.weights)
         if settings.patience and valid is None:
             raise InputError(
                 f"{option('patience')} needs held-out rows to watch. Give "
@@ -60,7 +67,9 @@ class Run:
             self.observers = presets.checked(observers)
         presets.check_tolerance(self.observers, settings.tolerance)
         check_enumerable(self.observers, model.public())
-        self.identity = resuming.identity(settings, self.observers, rows, self.valid, init, columns)
+        self.identity = resuming.identity(
+            settings, self.observers, rows, self.valid, init, columns, self.weights
+        )
         self.stopped = ""  # why it ended early
         self.scores: list[Score] = []
 
@@ -76,8 +85,9 @@ class Run:
             presets.samplers_for(self.observers),
             model,
             self.trainer.reference,
-            rows,
-            self.valid,
+            trainer.states,
+            None if self.valid is None else model.encode(self.valid),
+            weights=self.weights,
             averaging=settings.averaging,
             seed=settings.seed,
             tolerance=settings.tolerance,

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any, Self, TypeVar
 
-from logz.checks import MAX_RUNGS, fits, number, one_of, whole
+from logz.checks import HIDDEN, MAX_RUNGS, REAL, VISIBLE, check_pair, fits, number, one_of, whole
 from logz.diagnostics import InputError, option, worded
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -17,6 +17,7 @@ L1_KNEE = 0.1  # below it the L1 penalty is quadratic; a true corner would hold 
 RIDGE = 0.01  # added to each variance of the natural gradient, as its authors do
 STAGES = 20  # of a tuned run, at most
 _RATES = {"adam": 0.005, "natural": 0.01}
+_REAL_RATE = 0.02  # a real unit has a variance of 1, and a binary one a quarter at most
 _TUNED = "hold_out n_hidden updates batch_size optimizer averaging sampler unlearn sweeps rungs"
 _TUNED += " reference eval_every checkpoint_every"
 TUNED = frozenset(_TUNED.split())  # their defaults hold only without tuning
@@ -38,11 +39,17 @@ class Settings:
     )
     stage: int | None = _setting(None, int, "updates between two decisions of the tuning")
     hold_out: float = _setting(0.0, float, "share of the rows to validate on, if none are given")
+    visible: str | None = _setting(
+        None, str, "the visible units; by default binary, or potts for an alignment", VISIBLE
+    )
+    hidden: str = _setting("binary", str, "the kind of hidden unit", HIDDEN)
     n_hidden: int = _setting(200, int, "hidden units")
     updates: int | None = _setting(15_000, int, "parameter updates in all")
     batch_size: int = _setting(64, int, "examples per update")
     learning_rate: float | None = _setting(
-        None, float, "the rate μ; by default 0.1, or 0.005 for adam and 0.01 for natural"
+        None,
+        float,
+        "the rate μ; by default 0.1, or 0.02 with real units, 0.005 for adam, 0.01 for natural",
     )
     decay_after: float | None = _setting(
         None,
@@ -50,7 +57,7 @@ class Settings:
         "α in the schedule min(μ, μα/(t+1)); by default 4,000, but a given rate is constant",
     )
     objective: str = _setting(
-        "likelihood", str, "what to improve", ("likelihood", "ratio-matching")
+        "likelihood", str, "what to improve", ("likelihood", "ratio-matching", "score-matching")
     )
     optimizer: str = _setting(
         "momentum", str, "the update rule", ("sgd", "momentum", "adam", "natural")
@@ -123,6 +130,7 @@ class Settings:
                 f"{option('learning_rate')} × {penalty}{natural} must be below 1, or the weights "
                 "flip."
             )
+        self._check_units()
         if self.recycle and not self.tempered:
             raise InputError(f"{option('recycle')} needs a ladder: the likelihood, and apt or pt.")
         if self.unlearn and not self.can_unlearn:
@@ -138,6 +146,21 @@ class Settings:
                 f"{option('patience')} needs the tracked likelihood. "
                 f"{worded('Turn tracking on', 'Leave out --tracking none')}."
             )
+
+    def _check_units(self) -> None:
+        check_pair(self.visible, self.hidden)
+        objective = f"{option('objective')} {self.objective}"
+        if self.objective == "ratio-matching" and (self.real or self.visible == "potts"):
+            raise InputError(f"{objective} needs binary or spin units in both layers.")
+        if self.objective == "score-matching" and self.visible != "gaussian":
+            raise InputError(f"{objective} needs gaussian visible units.")
+        if self.optimizer == "natural" and self.real:
+            raise InputError("The natural gradient needs discrete units. Use momentum or adam.")
+
+    @property
+    def real(self) -> bool:
+        """Whether a layer is real-valued."""
+        return self.visible in REAL or self.hidden in REAL
 
     @classmethod
     def of(cls, given: dict[str, Any]) -> Self:
@@ -189,7 +212,8 @@ class Settings:
     def _schedule(self) -> tuple[float, float | None]:
         if self.learning_rate is not None:
             return self.learning_rate, self.decay_after
-        return _RATES.get(self.optimizer, 0.1), self.decay_after or 4000.0
+        rate = _RATES.get(self.optimizer, _REAL_RATE if self.real else 0.1)
+        return rate, self.decay_after or 4000.0
 
     @property
     def tunes_rate(self) -> bool:
@@ -204,8 +228,8 @@ class Settings:
     def resolved(self) -> dict[str, Any]:
         """Return the settings as a run stores them, so that no later default can change it."""
         rate, decay_after = self._schedule
-        depending = {} if self.tunes_rate else {"learning_rate": rate, "decay_after": decay_after}
-        depending |= {"tune": bool(self.tune)}
+        depending: dict[str, Any] = {"tune": bool(self.tune), "visible": self.visible or "binary"}
+        depending |= {} if self.tunes_rate else {"learning_rate": rate, "decay_after": decay_after}
         return asdict(self) | depending | {"centering": self.centered, "chains": self.chain_count}
 
     def check_memory(self, n_visible: int) -> None:

@@ -12,9 +12,9 @@ from logz.diagnostics import Alarm, Code
 from logz.estimators.methods import DEFAULT_BUDGET
 from logz.estimators.past import checkpoint_variables
 from logz.estimators.result import Estimate
-from logz.io.models.datasets import columns_variable
+from logz.io.models.datasets import descriptions
 from logz.models.families import diverged_rbm
-from logz.models.rbm.model import AXES
+from logz.models.rbm.model import axes_in, named
 from logz.tracking.selection import Auditor
 from logz.training import ending
 from logz.training.run import Run
@@ -38,9 +38,10 @@ def audited(run: Run) -> xr.Dataset:
         return so_far(run)
     budget = min(max(_AUDIT_SWEEPS * run.trainer.step, 50_000), DEFAULT_BUDGET)
     checkpoints, tolerance = run.monitor.recorder.checkpoints, run.settings.tolerance
-    auditor = Auditor(run.trainer.rows, checkpoints, run.settings.seed)
+    auditor = Auditor(run.trainer.rows, checkpoints, run.settings.seed, device=run.device)
     if run.settings.tune and not tolerance:
         auditor, budget = auditor._replace(most=_TUNED_SWEEPS, aim=_TUNED_SD), DEFAULT_BUDGET
+    budget *= run.trainer.model.breadth
     best, tracked = run.monitor.selection.audit(auditor, budget, tolerance)
     warnings = _troubles(run, cleared=bool(tracked.warnings)) + best.warnings
     summary = _summary(run, best, warnings + _too_rough(run, ranked))
@@ -52,7 +53,7 @@ def audited(run: Run) -> xr.Dataset:
     }
     for name, words, rows in (("valid", "validation", run.valid), ("test", "test", run.test)):
         if rows is not None:
-            found = best.likelihood(rows)
+            found = best.likelihood(rows, getattr(run.weights, name))
             figures[f"{name}_likelihood"] = found.mean, f"mean log-likelihood of the {words} rows"
             figures[f"{name}_sample_sd"] = found.sample_sd, f"standard error over the {words} rows"
     for name, (value, meaning) in figures.items():
@@ -107,12 +108,12 @@ def _summary(run: Run, best: Estimate | None, warnings: list[Alarm]) -> xr.Datas
             {"long_name": f"{name.replace('_', ' ')} of the {words} model"},
         )
         for prefix, (words, model) in models.items()
-        for name, dims in AXES.items()
+        for name, dims in axes_in(final).items()
     }
-    variables |= columns_variable(run.trainer.columns)
+    variables |= descriptions(named(final, run.trainer.columns))
     if held := run.trainer.held_out:
         meaning = "positions of the rows that were held out for validation"
-        variables["held_out"] = "held_out_row", held[1], {"long_name": meaning}
+        variables["held_out"] = "held_out_row", held.positions, {"long_name": meaning}
     step = best.step if best else run.trainer.step
     variables["best_step"] = (), step, {"long_name": "recommended model: its number of updates"}
     attrs = {

@@ -1,36 +1,41 @@
 """Stochastic maximum likelihood: the training loop, as a generator of records."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from logz.checks import unpack
 from logz.diagnostics import InputError, option
-from logz.models.families import diverged_rbm
-from logz.models.rbm.model import RBM, doubt_of_spins, has_diverged
-from logz.models.rbm.reference import data_logits
-from logz.models.rbm.target import RBMTarget
+from logz.models.rbm.layered import target_from
+from logz.models.rbm.model import RBM, doubt_of_spins
+from logz.numerics.device import Device
 from logz.rows.columns import Names
+from logz.rows.weights import as_weights, effective_count
 from logz.samplers.record import Record
 from logz.samplers.tempering import Tempering
-from logz.training import chains, recipe
+from logz.training import chains, recipe, start
 from logz.training.batches import Reader, Shuffled, batches_of
-from logz.training.objectives import contrast, ratio_gradient
+from logz.training.objectives import WITHOUT_SAMPLES, contrast
 from logz.training.settings import Settings
 from logz.training.tuning import Tuning
 from logz.training.unlearning import Unlearning
 from logz.training.updates import UpdateRule
 
-_INITIAL_SD = 0.01
-_STREAM = 100_000  # rows that a source of fresh batches counts for
+_STREAM = 100_000  # rows that a source of fresh batches counts for, unless it has a length
 
 
 class Trainer:
     """A model, its negative-phase sampler and its update rule.
 
-    Tuning replaces the settings that are not among the `given`. Unless `validated` already, it
-    holds out the share of the rows that the settings say.
+    Tuning replaces the settings that are not among the `given`. Unless the validation rows are
+    among the `others`, it holds out the share of the rows that the settings say.
+
+    Attributes
+    ----------
+    rows, states : ndarray
+        The training rows, as the user has them and as the samplers do.
     """
 
     def __init__(
@@ -40,41 +45,48 @@ class Trainer:
         init: RBM | None = None,
         columns: Names | None = None,
         given: Mapping[str, Any] | None = None,
-        validated: bool = True,
+        others: tuple[Any, Any] = (None, None),
+        weights: Any = None,
+        device: Device | None = None,
     ) -> None:
         self.step, self.warm = -1, init is not None
         self.rng = np.random.default_rng([settings.seed, 0])
-        reader = Reader(columns or (init.columns if init else None), doubt_of_spins(init))
-        self.batches = batches_of(data, settings.batch_size, self.rng, reader)
-        self.columns, self.held_out, count = reader.columns, None, _STREAM
-        if isinstance(self.batches, Shuffled):
-            self.held_out = None if validated else self.batches.hold_out(settings.hold_out)
-            count = len(self.batches.rows)
-        self.rows = self.batches.rows
+        units = start.units_asked(settings, init)
+        reader = Reader(
+            columns or (init.columns if init else None), doubt_of_spins(init), units, *others
+        )
+        self.batches = batches = batches_of(data, settings.batch_size, self.rng, reader)
+        self.columns, self.units, self.held_out = reader.columns, reader.units, None
+        count = len(data) if callable(data) and isinstance(data, Sized) else _STREAM
+        settings = replace(settings, visible=self.units.kind)
+        self.weights = as_weights(
+            weights, batches.rows if isinstance(batches, Shuffled) else None, "row_weights"
+        )
+        if isinstance(batches, Shuffled):
+            batches.weights = self.weights
+            if others[0] is None:
+                aligned = isinstance(self.units.alphabet, str)
+                self.held_out = batches.hold_out(settings.hold_out, aligned)
+            self.weights, count = batches.weights, len(batches.rows)
+            count = count if self.weights is None else round(effective_count(self.weights))
+        self.rows = batches.rows
+        self.coding = start.coding_for(self.units, settings.hidden, self.rows)
+        self.states = self.coding.encode(self.rows)
         if settings.tune:
-            settings = recipe.sized(settings, given or {}, count, self.rows.mean(axis=0))
-        self.settings, self.count, shape = settings, count, (self.rows.shape[1], settings.n_hidden)
-        self.tuning = Tuning(settings, count, shape[0] * shape[1]) if settings.tune else None
-        settings.check_memory(shape[0])
-        logits = data_logits(self.rows)
-        if init is not None and has_diverged(init):
-            raise InputError(f"{option('init')} cannot be trained, since it has {diverged_rbm()}")
-        if init is None:
-            self.model = RBMTarget(
-                self.rng.normal(0, _INITIAL_SD, shape), logits, np.zeros(shape[1])
-            )
-        elif init.weights.shape == shape:
-            self.model = RBMTarget(init.weights, init.visible_bias, init.hidden_bias)
-        else:
-            raise InputError(
-                f"{option('init')} has {init.n_visible} × {init.n_hidden} weights, but the "
-                f"data and {option('n_hidden')} call for {shape[0]} × {shape[1]}."
-            )
-        self.reference = self.model.reference(self.rows if settings.reference == "data" else None)
+            shape, means = (count, self.rows.shape[1]), self.states.mean(axis=0)
+            settings = recipe.sized(settings, given or {}, shape, means)
+        self.settings, self.count, width = settings, count, self.states.shape[1]
+        self.tuning = Tuning(settings, count, width * settings.n_hidden) if settings.tune else None
+        settings.check_memory(width)
+        if device and settings.objective != "likelihood":
+            raise InputError(f"{option('device')} serves the likelihood, not {settings.objective}.")
+        parts = start.first_model(self.coding, self.states, settings.n_hidden, init, self.rng)
+        self.model: Any = target_from(parts, self.coding, None, device)
+        self.reference = self.model.reference(self.states if settings.reference == "data" else None)
         self.sampler = self._sampler()
         self.ladder = self.sampler if isinstance(self.sampler, chains.Tempered) else None
-        self.rule = UpdateRule(settings, self.model, self.rows)
-        self.unlearning = Unlearning(self.rows, self.rng) if settings.unlearn else None
+        self.rule = UpdateRule(settings, self.model, self.states)
+        self.unlearning = Unlearning(self.states, self.rng) if settings.unlearn else None
 
     @property
     def done(self) -> bool:
@@ -90,12 +102,13 @@ class Trainer:
                 self.ladder.burn_in(self.model)
             yield self._record()
         while not self.done:
-            batch, model, rule = self.batches.take(), self.model, self.rule
+            batch, model, rule = self.coding.encode(self.batches.take()), self.model, self.rule
             if self.sampler:
                 phases = contrast(model, batch, self.sampler.negative(model, batch))
                 rule.apply(model, phases, *self.schedule())
             else:
-                rule.follow(model, ratio_gradient(model, batch, rule.buffer), *self.schedule())
+                gradient = WITHOUT_SAMPLES[self.settings.objective](model, batch, rule.buffer)
+                rule.follow(model, gradient, *self.schedule())
             yield self._record()
 
     def schedule(self) -> tuple[float, float]:
@@ -160,5 +173,5 @@ class Trainer:
         kind = chains.Exchanging if s.sampler == "ptt" else chains.Persistent
         plain = kind(self.reference, s.chain_count, s.sweeps, self.rng)
         return (
-            chains.FastPersistent(plain, s.n_hidden, s.fast_rate) if s.sampler == "fpcd" else plain
+            chains.FastPersistent(plain, self.model, s.fast_rate) if s.sampler == "fpcd" else plain
         )

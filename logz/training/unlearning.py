@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 
 from logz.checks import unpack
-from logz.models.rbm.kernels import Machine
 from logz.models.rbm.mean_field import SLACK, Modes
 
 _ROWS = 96  # of the data, that are screened at a time
@@ -29,7 +28,7 @@ class Unlearning:
         self.rows, self.rng, self.watched = rows, rng, rows[:0]
 
     def lacking(
-        self, model: Machine, chains: np.ndarray, log_z: float, found: np.ndarray
+        self, model: Any, chains: np.ndarray, log_z: float, found: np.ndarray
     ) -> np.ndarray:
         """Return states of modes that hold much of Z, and outweigh any that a chain is in.
 
@@ -38,13 +37,14 @@ class Unlearning:
         some = self.rows[self.rng.integers(len(self.rows), size=_ROWS)]
         starts = np.concatenate([self.watched, found, some])
         bounds = Modes.of(model, ends := model.gibbs(starts, self.rng)).bounds
-        least = log_z - SLACK - _SHORTFALL * max(len(model.biases) - _SMALL, 0)
+        units = model.n_visible // (model.coding.units.states or 1) + model.n_hidden
+        least = log_z - SLACK - _SHORTFALL * max(units - _SMALL, 0)
         if bounds.max() < least:
             return ends[:0]
         least = max(least, Modes.of(model, chains[:_CHAINS]).bounds.max() + 1)
         heaviest = np.argsort(-bounds)[: math.ceil(len(chains) / _SHARE)]
         heavy = heaviest[bounds[heaviest] > least]
-        others = np.delete(self.watched, heavy[heavy < len(self.watched)], 0)
+        others = self.watched[np.setdiff1d(np.arange(len(self.watched)), heavy)]
         self.watched = np.concatenate([ends[heavy], others])[:_WATCHED]
         return ends[heavy]
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from logz.checks import unpack
-from logz.models.rbm.kernels import Machine, step
+from logz.models.rbm.algebra import step
+from logz.training import shapes
 from logz.training.curvature import Curvature
 from logz.training.objectives import Gradient, Phases, ascend, likelihood_gradient
 from logz.training.settings import L1_KNEE, Settings
@@ -25,32 +26,38 @@ class UpdateRule:
     the weights' step, and training would diverge.
     """
 
-    def __init__(self, settings: Settings, model: Machine, rows: np.ndarray) -> None:
+    def __init__(self, settings: Settings, model: Any, rows: np.ndarray) -> None:
         self.settings, self.steps, self.centered = settings, 0, settings.centered
         self.rule = "momentum" if settings.optimizer == "sgd" else settings.optimizer
         self.curvature = Curvature(model, rows) if self.rule == "natural" else None
-        self.visible_offset = rows.mean(axis=0).astype(np.float32)[:, None] * self.centered
-        self.hidden_offset = np.full(model.n_hidden, 0.5, np.float32)
+        dtype, placed = model.weights.dtype, model.placed
+        self.visible_offset = placed(rows.mean(axis=0).astype(dtype)[:, None] * self.centered)
+        self.hidden_offset = placed(np.full(model.n_hidden, 0.5 * bool(model.hidden.levels), dtype))
         self.buffer = np.zeros_like(model.weights)  # for the gradient; each step clears it
         # Both moments of the weights, and of the biases as one row.
-        self._weights = np.zeros((2, *model.weights.shape), np.float32)
-        self._biases = np.zeros((2, 1, len(model.biases)), np.float32)
-        zeros = np.zeros(len(model.biases) + 1, np.float32)
+        self._weights = placed(np.zeros((2, *model.weights.shape), dtype))
+        self._biases = placed(np.zeros((2, 1, len(model.biases)), dtype))
+        zeros = placed(np.zeros(len(model.biases) + 1, dtype))
         self._uncentred = zeros, (zeros[None, 1:], zeros[None, :1])
 
-    def apply(self, model: Machine, phases: Phases, rate: float, l1: float = 0.0) -> None:
+    def apply(self, model: Any, phases: Phases, rate: float, l1: float = 0.0) -> None:
         """Move the model in place, up the likelihood."""
         settings = self.settings
-        if settings.optimizer == "sgd" and not (self.centered or settings.weight_decay or l1):
+        more = self.centered or settings.weight_decay or l1 or settings.real
+        if settings.optimizer == "sgd" and not more:
             self.steps += 1
             ascend(model, phases, rate)  # never forms the gradient
         else:
             self.follow(model, likelihood_gradient(phases, self.buffer), rate, l1)
 
-    def follow(self, model: Machine, gradient: Gradient, rate: float, l1: float) -> None:
+    def follow(self, model: Any, gradient: Gradient, rate: float, l1: float) -> None:
         """Move the model in place, along any gradient."""
         self.steps += 1
-        settings, (weights, biases, phases) = self.settings, gradient
+        settings, (weights, biases, phases, _) = self.settings, gradient
+        if model.visible.shape:  # before the step, which clears the gradient
+            shapes.scale_visible(model, shapes.precision_slope(model, gradient), rate)
+        if model.hidden.shape:
+            shapes.shape_hidden(model, gradient, rate)
         memory = settings.momentum * (settings.optimizer != "sgd")
         if self.rule == "adam":
             rate *= math.sqrt(1 - _ADAM_DECAY**self.steps) / (1 - memory**self.steps)
@@ -66,7 +73,7 @@ class UpdateRule:
             if self.centered:
                 mean = np.maximum(phases.signs, 0) @ phases.hidden
                 self.hidden_offset += _OFFSET_RATE * (mean - self.hidden_offset)
-            offsets = self.hidden_offset[None] * self.centered, self.visible_offset
+            offsets = self.hidden_offset[None] * float(self.centered), self.visible_offset
             arrays = model.weights, weights, *self._weights
             model.biases -= step(self.rule, arrays, biases, offsets, constants)
             arrays = model.biases[None], biases[None], *self._biases
@@ -91,11 +98,12 @@ class UpdateRule:
         if self.curvature:
             self.curvature.restore(*saved)
             return
-        self.hidden_offset, *moments = saved
+        self.hidden_offset[:], *moments = saved
         for order, moment in enumerate(moments):
             for own, array in zip(self._moment(order), moment, strict=False):
                 own[:] = array
 
     def _moment(self, order: int) -> list[np.ndarray]:
         """Return views of one moment of the weights, the visible bias and the hidden bias."""
-        return [self._weights[order], *np.split(self._biases[order, 0], [len(self.buffer)])]
+        biases, split = self._biases[order, 0], len(self.buffer)
+        return [self._weights[order], biases[:split], biases[split:]]

@@ -1,4 +1,4 @@
-"""Load binary examples from the files that people have."""
+"""Load examples from the files that people have."""
 
 from logz.io.data.load import load_data, load_splits
 

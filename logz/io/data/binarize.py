@@ -1,4 +1,4 @@
-"""From the numbers in a data file to binary rows: ask about labels, then settle grey levels."""
+"""From the cells of a data file to rows: ask about labels, then settle grey levels."""
 
 import math
 import warnings
@@ -10,11 +10,30 @@ from logz.io.data.cells import Cells
 from logz.io.data.options import Options
 from logz.io.parsing.table_header import is_counting
 from logz.rows import as_rows
+from logz.rows.binary import check_width
 from logz.rows.columns import remembered
 from logz.rows.memory import blocks, first_cell
+from logz.rows.units import Units, categories
 
 
-def binarize(cells: Cells, options: Options) -> np.ndarray:
+def finished(cells: Cells, options: Options) -> np.ndarray:
+    """Return rows of the kind that the options ask for, which remember their columns' names."""
+    if options.visible not in ("potts", "gaussian"):
+        rows = _binarize(cells, options)
+        if options.visible != "spin":
+            return rows
+        return remembered(2 * np.asarray(rows).view(np.int8) - 1, cells.columns.names)
+    name, alphabet = cells.columns.name, None
+    if options.visible == "potts":
+        rows, alphabet = categories(cells.values, name, cells.place)
+    else:
+        rows = Units("gaussian").rows(cells.values, name, place=cells.place)
+    if cells.tabular:
+        _note_doubtful_header(cells, True)
+    return remembered(check_width(rows, options.width, name), cells.columns.names, False, alphabet)
+
+
+def _binarize(cells: Cells, options: Options) -> np.ndarray:
     """Return binary rows, which remember their columns' names."""
     name, values = cells.columns.name, cells.values
     _refuse_labels(cells, options)
@@ -24,6 +43,8 @@ def binarize(cells: Cells, options: Options) -> np.ndarray:
         values = _cut(values, options.threshold, name)
     elif options.draw_seed is not None:
         values = _draw(values, np.random.default_rng([options.draw_seed, cells.stream]), name)
+    if options.visible == "spin" and values.min() < 0:
+        values = Units("spin").rows(values, name, place=cells.place) > 0
     rows = as_rows(values, name, options.width, place=cells.place)
     if cells.tabular:
         _note_doubtful_header(cells, options.grey)

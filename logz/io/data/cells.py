@@ -134,6 +134,11 @@ def from_tables(
     return Cells(columns, values, np.concatenate(lines), tabular=True)
 
 
+def is_index_name(heading: str) -> bool:
+    """Say whether a heading is one that the numbers or names of rows usually have."""
+    return _INDEX_NAME.fullmatch(heading) is not None
+
+
 def _is_position(key: object) -> bool:
     return re.fullmatch(r"[+-]?\d+", str(key).strip()) is not None
 
@@ -159,4 +164,7 @@ def _refuse_text(table: Table, columns: Columns) -> None:
         cause = f"has {cell[:60]!r}, which is not a number, at {place}."
         if len(text) <= _MOST_TEXT_LABELS and len(text) < len(columns.kept):
             raise columns.ask(cause, text)
-        raise InputError(f"{columns.name} {cause} Write each value as 0 or 1.")
+        raise InputError(
+            f"{columns.name} {cause} Write each value as a number, or for "
+            f" categories pass {passing('visible', 'potts', 'potts')}."
+        )

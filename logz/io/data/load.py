@@ -1,4 +1,4 @@
-"""Load binary examples from a file: find its format, choose a split, make rows of it."""
+"""Load examples from a file: find its format, choose a split, make rows of it."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -8,17 +8,20 @@ from typing import IO, Any
 
 import numpy as np
 
-from logz.diagnostics import InputError, option
+from logz.diagnostics import InputError, option, passing
 from logz.io.data import splits
-from logz.io.data.binarize import binarize
+from logz.io.data.binarize import finished
 from logz.io.data.cells import Cells, from_tables
+from logz.io.data.fasta import is_fasta, parse_fasta
+from logz.io.data.labels import holds_labels, parse_labels
 from logz.io.data.libsvm import Pairs, is_libsvm, parse_libsvm, settle
 from logz.io.data.options import Options
 from logz.io.data.spellings import find_spelling
-from logz.io.parsing.arrays import open_arrays
+from logz.io.parsing.arrays import open_arrays, read_array
 from logz.io.parsing.contents import line_blocks, open_contents
 from logz.io.parsing.tables import parse_blocks
-from logz.rows.columns import Names
+from logz.rows.binary import check_width
+from logz.rows.columns import Names, Rows
 
 _Path = str | os.PathLike[str]
 _BLOCK = 2**23  # characters parsed at a time; each takes some 20 bytes until it is done
@@ -34,14 +37,16 @@ def load_data(
     draw_seed: int | None = None,
     index_base: int | None = None,
     pixel_order: str | None = None,
+    visible: str | None = None,
+    alphabet: str | None = None,
 ) -> np.ndarray:
-    """Read binary examples from a file.
+    """Read examples from a file.
 
     Parameters
     ----------
     path : path-like
-        An npy, npz, netCDF, HDF5, MATLAB, IDX, safetensors, libsvm or delimited text file,
-        gzipped or not. The format is found from the contents. Nothing is unpickled.
+        An npy, npz, netCDF, HDF5, MATLAB, IDX, safetensors, libsvm, FASTA or delimited text
+        file, gzipped or not. The format is found from the contents. Nothing is unpickled.
     split : str, optional
         ``"train"``, ``"valid"``, ``"test"`` or the name of a variable. The default is the only
         array, or else the training split.
@@ -58,20 +63,27 @@ def load_data(
         1, with a warning.
     pixel_order : {"rows", "columns"}, optional
         Whether images are flattened row by row (the default) or, as in MATLAB, column by column.
+    visible : {"binary", "spin", "potts", "gaussian"}, optional
+        The kind of unit that the rows are for. The default is binary, or Potts for FASTA.
+    alphabet : str, optional
+        The letters of FASTA, or ``"protein"``, ``"rna"`` or ``"dna"``. The default is recognised.
 
     Returns
     -------
     numpy.ndarray
-        Zeros and ones as ``uint8``, of shape (examples, units). If the file names its columns, the
-        array has them as ``columns``, and logz matches it to a model by those names.
+        Of shape (examples, units): 0/1 or the numbers of states as ``uint8``, spins as ``int8``, or
+        ``float64``. If the file names its columns or its states, the array has them as ``columns``
+        and ``alphabet``, and logz matches it to a model by those names.
 
     Raises
     ------
     InputError
-        If the file is damaged, ambiguous, not binary or over a limit. The message names the
+        If the file is damaged, ambiguous, of other units or over a limit. The message names the
         option to pass, if one would help.
     """
-    options = Options(drop_column, width, threshold, draw_seed, index_base, pixel_order)
+    options = Options(
+        drop_column, width, threshold, draw_seed, index_base, pixel_order, visible, alphabet
+    )
     return _finish(_read(path, options, None, split), options)["train"]
 
 
@@ -94,10 +106,23 @@ def load_splits(
     if isinstance(train := found["train"], Cells):
         columns = columns or train.columns.names
         like_train = replace(options, width=train.values.shape[1])
+    elif isinstance(train, Rows):
+        like_train = replace(options, width=train.shape[1], alphabet=str(train.alphabet))
     del train
     for role, other in (held_out or {}).items():
         found[role] = _read(other, like_train, columns, role=role)["train"]
     return _finish(found, options)
+
+
+def load_weights(path: _Path) -> np.ndarray:
+    """Return the numbers in a file of one column, or of one array."""
+    name = str(path)
+    with open_contents(path) as file, open_arrays(file, name) as arrays:
+        if arrays is None:
+            return _read_text(file, name, Options(visible="gaussian"), None).values
+        return read_array(
+            arrays[splits.find_splits(arrays, None, name, False)["train"]], name
+        ).squeeze()
 
 
 def _read(
@@ -108,7 +133,7 @@ def _read(
     *,
     every: bool = False,
     role: str | None = None,
-) -> dict[str, Cells | Pairs]:
+) -> dict[str, Any]:
     """Read a file's `split`, or `every` one, or what it has for a held-out `role`."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"load_data needs the path of a file, not {type(path).__name__}.")
@@ -133,10 +158,23 @@ def _read(
     return dict(found)
 
 
-def _read_text(file: IO[bytes], name: str, options: Options, wanted: Names | None) -> Cells | Pairs:
+def _read_text(file: IO[bytes], name: str, options: Options, wanted: Names | None) -> Any:
     rest = line_blocks(file, name, _BLOCK)
     first = next(rest, [])
     blocks = chain([first], rest)
+    if is_fasta(first):
+        if (
+            options.visible not in (None, "potts")
+            or options.grey
+            or options.drop_column is not None
+        ):
+            raise InputError(
+                f"{name} is an alignment, which is read whole, for Potts units. Use a Potts model, "
+                "and no option for tables or images."
+            )
+        return parse_fasta(blocks, name, options.alphabet)
+    if options.visible == "potts" and not is_libsvm(first) and holds_labels(first):
+        return parse_labels([*chain.from_iterable(blocks)], name, options, wanted)
     if is_libsvm(first):
         if options.drop_column is not None:
             raise InputError(
@@ -145,16 +183,26 @@ def _read_text(file: IO[bytes], name: str, options: Options, wanted: Names | Non
         return parse_libsvm(blocks, name)
     respell = find_spelling(first)
     spelt = (list(map(respell, lines)) if respell else lines for lines in blocks)
-    return from_tables(parse_blocks(spelt, name), name, options, wanted)
+    try:
+        return from_tables(parse_blocks(spelt, name), name, options, wanted)
+    except InputError as error:
+        if options.visible is not None or not holds_labels(first):
+            raise
+        hint = f"If its cells are categories, pass {passing('visible', 'potts')}."
+        raise InputError(f"{error} {hint}") from None
 
 
 def _finish(found: dict[str, Any], options: Options) -> dict[str, np.ndarray]:
-    """Make binary rows of one width, which is the training split's."""
+    """Make rows of one width, which is the training split's."""
     if libsvm := {role: each for role, each in found.items() if isinstance(each, Pairs)}:
         width = options.width if "train" in libsvm else found["train"].values.shape[1]
         found |= zip(libsvm, settle([*libsvm.values()], width, options.index_base), strict=True)
     rows = {}
     for role in list(found):
-        rows[role] = binarize(found.pop(role), options)
+        if isinstance(found[role], Rows):
+            rows[role] = check_width(found.pop(role), options.width, f"The alignment for {role}")
+            options = replace(options, visible="potts")
+        else:
+            rows[role] = finished(found.pop(role), options)
         options = replace(options, width=rows[role].shape[1])
     return rows

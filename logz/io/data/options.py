@@ -19,6 +19,8 @@ class Options:
     draw_seed: int | None = None
     index_base: int | None = None
     pixel_order: str | None = None
+    visible: str | None = None
+    alphabet: str | None = None
 
     def __post_init__(self) -> None:
         if self.width is not None:
@@ -28,6 +30,10 @@ class Options:
         if self.index_base is not None:
             checks.whole(self.index_base, "index_base", least=0, most=1)
         checks.one_of(self.pixel_order, "pixel_order", ("rows", "columns", None))
+        checks.one_of(self.visible, "visible", (*checks.VISIBLE, None))
+        if self.grey and self.visible in ("potts", "gaussian"):
+            name = "threshold" if self.draw_seed is None else "draw_seed"
+            raise InputError(f"{option(name)} makes binary rows, not {self.visible} ones.")
         if self.threshold is None:
             return
         if not (isinstance(self.threshold, Real) and math.isfinite(self.threshold)):

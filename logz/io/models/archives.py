@@ -11,7 +11,8 @@ from logz.diagnostics import InputError
 from logz.io.models.parameters import find_model
 from logz.io.parsing.hdf5 import in_hdf5
 from logz.io.parsing.stored import Arrays
-from logz.models.rbm.model import RBM
+from logz.models.rbm.model import RBM, kinds_in_rbms, lettered
+from logz.rows.columns import ALPHABETS
 
 # What h5py raises for an object that is missing, or that lies past the end of the file.
 HDF5_ERRORS = (OSError, KeyError, RuntimeError)
@@ -34,9 +35,8 @@ def read_archive(
     if not steps:
         raise InputError("this rbms archive has no checkpoint yet.")
     if "model_type" not in file:
-        raise InputError("this rbms archive has no model_type, so its units may not be binary.")
-    if (units := file["model_type"].asstr()[()]) != "BBRBM":
-        raise InputError(f"its model type is {units}; logz reads only binary 0/1 RBMs (BBRBM).")
+        raise InputError("this rbms archive has no model_type, so its units are not known.")
+    kinds_in_rbms(file["model_type"].asstr()[()])
     if step is not None:
         if step not in steps:
             nearest = sorted(sorted(steps, key=lambda other: abs(other - step))[:3])
@@ -68,9 +68,19 @@ def _checkpoint(file: h5py.File, step: int, ignored: Collection[str]) -> RBM:
     try:
         group = file[f"update_{step}/params"]
         arrays = {name: in_hdf5(group[name]) for name in sorted({*_PARAMETERS, *group})}
-        units = {"model_type": "BBRBM"}
-        return find_model(Arrays("rbms", arrays, units), ignored, visible_first=True)
+        kinds = kinds_in_rbms(file["model_type"].asstr()[()])
+        units = dict(zip(("visible_type", "hidden_type"), kinds, strict=True))
+        rbm = find_model(Arrays("rbms", arrays, units), ignored, visible_first=True)
+        return lettered(rbm, _alphabet(file, rbm))
     except InputError as error:
         raise InputError(f"at step {step}, {error}") from error
     except HDF5_ERRORS as error:
         raise OSError(f"the checkpoint at step {step} is incomplete") from error
+
+
+def _alphabet(file: h5py.File, rbm: RBM) -> str | None:
+    """Return the letters of a Potts model, which only newer archives state."""
+    if rbm.visible != "potts" or (stored := file.get("dataset_args/alphabet")) is None:
+        return None
+    letters = ALPHABETS.get(name := stored.asstr()[()], name)
+    return letters if len(letters) == rbm.levels else None  # its default is there for any data

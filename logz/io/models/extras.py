@@ -46,7 +46,7 @@ def account_for(arrays: Arrays, used: Collection[str], ignored: Collection[str])
     """Refuse what might change the model. Return whether the file says that its units are 0/1."""
     statements, unknown = {}, []
     for key, value in arrays.attrs.items():
-        if is_ignored(key, ignored):
+        if key in used or is_ignored(key, ignored):
             continue
         if _IN_ENERGY.fullmatch(_last_word(key)):
             unknown.append(key)
@@ -67,8 +67,9 @@ def account_for(arrays: Arrays, used: Collection[str], ignored: Collection[str])
             unheard_of and _NAMES_UNITS.fullmatch(_last_word(key))
         ):
             raise InputError(
-                f"its {key} is {text}; logz reads only plain RBMs with 0/1 units. If it is one, "
-                f"pass {_ignoring([*ignored, key])}."
+                f"its {key} is {text}, which does not settle its energy. State other units than "
+                "0/1 as visible_type and hidden_type, and give real ones their visible_precision "
+                f"or hidden_precision. If it is a plain 0/1 RBM, pass {_ignoring([*ignored, key])}."
             )
     if unknown:
         groups = {key.partition("/")[0] for key in used}  # ignoring these would lose the model
@@ -76,7 +77,7 @@ def account_for(arrays: Arrays, used: Collection[str], ignored: Collection[str])
         raise InputError(
             f"besides the weights and biases it holds {', '.join(unknown[:20])}, which logz does "
             "not understand. Offsets, scales or other units would change log Z: fold them into "
-            "the weights and biases of a 0/1 RBM. If they play no part in the energy, pass "
+            "the weights and biases. If they play no part in the energy, pass "
             f"{_ignoring([*ignored, *names])}."
         )
     return bool(binary) or "logz_kind" in arrays.attrs

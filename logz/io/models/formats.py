@@ -5,15 +5,17 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 
 from logz.checks import whole
 from logz.diagnostics import InputError, StoreError, option, worded
 from logz.io.disk import HDF5_SIGNATURE, damaged, is_sealed
-from logz.io.files import PathLike, checked, is_logz_file, open_hdf5, write_dataset
+from logz.io.files import PathLike, checked, is_logz_file, open_hdf5, read_dataset, write_dataset
 from logz.io.models.archives import HDF5_ERRORS, is_archive, read_archive
 from logz.io.models.datasets import as_dataset, from_dataset, from_foreign_dataset
+from logz.io.models.nets import NET, net_as_dataset, net_from_dataset
 from logz.io.models.parameters import find_model
 from logz.io.parsing.arrays import open_arrays
 from logz.io.parsing.contents import open_contents
@@ -22,17 +24,18 @@ from logz.io.parsing.stored import DamagedError
 from logz.io.paths import expanded
 from logz.io.store import open_run, unfinished_run
 from logz.io.store.folder import CHECKPOINT, MODEL
+from logz.models.dbn import DBN
 from logz.models.rbm.model import RBM
 
 
-def save_model(rbm: RBM, path: PathLike, *, overwrite: bool = False) -> None:
+def save_model(rbm: RBM | DBN, path: PathLike, *, overwrite: bool = False) -> None:
     """Save a model as a netCDF file, in the precision that it has.
 
     Parameters
     ----------
-    rbm : RBM
+    rbm : RBM or DBN
         The model. The file holds ``weights(visible, hidden)``, ``visible_bias``, ``hidden_bias``
-        and, if the model has names for them, ``columns``.
+        and whatever else the model has.
     path : str or path-like
         The file to write. Missing folders are made.
     overwrite : bool, default False
@@ -45,15 +48,17 @@ def save_model(rbm: RBM, path: PathLike, *, overwrite: bool = False) -> None:
     StoreError
         If the file cannot be written. Whatever was at `path` is then unchanged.
     """
+    if isinstance(rbm, DBN):
+        return write_dataset(net_as_dataset(rbm), path, NET, overwrite)
     if not isinstance(rbm, RBM):
         raise InputError(f"save_model takes a logz.RBM, then a path; got {type(rbm).__name__}.")
-    write_dataset(as_dataset(rbm), path, "model", overwrite)
+    return write_dataset(as_dataset(rbm), path, "model", overwrite)
 
 
 def load_model(
     path: PathLike | xr.Dataset, *, step: int | None = None, ignore_arrays: str | Sequence[str] = ()
-) -> RBM:
-    """Load a binary 0/1 RBM. Nothing is ever unpickled.
+) -> Any:
+    """Load an RBM, or a deep belief net. Nothing is ever unpickled.
 
     Parameters
     ----------
@@ -69,13 +74,13 @@ def load_model(
 
     Returns
     -------
-    RBM
+    RBM or DBN
         The model, in the precision of the file.
 
     Raises
     ------
     InputError
-        If the file holds no binary RBM, could be read as more than one, or has arrays that are
+        If the file holds no RBM, could be read as more than one, or has arrays that are
         neither understood nor ignored.
     StoreError
         If a netCDF file is damaged.
@@ -97,7 +102,7 @@ def load_model(
     return rbm
 
 
-def load_checkpoints(path: PathLike, ignore_arrays: str | Sequence[str] = ()) -> dict[int, RBM]:
+def load_checkpoints(path: PathLike, ignore_arrays: str | Sequence[str] = ()) -> dict[int, Any]:
     """Load all the models in a file, in step order. A single model has step 0."""
     return _load(expanded(path), None, True, ignore_arrays)
 
@@ -131,7 +136,7 @@ def _listed(names: str | Sequence[str]) -> list[str]:
 
 def _load(
     path: Path, step: int | None, everything: bool, ignored: str | Sequence[str]
-) -> dict[int, RBM]:
+) -> dict[int, Any]:
     """Read a file, and name it in whatever goes wrong."""
     if path.is_dir():
         if not (path / MODEL).exists():
@@ -153,11 +158,13 @@ def _load(
 
 def _read(
     path: Path, step: int | None, everything: bool, ignored: Collection[str]
-) -> dict[int, RBM]:
+) -> dict[int, Any]:
     """Choose the reader from the file's first bytes."""
     with open(path, "rb") as file:
         head = file.read(len(HDF5_SIGNATURE))
-    if is_sealed(path) or is_logz_file(path):
+    if (kind := is_logz_file(path)) == NET:
+        return {0: net_from_dataset(read_dataset(path, NET))}
+    if kind or is_sealed(path):
         with checked(path, "model", foreign=True):
             pass
     elif head == HDF5_SIGNATURE and (models := _read_hdf5(path, step, everything, ignored)):
@@ -182,7 +189,7 @@ def _read(
 
 def _read_hdf5(
     path: Path, step: int | None, everything: bool, ignored: Collection[str], tries: int = 20
-) -> dict[int, RBM] | None:
+) -> dict[int, Any] | None:
     """Read all but netCDF. The HDF5 lock is not taken: it would kill a trainer at its next save."""
     try:
         with open_hdf5(path) as file, _naming(path):

@@ -3,15 +3,17 @@
 import math
 import re
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 
 from logz.diagnostics import InputError, option
 from logz.io.models.extras import account_for, is_harmless, is_ignored
 from logz.io.models.julia import from_julia, is_julia
-from logz.io.parsing.stored import Arrays, Stored, stored_names
+from logz.io.models.units import alphabet_from, stated_kinds, uncentred
+from logz.io.parsing.stored import Arrays, read_array, read_parameter, read_text, stored_names
+from logz.models.rbm.coding import axes_of
 from logz.models.rbm.model import RBM, surely_binary
-from logz.rows import check_size
 
 # Names are compared in lower case, without their groups or underscores at the end.
 _VISIBLE_FIRST = {"vishid"}
@@ -30,16 +32,75 @@ _BIASES = [  # visible, hidden
     ("b", "c"),
     ("a", "b"),
 ]
+_PYDEEP = "w", "bv", "bh", "ov", "oh"
 
 
 def find_model(arrays: Arrays, ignored: Collection[str], visible_first: bool = False) -> RBM:
     """Build the one RBM that the arrays describe. `visible_first` is a format's own promise."""
-    arrays = from_julia(arrays) if is_julia(arrays) else arrays
+    if is_julia(arrays):
+        return from_julia(arrays, ignored)
     names = [key for key in arrays if not is_ignored(key, ignored)]
-    weights, visible, hidden = _find_names(
-        names, [k for k in names if not is_harmless(k, arrays[k])]
+    core = _find_names(names, [k for k in names if not is_harmless(k, arrays[k])])
+    words, rest = _units(arrays, ignored, core)
+    offsets = [key for key in _PYDEEP[3:] if key in names]
+    offsets = offsets if (*core, *offsets) == _PYDEEP and not rest else []
+    if "logz_kind" in arrays.attrs and "constant" in names:  # only in our files is its sign known
+        rest["constant"] = read_parameter(arrays["constant"], "constant").squeeze()
+    stated = account_for(arrays, (*core, *words, *offsets, *rest), ignored)
+    kept = Arrays(arrays.format, {key: arrays[key] for key in names})
+    if rest.get("visible") == "potts":
+        linear = [read_parameter(arrays[name], name) for name in core]
+    else:
+        linear = _oriented(arrays, *core, visible_first)
+    found: Any = dict(zip(("weights", "visible_bias", "hidden_bias"), linear, strict=True))
+    if offsets:
+        found = _from_pydeep(linear, [read_parameter(arrays[key], key).ravel() for key in offsets])
+    axis = next(iter(arrays[core[1]].dims), None)
+    rbm = RBM(**found, **rest, columns=stored_names(kept, axis, len(linear[1]), "its columns"))
+    # scikit-learn's names, too, say that the units are 0/1.
+    return surely_binary(rbm) if stated or words or _simple(core[1]) == "intercept_visible" else rbm
+
+
+def _units(
+    arrays: Arrays, ignored: Collection[str], core: tuple[str, str, str]
+) -> tuple[list[str], dict[str, Any]]:
+    """Return the names that state other units than binary, and the arguments of `RBM` for them.
+
+    A real layer must have its precision under our name, since programs differ in its energy.
+    """
+    keys = [key for key in ("visible_type", "hidden_type") if not is_ignored(key, ignored)]
+    words = {key: arrays.attrs[key] for key in keys if key in arrays.attrs}
+    words |= {key: "".join(read_text(arrays[key], key)) for key in keys if key in arrays}
+    shapes = arrays[core[0]].shape, arrays[core[1]].shape
+    potts = len(shapes[0]) == 3 and shapes[0][:2] == shapes[1]
+    try:
+        visible, hidden = stated_kinds(words, "potts" if potts else "binary")
+    except InputError:  # `account_for` knows more words, and has the remedy
+        return [], {}
+    needed = [*axes_of(visible, hidden)][3:]
+    if (visible, hidden) == ("binary", "binary") or not all(key in arrays for key in needed):
+        return [], {}
+    rest: dict[str, Any] = {key: read_parameter(arrays[key], key).squeeze() for key in needed}
+    if potts and "alphabet" in arrays and not is_ignored("alphabet", ignored):
+        rest["alphabet"] = alphabet_from(read_array(arrays["alphabet"], "alphabet"))
+    return [*words, *rest], rest | {"visible": visible, "hidden": hidden}
+
+
+def _from_pydeep(linear: list[np.ndarray], offsets: list[np.ndarray]) -> dict[str, Any]:
+    """Fold in PyDeep's offsets, which its biases' terms have too."""
+    if tuple(map(len, offsets)) != linear[0].shape:
+        raise InputError("its offsets ov and oh do not have one value for each unit.")
+    found = uncentred(*linear, *offsets)
+    found["constant"] -= sum(
+        bias.astype(float) @ each for bias, each in zip(linear[1:], offsets, strict=True)
     )
-    stated = account_for(arrays, (weights, visible, hidden), ignored)
+    return found
+
+
+def _oriented(
+    arrays: Arrays, weights: str, visible: str, hidden: str, visible_first: bool
+) -> list[np.ndarray]:
+    """Read a matrix of weights as visible × hidden, and both biases as vectors."""
     sizes = tuple(math.prod(arrays[name].shape) for name in (visible, hidden))
     vectors = all(sum(n != 1 for n in arrays[name].shape) <= 1 for name in (visible, hidden))
     # Whether the weights are hidden × visible, as far as the shapes and the names allow.
@@ -56,35 +117,13 @@ def find_model(arrays: Arrays, ignored: Collection[str], visible_first: bool = F
         raise InputError(
             f"the shapes of the weights, visible bias and hidden bias clash: {shapes}."
         )
-    matrix, *biases = (_values(arrays[name], name) for name in (weights, visible, hidden))
+    matrix, *biases = (read_parameter(arrays[name], name) for name in (weights, visible, hidden))
     if len(options) == 2 and not np.array_equal(matrix, matrix.T):
         raise InputError(
             f"{weights} is square, and its name does not say which axis is visible. Name it "
             "vishid (visible × hidden) or hidvis (hidden × visible), or build a logz.RBM yourself."
         )
-    kept = Arrays(arrays.format, {key: arrays[key] for key in names})
-    columns = stored_names(kept, next(iter(arrays[visible].dims), None), sizes[0], "its columns")
-    matrix = matrix.T if options == {True} else matrix
-    rbm = RBM(matrix, biases[0].ravel(), biases[1].ravel(), columns=columns)
-    # scikit-learn's names, too, say that the units are 0/1.
-    return surely_binary(rbm) if stated or _simple(visible) == "intercept_visible" else rbm
-
-
-def _values(stored: Stored, name: str) -> np.ndarray:
-    """Read an array, once its type and size are known to be sane."""
-    if stored.dtype.kind not in "fiu":
-        raise InputError(f"{name} is not an array of real numbers (nothing is ever unpickled).")
-    check_size(math.prod(stored.shape) * stored.dtype.itemsize, name)
-    values = np.asarray(stored.read())
-    if values.dtype.kind not in "fiu":  # MATLAB's complex and sparse arrays show only now
-        raise InputError(f"{name} is not a dense array of real numbers.")
-    if np.isnan(values).any():
-        place = ", ".join(map(str, np.argwhere(np.isnan(values))[0]))
-        raise InputError(
-            f"{name}[{place}] is NaN, or is marked as missing. Save the model again; if training "
-            "diverged, lower the learning rate."
-        )
-    return values.astype(values.dtype.newbyteorder("="), copy=False)
+    return [matrix.T if options == {True} else matrix, biases[0].ravel(), biases[1].ravel()]
 
 
 def _simple(name: str) -> str:

@@ -54,6 +54,23 @@ def read_array(stored: Stored, name: str) -> np.ndarray:
         return _densify(values, name) if hasattr(values, "toarray") else np.asarray(values)
 
 
+def read_parameter(stored: Stored, name: str) -> np.ndarray:
+    """Read an array, once its type and size are known to be sane."""
+    if stored.dtype.kind not in "fiu":
+        raise InputError(f"{name} is not an array of real numbers (nothing is ever unpickled).")
+    check_size(math.prod(stored.shape) * stored.dtype.itemsize, name)
+    values = np.asarray(stored.read())
+    if values.dtype.kind not in "fiu":  # MATLAB's complex and sparse arrays show only now
+        raise InputError(f"{name} is not a dense array of real numbers.")
+    if np.isnan(values).any():
+        place = ", ".join(map(str, np.argwhere(np.isnan(values))[0]))
+        raise InputError(
+            f"{name}[{place}] is NaN, or is marked as missing. Save the model again; if training "
+            "diverged, lower the learning rate."
+        )
+    return values.astype(values.dtype.newbyteorder("="), copy=False)
+
+
 def read_text(stored: Stored, name: str) -> list[str]:
     """Return the strings in an array."""
     cells = read_array(stored, name).ravel().tolist()

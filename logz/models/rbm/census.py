@@ -5,14 +5,15 @@ each weighted by its chance of being drawn at all (Horvitz and Thompson 1952). B
 proposal is fitted to the mass that has not been seen yet.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from logz.models.rbm.kernels import Machine
 from logz.models.rbm.mixture import Mixture, fit
 from logz.numerics.weights import log_sum_exp, resample, shares
 
+Score = Callable[[np.ndarray], np.ndarray]  # log q of its states, with the other layer summed out
 MAX_UNITS = 40
 _ROUNDS = (0.1, 0.1, 0.15, 0.45)  # shares of the draws; the last round alone is estimated from
 _COMPONENTS, _PEAKS, _CLIMBS = 48, 96, 2
@@ -33,11 +34,11 @@ class Count(NamedTuple):
 
 
 class Census:
-    """The distinct hidden states seen so far, each with its log q."""
+    """The distinct states of a binary layer seen so far, each with its log q."""
 
-    def __init__(self, model: Machine) -> None:
-        self.model, self._powers = model, 2.0 ** np.arange(model.n_hidden)
-        self.states = np.zeros((0, model.n_hidden), np.uint8)
+    def __init__(self, score: Score, units: int) -> None:
+        self.score, self._powers = score, 2.0 ** np.arange(units)
+        self.states = np.zeros((0, units), np.uint8)
         self.log_q, self._keys = np.zeros(0), np.array([np.inf])
 
     def add(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -45,7 +46,7 @@ class Census:
         keys, first = np.unique(states @ self._powers, return_index=True)
         new = self._keys[np.searchsorted(self._keys, keys)] != keys
         states = states.take(first[new], 0)
-        log_q = self.model.log_q_hidden(states) if len(states) else np.zeros(0)
+        log_q = self.score(states) if len(states) else np.zeros(0)
         self._keys = np.sort(np.concatenate([self._keys, keys[new]]))
         self.states = np.concatenate([self.states, states])
         self.log_q = np.concatenate([self.log_q, log_q])
@@ -53,7 +54,7 @@ class Census:
 
     def climb(self, starts: np.ndarray) -> None:
         """Take in every state that is one flip from these."""
-        units = self.model.n_hidden
+        units = len(self._powers)
         self.add((starts[:, None] ^ np.eye(units, dtype=np.uint8)).reshape(-1, units))
 
     def peaks(self, count: int) -> np.ndarray:
@@ -68,9 +69,9 @@ class Census:
         return self.states[chosen]
 
 
-def estimate(model: Machine, starts: np.ndarray, draws: int, rng: np.random.Generator) -> Count:
-    """Take a census of the hidden layer, given some states that lie in or near its modes."""
-    census = Census(model)
+def estimate(score: Score, starts: np.ndarray, draws: int, rng: np.random.Generator) -> Count:
+    """Take a census of a layer, given some states that lie in or near its modes."""
+    census = Census(score, starts.shape[1])
     census.add(starts)
     for _ in range(_CLIMBS):
         census.climb(census.peaks(_COMPONENTS))

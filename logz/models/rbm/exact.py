@@ -1,31 +1,94 @@
 """Exact log Z, by enumerating the smaller layer in float64.
 
-The enumerated units fall into a low, a middle and a high group, and ``exp`` of each group's share
-of the fields is tabulated. A summed-out unit then contributes ``1 + low * (middle * high)``: a
-multiply-add, with no logarithm. Units whose exponentials could overflow take a direct softplus.
+For two binary layers, the enumerated units fall into a low, a middle and a high group, and ``exp``
+of each group's share of the fields is tabulated. A summed-out unit then contributes
+``1 + low * (middle * high)``: a multiply-add, with no logarithm. Units whose exponentials could
+overflow take a direct softplus.
 """
 
 import math
 
 import numpy as np
+from scipy.special import logsumexp
 
 from logz.diagnostics import InputError
+from logz.models.rbm.coding import Parts
+from logz.models.rbm.layers import BINARY, Potts
 
 MAX_UNITS = 32
 
 _MIDDLE_UNITS = 6
 _SAFE = 690.0  # exp of this fits a float64, with room to spare
 _FACTOR_SECONDS, _STATE_FACTORS, _CALL_SECONDS = 5e-11, 30, 3e-4
+_MOST_BITS = 24  # of the enumerated layer, if the two are not both binary
+_LAYER_SECONDS, _CELLS = 4e-8, 2**21  # of one summed-out unit in one state; and fields at a time
 
 
-def seconds(n_visible: int, n_hidden: int) -> float:
-    """Return a rough cost of enumeration on one core; it depends on the shape alone."""
-    factors = 2.0 ** min(n_visible, n_hidden, 900) * (max(n_visible, n_hidden) + _STATE_FACTORS)
-    return _CALL_SECONDS + factors * _FACTOR_SECONDS
+def seconds(parts: Parts) -> float:
+    """Return a rough cost of enumeration on one core; infinite if it would be refused."""
+    if parts.visible is parts.hidden is BINARY:
+        small, large = sorted(parts.weights.shape)
+        factors = 2.0**small * (large + _STATE_FACTORS) if small <= MAX_UNITS else math.inf
+        return _CALL_SECONDS + factors * _FACTOR_SECONDS
+    parts = min(parts, parts.flipped(), key=_bits)
+    units = len(parts.hidden_bias) / (
+        4 * parts.hidden.levels if isinstance(parts.hidden, Potts) else 1
+    )
+    return 2.0 ** _bits(parts) * units * _LAYER_SECONDS if _bits(parts) <= _MOST_BITS else math.inf
+
+
+def log_z_of(parts: Parts) -> float:
+    """Return log Z of any two layers."""
+    if parts.visible is parts.hidden is BINARY:
+        return exact_log_z(*parts[:3])
+    parts = min(parts, parts.flipped(), key=_bits)
+    if (bits := _bits(parts)) > _MOST_BITS:
+        raise InputError(
+            f"Exact log Z needs a discrete layer of at most 2**{_MOST_BITS} states, but the "
+            f"smallest of this model has 2**{bits:.4g}."
+        )
+    if isinstance(parts.hidden, Potts) and (log_z := _under_potts(parts)) is not None:
+        return log_z
+    count, size = round(2**bits), max(_CELLS // len(parts.hidden_bias), 1)
+    numbers = (np.arange(start, min(start + size, count)) for start in range(0, count, size))
+    return float(logsumexp([logsumexp(parts.log_q(_states(parts, each))) for each in numbers]))
+
+
+def _bits(parts: Parts) -> float:
+    """Return the logarithm to base 2 of the number of visible states."""
+    if isinstance(layer := parts.visible, Potts):
+        return len(parts.weights) / layer.levels * math.log2(layer.levels)
+    return len(parts.weights) if layer.levels else math.inf
+
+
+def _states(parts: Parts, numbers: np.ndarray) -> np.ndarray:
+    """Return the visible states that have these numbers."""
+    if not isinstance(layer := parts.visible, Potts):
+        return (numbers[:, None] >> np.arange(len(parts.weights)) & 1).astype(np.float64)
+    places = layer.levels ** np.arange(len(parts.weights) // layer.levels)
+    return layer.one_hot(numbers[:, None] // places % layer.levels).astype(np.float64)
+
+
+def _under_potts(parts: Parts) -> float | None:
+    """Sum over binary units in two halves, whose exponentials multiply; None if they underflow."""
+    slopes, half = np.column_stack([parts.weights, parts.visible_bias]), len(parts.weights) // 2
+    offsets, halves, reach = np.append(parts.hidden_bias, 0), [], 0.0
+    for table in _table(slopes[:half], offsets, 0), _table(slopes[half:], 0 * offsets, 0):
+        fields = table[:, :-1].reshape(len(table), parts.hidden.levels or 1, -1)
+        top = fields.max(axis=1, keepdims=True)
+        reach += (top - fields).max()
+        halves.append((np.exp(fields - top).T.copy(), table[:, -1] + top.sum(axis=(1, 2))))
+    if reach > _SAFE:
+        return None
+    (low, low_logs), (high, high_logs) = halves
+    logs = low_logs[:, None] + high_logs
+    for one, other in zip(low, high, strict=True):
+        logs += np.log(one.T @ other)
+    return float(logsumexp(logs))
 
 
 def exact_log_z(weights: np.ndarray, visible_bias: np.ndarray, hidden_bias: np.ndarray) -> float:
-    """Return log Z."""
+    """Return log Z of two binary layers."""
     if min(weights.shape) > MAX_UNITS:
         raise InputError(
             f"Exact log Z needs a layer of at most {MAX_UNITS} units, but this model is "

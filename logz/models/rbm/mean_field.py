@@ -1,10 +1,9 @@
 """Mean-field lower bounds on log Z, which weigh a sharp mode to within a few nats."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from logz.models.rbm.kernels import Machine, sigmoid, softplus_sums
 from logz.numerics.weights import resample, squared_distances
 
 SLACK = 3.0  # nats; about what a bound falls short by, so not a reason to drop a mode
@@ -22,16 +21,16 @@ class Modes(NamedTuple):
     hidden: np.ndarray
 
     @classmethod
-    def of(cls, model: Machine, states: np.ndarray) -> Self:
-        """Any factorised q(h) gives ``log Z ≥ E[c·h] + H(q) + Σ softplus(b + W E[h])``."""
-        weights, fields = model.weights, model.hidden_fields(states)
-        means = sigmoid(sigmoid(fields) @ weights.T + model.visible_bias)
-        fields = means @ weights + model.hidden_bias
-        hidden = sigmoid(fields)
-        own = (hidden * (model.hidden_bias - fields)).sum(axis=1, dtype=float) + softplus_sums(
-            fields
-        )
-        return cls(states, own + softplus_sums(hidden @ weights.T + model.visible_bias), hidden)
+    def of(cls, model: Any, states: np.ndarray) -> Self:
+        """Any factorised q(h) gives ``log Z ≥ E[c·h] + H(q) + log Z_visible(b + W E[h])``."""
+        weights, visible, hidden = model.weights, model.visible, model.hidden
+        first = hidden.mean(model.hidden_fields(states))
+        fields = visible.mean(first @ weights.T + model.visible_bias) @ weights + model.hidden_bias
+        means = hidden.mean(fields)
+        own = (means * (model.hidden_bias - fields)).sum(axis=1, dtype=float)
+        own += hidden.log_partition(fields)
+        bounds = own + visible.log_partition(means @ weights.T + model.visible_bias)
+        return cls(states, np.asarray(bounds) + model.constant, means)
 
     def joined(self, other: Self) -> Self:
         """Return both."""
@@ -49,9 +48,9 @@ class Modes(NamedTuple):
         best = self.best()
         return best.states[resample(best.bounds / SLACK, count, rng)]
 
-    def neighbours(self, model: Machine, count: int, rng: np.random.Generator) -> Self:
+    def neighbours(self, model: Any, count: int, rng: np.random.Generator) -> Self:
         """Return so many modes near the heavy ones, which often have a heavier one nearby."""
-        hidden = model.hidden_fields(self.favoured(count, rng)) > 0
-        hidden ^= rng.random(hidden.shape) < _FLIPPED * rng.random((count, 1)) ** 0.5
-        starts = model.sample_visible(hidden.view(np.uint8), rng)
+        fields = model.hidden_fields(self.favoured(count, rng))
+        chosen = rng.random(fields.shape) < _FLIPPED * rng.random((count, 1)) ** 0.5
+        starts = model.sample_visible(model.hidden.turned(fields, chosen), rng)
         return self.of(model, model.gibbs(starts, rng, _SETTLE))

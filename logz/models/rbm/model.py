@@ -1,43 +1,64 @@
-"""The binary Restricted Boltzmann Machine that users hold: checked, immutable, in float64."""
+"""The Restricted Boltzmann Machine that users hold: checked, immutable, in float64."""
 
 import copy
 from collections.abc import Mapping, Sequence
+from importlib import import_module
 from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit
 
+from logz.checks import HIDDEN, VISIBLE, check_pair, one_of, whole
 from logz.diagnostics import Code, InputError
 from logz.models.base import Model, Reference
-from logz.models.rbm.reference import independent
-from logz.rows import as_rows
-from logz.rows.columns import Names
+from logz.models.rbm import arguments
+from logz.models.rbm.coding import AXES, Coding, Parts, axes_of
+from logz.rows.columns import Alphabet, Names
+from logz.rows.units import Units, checked_alphabet
 
-AXES = {"weights": "visible hidden", "visible_bias": "visible", "hidden_bias": "hidden"}
 MAX_PARAMETER = 1e4  # beyond this, float32 fields no longer give log q to a small part of a nat
 _BLOCK = 4096  # rows at a time, so that memory does not grow with the data
-_FIXED = (*AXES, "n_visible", "n_hidden", "columns")
+_SHAPES = "visible_precision", "hidden_precision", "hidden_kink"
+_FIXED = (
+    *AXES,
+    *_SHAPES,
+    *["n_visible", "n_hidden", "columns", "visible", "hidden", "constant", "alphabet"],
+)
+OF_RBMS = {"BBRBM": ("binary", "binary"), "IIRBM": ("spin", "spin"), "PBRBM": ("potts", "binary")}
 MAY_BE_SPINS = Code.UNSTATED_UNITS(
     "the data are ±1 spins, and the model does not state its units. It was read as 0/1: if it too "
-    "is ±1, log Z and every likelihood are wrong. Convert it to 0/1 units first; if it has them, "
-    "give the data as 0/1."
+    "is ±1, log Z and every likelihood are wrong. Then give it visible='spin' and hidden='spin', "
+    "or in its file visible_type and hidden_type. If it is 0/1, give the data as 0/1."
 )
 AnyModel = TypeVar("AnyModel", bound=Model)
 AnyRBM = TypeVar("AnyRBM", bound="RBM")
 
 
 class RBM(Model):
-    """A Restricted Boltzmann Machine with 0/1 units: ``log q(v, h) = b·v + c·h + v W h``.
+    """A Restricted Boltzmann Machine: ``log q(v, h) = b·v + c·h + v W h``, for discrete units.
 
-    The parameters are copied, keep their precision, and are read-only.
+    A real-valued unit u adds ``−precision u² / 2``, and a dReLU unit ``kink |u|`` too. The
+    parameters are copied, keep their precision, and are read-only.
 
     Parameters
     ----------
-    weights : array_like of shape (visible, hidden)
-    visible_bias : array_like of shape (visible,)
+    weights : array_like of shape (visible, hidden), or for Potts units (visible, state, hidden)
+    visible_bias : array_like of shape (visible,), or for Potts units (visible, state)
     hidden_bias : array_like of shape (hidden,)
         Arrays or tensors, which may require gradients.
+    visible : {"binary", "spin", "potts", "gaussian"}
+        Rows hold 0 and 1; −1 and 1; the numbers of states, from 0; or real values.
+    hidden : {"binary", "spin", "gaussian", "drelu"}
+        At most one layer may be real-valued.
+    visible_precision, hidden_precision : array_like, optional
+        Of each real-valued unit; by default 1. For dReLU units, a row for ``u ≥ 0`` and one for
+        ``u < 0``.
+    hidden_kink : array_like of shape (hidden,), optional
+        Of dReLU units; by default 0.
+    constant : float, optional
+        Added to log q and so to log Z, as when offsets have been folded into the biases.
+    alphabet : str or sequence, optional
+        The labels of Potts states: letters, a list, or a list for each site.
     columns : sequence of str, optional
         The names of the visible units. Rows that name their columns are then matched by name.
 
@@ -45,7 +66,9 @@ class RBM(Model):
     ----------
     weights, visible_bias, hidden_bias : numpy.ndarray
     n_visible, n_hidden : int
-    columns : tuple of str or None
+    visible, hidden : str
+    visible_precision, hidden_precision, hidden_kink, constant, alphabet, columns
+        As given, or None if the model has no such thing.
 
     Raises
     ------
@@ -53,7 +76,13 @@ class RBM(Model):
         If the shapes do not fit together, or a value is not finite.
     """
 
-    levels = 2
+    levels: int | None = 2
+    visible = hidden = "binary"
+    visible_precision: np.ndarray | None = None
+    hidden_precision: np.ndarray | None = None
+    hidden_kink: np.ndarray | None = None
+    constant: float | None = None
+    alphabet: Alphabet | None = None
     columns: Names | None = None
     _surely_binary = False  # the parameters of a ±1 model look just the same
 
@@ -63,23 +92,42 @@ class RBM(Model):
         visible_bias: ArrayLike,
         hidden_bias: ArrayLike,
         *,
+        visible: str = "binary",
+        hidden: str = "binary",
+        visible_precision: ArrayLike | None = None,
+        hidden_precision: ArrayLike | None = None,
+        hidden_kink: ArrayLike | None = None,
+        constant: float | None = None,
+        alphabet: str | Sequence[Any] | None = None,
         columns: Sequence[str] | None = None,
     ) -> None:
-        self.weights = _parameter(weights, "weights")
-        self.visible_bias = _vector(_parameter(visible_bias, "visible_bias"))
-        self.hidden_bias = _vector(_parameter(hidden_bias, "hidden_bias"))
-        shape = self.weights.shape
-        if len(shape) != 2 or 0 in shape:
-            raise InputError(f"weights must be a visible × hidden matrix, not of shape {shape}.")
-        biases = self.visible_bias.shape + self.hidden_bias.shape
-        if biases != shape or self.visible_bias.ndim != 1:
-            hint = " Transpose them." if biases == shape[::-1] else ""
-            raise InputError(
-                f"weights must be visible × hidden, but have shape {shape} beside biases of shapes "
-                f"{self.visible_bias.shape} and {self.hidden_bias.shape}.{hint}"
-            )
-        self.n_visible, self.n_hidden = shape
-        self.columns = None if columns is None else _names(columns, self.n_visible)
+        self.visible = one_of(visible, "visible", VISIBLE)
+        self.hidden = one_of(hidden, "hidden", HIDDEN)
+        check_pair(visible, hidden)
+        arrays = arguments.linear(weights, visible_bias, hidden_bias, potts := visible == "potts")
+        self.weights, self.visible_bias, self.hidden_bias = arrays
+        self.n_visible, self.n_hidden = len(self.weights), len(self.hidden_bias)
+        self.levels = self.weights.shape[1] if potts else None if visible == "gaussian" else 2
+        sizes, axes = (
+            {"visible": self.n_visible, "hidden": self.n_hidden, "side": 2},
+            axes_of(visible, hidden),
+        )
+        given = zip(_SHAPES, (visible_precision, hidden_precision, hidden_kink), strict=True)
+        for name, value in given:
+            if name in axes:
+                shape = tuple(sizes[each] for each in axes[name].split())
+                value = arguments.shape_parameter(value, name, shape)
+            elif value is not None:
+                raise InputError(f"A model of {visible} × {hidden} units has no {name}.")
+            setattr(self, name, value)
+        if constant is not None:
+            constant = float(arguments.shape_parameter(constant, "constant", ()))
+        if alphabet is not None:
+            if not potts:
+                raise InputError("Only Potts units have an alphabet. Pass visible='potts'.")
+            alphabet = checked_alphabet(alphabet, *self.visible_bias.shape)
+        self.constant, self.alphabet = constant, alphabet
+        self.columns = None if columns is None else arguments.names(columns, self.n_visible)
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Trackers and estimates keep the model that they were given, so it must stay as it was.
@@ -89,11 +137,11 @@ class RBM(Model):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        for array in self.weights, self.visible_bias, self.hidden_bias:
+        for array in self.parameters().values():
             array.flags.writeable = False  # NumPy's copies are writeable
 
     def __repr__(self) -> str:
-        return f"<RBM: {self.n_visible} visible × {self.n_hidden} hidden, {self.weights.dtype}>"
+        return f"<RBM: {form_of(self)}, {self.weights.dtype}>"
 
     @classmethod
     def from_sklearn(cls, estimator: Any) -> Self:
@@ -107,6 +155,8 @@ class RBM(Model):
         """Return a fitted ``BernoulliRBM`` with these parameters; `options` go to its class."""
         from sklearn.neural_network import BernoulliRBM
 
+        if (self.visible, self.hidden) != ("binary", "binary"):
+            raise InputError(f"BernoulliRBM has 0/1 units, but this is {form_of(self)}.")
         estimator = BernoulliRBM(n_components=self.n_hidden, **options)
         estimator.components_ = np.array(self.weights.T, order="F")
         estimator.intercept_visible_ = self.visible_bias.copy()
@@ -115,12 +165,15 @@ class RBM(Model):
         return estimator
 
     def parameters(self) -> dict[str, np.ndarray]:
-        """Return the weights and both biases, by name."""
-        return {name: getattr(self, name) for name in AXES}
+        """Return the weights, both biases and whatever else its layers have, by name."""
+        return {name: np.asarray(getattr(self, name)) for name in axes_in(self)}
 
-    def rebuild(self, parameters: Mapping[str, np.ndarray]) -> Self:
-        """Return a model with other parameters, and the same columns."""
-        return named(super().rebuild(parameters), self.columns)
+    def rebuild(self, parameters: Mapping[str, Any]) -> Self:
+        """Return a model with other parameters, and the same units and columns."""
+        kinds = {
+            name: each for name, each in kinds_of(self).items() if each not in (None, "binary")
+        }
+        return named(super().rebuild({**parameters, **kinds}), self.columns)
 
     def log_q(self, states: ArrayLike) -> np.ndarray:
         """Return the unnormalised log probability of each row of visible states."""
@@ -131,58 +184,105 @@ class RBM(Model):
         return self.gibbs(states, 1, rng)
 
     def reference(self, rows: ArrayLike | None) -> Reference:
-        """Return independent visible units, at the rows' means or else uniform."""
+        """Return independent visible units, like the rows or else featureless."""
         rows = None if rows is None else visible_rows(self, rows, "rows")
-        return independent(RBM, self.weights.shape, rows)
+        target = _target_of(self, rows)
+        found = target.reference(None if rows is None else target.encode(rows))
+        return found.model.shown(found)
 
     def hidden_probabilities(self, visible: ArrayLike) -> np.ndarray:
-        """Return ``p(h_j = 1 | v)`` for each row of visible states."""
-        return expit(visible_rows(self, visible) @ self._wide + self.hidden_bias)
+        """Return ``p(h_j = 1 | v)`` for each row of visible states; for real units, their means."""
+        coding, parts = folded(self)
+        states = coding.encode(visible_rows(self, visible))
+        return parts.hidden.mean(states @ parts.weights + parts.hidden_bias)
 
     def visible_probabilities(self, hidden: ArrayLike) -> np.ndarray:
-        """Return ``p(v_i = 1 | h)`` for each row of hidden states."""
-        return expit(as_rows(hidden, "hidden", self.n_hidden) @ self._wide.T + self.visible_bias)
+        """Return ``p(v_i = 1 | h)`` for each row of hidden states; for real units, their means.
+
+        For Potts units it has the probability of each state, as (rows, visible, state).
+        """
+        coding, parts = folded(self)
+        own = Coding(Units("gaussian" if self.hidden == "drelu" else self.hidden))
+        states = own.encode(own.units.rows(hidden, "hidden", self.n_hidden))
+        means = parts.visible.mean(states @ parts.weights.T + parts.visible_bias)
+        if count := coding.units.states:
+            return means.reshape(len(means), count, -1).swapaxes(1, 2)
+        return means
 
     def free_energy(self, visible: ArrayLike) -> np.ndarray:
         """Return ``-log q(v)`` for each row; its log-likelihood is ``-free_energy - log Z``."""
-        rows, weights = visible_rows(self, visible), self._wide
+        rows, (coding, parts) = visible_rows(self, visible), folded(self)
         energy = np.empty(len(rows))
         for start in range(0, len(rows), _BLOCK):
-            block = rows[start : start + _BLOCK].astype(np.float64)
-            softplus = np.logaddexp(0, block @ weights + self.hidden_bias)
-            energy[start : start + _BLOCK] = -(block @ self.visible_bias + softplus.sum(axis=1))
-        return energy
+            block = coding.encode(rows[start : start + _BLOCK]).astype(np.float64)
+            energy[start : start + _BLOCK] = -parts.log_q(block)
+        return energy - constant_of(self)
 
     def gibbs(
         self, visible: ArrayLike, sweeps: int = 1, seed: int | np.random.Generator | None = None
     ) -> np.ndarray:
         """Run block Gibbs sampling from each row of visible states, and return the new rows."""
-        from logz.checks import whole
-        from logz.models.rbm.kernels import Machine
-
-        rows = visible_rows(self, visible)
-        machine = Machine(self.weights, self.visible_bias, self.hidden_bias)
-        return machine.gibbs(rows, np.random.default_rng(seed), whole(sweeps, "sweeps", 0))
+        states = (target := _target_of(self, None)).encode(visible_rows(self, visible))
+        rng, sweeps = np.random.default_rng(seed), whole(sweeps, "sweeps", 0)
+        return target.decode(target.sweep(states, rng, sweeps))
 
     def exact_log_z(self) -> float:
-        """Return log Z by summing over the smaller layer, which may have at most 32 units."""
-        from logz.models.rbm.exact import exact_log_z
+        """Return log Z by summing over a discrete layer.
 
-        return exact_log_z(self.weights, self.visible_bias, self.hidden_bias)
+        That may have 2**32 states if both layers are two-valued, and otherwise 2**24.
+        """
+        from logz.models.rbm.exact import log_z_of
 
-    @property
-    def _wide(self) -> np.ndarray:
-        return self.weights.astype(np.float64, copy=False)
+        return log_z_of(folded(self)[1]) + constant_of(self)
+
+
+def _target_of(rbm: RBM, rows: np.ndarray | None) -> Any:
+    return import_module("logz.models.rbm.layered").target_of(rbm, rows)  # slow, and imports this
+
+
+def units_of(rbm: RBM) -> Units:
+    """Return its kind of visible unit."""
+    return Units(rbm.visible, rbm.weights.shape[1] * (rbm.visible == "potts"), rbm.alphabet)
+
+
+def kinds_of(rbm: RBM) -> dict[str, Any]:
+    """Return what it takes to make a model, besides the parameters and the columns."""
+    return {"visible": rbm.visible, "hidden": rbm.hidden, "alphabet": rbm.alphabet}
+
+
+def axes_in(rbm: RBM) -> dict[str, str]:
+    """Return the dimensions of each of its parameters."""
+    return axes_of(rbm.visible, rbm.hidden, rbm.constant is not None)
+
+
+def form_of(rbm: RBM) -> str:
+    """Word its sizes and kinds of unit."""
+    visible = f"{rbm.levels}-state Potts" if rbm.visible == "potts" else rbm.visible
+    visible, hidden = ("" if each == "binary" else f" {each}" for each in (visible, rbm.hidden))
+    return f"{rbm.n_visible}{visible} visible × {rbm.n_hidden}{hidden} hidden"
+
+
+def folded(rbm: RBM) -> tuple[Coding, Parts]:
+    """Return it in float64, with spins as 0/1 and Potts states one-hot."""
+    coding = Coding(units_of(rbm), rbm.hidden)
+    wide = {name: each.astype(np.float64, copy=False) for name, each in rbm.parameters().items()}
+    return coding, coding.folded(wide)
+
+
+def constant_of(rbm: RBM) -> float:
+    """Return what log q has, beyond that of its `folded` form."""
+    coding, parts = folded(rbm)
+    return coding.constant(parts) + (rbm.constant or 0.0)
 
 
 def visible_rows(rbm: RBM, data: Any, name: str = "visible") -> np.ndarray:
     """Return checked rows, with their columns in the model's order."""
-    return as_rows(data, name, rbm.n_visible, columns=rbm.columns, if_spins=doubt_of_spins(rbm))
+    return units_of(rbm).rows(data, name, rbm.n_visible, rbm.columns, doubt_of_spins(rbm))
 
 
 def doubt_of_spins(rbm: RBM | None) -> str:
     """Return the warning that ±1 data call for beside this model, or nothing."""
-    return "" if rbm is None or rbm._surely_binary else MAY_BE_SPINS
+    return "" if rbm is None or rbm._surely_binary or rbm.visible != "binary" else MAY_BE_SPINS
 
 
 def surely_binary(rbm: AnyRBM) -> AnyRBM:
@@ -199,6 +299,14 @@ def named(model: AnyModel, columns: Names | None) -> AnyModel:
     return model
 
 
+def lettered(rbm: RBM, alphabet: Alphabet | None) -> RBM:
+    """Return a Potts model with these labels for its states."""
+    if alphabet is not None:
+        rbm = copy.copy(rbm)
+        vars(rbm)["alphabet"] = checked_alphabet(alphabet, *rbm.visible_bias.shape)
+    return rbm
+
+
 def parameters(model: Any) -> list[np.ndarray]:
     """Return the weights and both biases of an `RBM` or a sampler's model, without copying."""
     return [model.weights, model.visible_bias, model.hidden_bias]
@@ -206,48 +314,37 @@ def parameters(model: Any) -> list[np.ndarray]:
 
 def has_diverged(model: Any) -> bool:
     """Say whether a parameter of an `RBM` or a sampler's RBM is too large, or not a number."""
-    return not all(-MAX_PARAMETER <= p.min() <= p.max() <= MAX_PARAMETER for p in parameters(model))
+    arrays, shapes = parameters(model), model.parameters()
+    if (precision := shapes.get("visible_precision")) is not None:
+        # The data's units may be any. Only the weights have a scale of their own: the sd.
+        if not all(np.isfinite(each).all() for each in shapes.values()):
+            return True
+        arrays = [arrays[0] / np.sqrt(precision)[:, None]]
+    return not all(-MAX_PARAMETER <= p.min() <= p.max() <= MAX_PARAMETER for p in arrays)
 
 
 def as_rbm(model: Any) -> RBM:
-    """Accept an `RBM` or a fitted ``BernoulliRBM``."""
+    """Accept an `RBM`, a fitted ``BernoulliRBM``, or a model of the `rbms` package."""
     if isinstance(model, RBM):
         return model
     if hasattr(model, "intercept_visible_"):
         return RBM.from_sklearn(model)
+    if hasattr(model, "weight_matrix") and hasattr(model, "name"):
+        visible, hidden = kinds_in_rbms(model.name)
+        arrays = model.weight_matrix, model.vbias, model.hbias
+        return surely_binary(RBM(*arrays, visible=visible, hidden=hidden))
     raise InputError(
         f"The model must be a logz.RBM, not {type(model).__name__}. Use "
         "logz.RBM(weights, visible_bias, hidden_bias), or logz.load_model(path)."
     )
 
 
-def _parameter(value: Any, name: str) -> np.ndarray:
-    if hasattr(value, "detach"):  # torch; NumPy has no bfloat16
-        value = value.detach().cpu()
-        value = (value.float() if value.element_size() == 2 else value).numpy()
-    try:
-        array = np.array(value, order="C")
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be an array of numbers: {error}") from None
-    if array.dtype.kind in "biu" or array.dtype.char == "g":  # nothing computes in long double
-        with np.errstate(over="ignore"):
-            array = array.astype(np.float64)
-    if array.dtype.kind != "f":
-        raise InputError(f"{name} must hold real numbers, not values of {array.dtype}.")
-    if not np.isfinite(array).all():
+def kinds_in_rbms(name: str) -> tuple[str, str]:
+    """Return the layers of the class that the `rbms` package calls so."""
+    if name not in OF_RBMS:
+        unsound = "That package samples another model than it scores, so it has no one log Z. "
         raise InputError(
-            f"{name} has NaN or infinite values. If training diverged, lower the learning rate."
+            f"its model type is {name}. {unsound * (name in ('BGRBM', 'IGRBM'))}logz reads "
+            f"{', '.join(OF_RBMS)}."
         )
-    array.flags.writeable = False
-    return array
-
-
-def _names(columns: Any, count: int) -> Names:
-    if np.shape(columns) != (count,):
-        raise InputError(f"columns must be a list of {count} names, one for each visible unit.")
-    return tuple(str(name).strip() for name in columns)
-
-
-def _vector(array: np.ndarray) -> np.ndarray:
-    """Flatten the row or column that MATLAB makes of a bias."""
-    return array.reshape(-1) if array.size == max(array.shape, default=1) else array
+    return OF_RBMS[name]

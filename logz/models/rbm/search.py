@@ -5,13 +5,14 @@ states of every density, and from the best states of the last outings.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
 from logz.models.base import Reference
 from logz.models.paths import Path, even_schedule
 from logz.models.rbm import census
-from logz.models.rbm.kernels import Machine, bernoulli, sigmoid
+from logz.models.rbm.layers import BINARY, Joint
 from logz.models.rbm.mean_field import SLACK, Modes
 from logz.models.rbm.mixture import Mixture, cluster
 from logz.models.rbm.paths import FromMixture
@@ -29,6 +30,7 @@ from logz.numerics.weights import (
 )
 
 _SENTINELS = 24
+_MARGIN = 0.01  # the least chance that a component gives either value of a unit
 _FEWEST_CHAINS, _MOST_CHAINS = 32, 768  # to fit a path; the regression costs their cube
 _RARE = 0.03  # of the explorers; the few dozen that fit a path may then hold none of them
 _MOST_ROWS = 8192  # to start from at once, which bounds the memory
@@ -41,28 +43,26 @@ class CensusSearch(Search):
     """Takes a census of the narrow layer. Its survivors are states of that layer."""
 
     def weigh(
-        self, model: Machine, sweeps: int, hints: np.ndarray, samples: int, groups: int = 1
+        self, model: Any, sweeps: int, hints: np.ndarray, samples: int, groups: int = 1
     ) -> Finding:
         """Estimate log Z in about `sweeps` sweeps of one chain, searching from `hints` too."""
         ends, rng = _explore(self, model, sweeps // 40, [hints]), self.rng
-        flipped = model.n_visible < model.n_hidden
-        if flipped:
-            model = Machine(model.weights.T, model.hidden_bias, model.visible_bias)
-        else:
-            ends = bernoulli(model.hidden_fields(ends), rng)
-        count = census.estimate(model, np.concatenate([ends, *self.survivors]), sweeps, rng)
+        flipped, score = model.counted == "visible", _narrow_score(model)
+        if not flipped:
+            ends = model.hidden.draw(model.hidden_fields(ends), rng)
+        starts = np.concatenate([np.asarray(ends), *self.survivors])
+        count = census.estimate(score, starts, sweeps, rng)
         self.survivors = [count.peaks, *self.survivors[:7]]
-        self.heights = model.log_q_hidden(count.peaks[:_SENTINELS])
+        self.heights = score(count.peaks[:_SENTINELS])
         states = count.states[rng.permutation(resample(count.log_weights, samples, rng))]
         visible = states if flipped else model.sample_visible(states, rng)
         return Finding(count.log_z, count.variance, visible, count.floor)
 
-    def glance(self, model: Machine) -> tuple[float, float]:
+    def glance(self, model: Any) -> tuple[float, float]:
         """Return a lower bound on a nearby model's log Z, and how unevenly the peaks moved."""
         if not self.survivors:
             return -np.inf, 0.0
-        log_q = model.log_q_visible if model.n_visible < model.n_hidden else model.log_q_hidden
-        heights = log_q(self.survivors[0][:_SENTINELS])
+        heights = _narrow_score(model)(self.survivors[0][:_SENTINELS])
         moves = heights - self.heights
         moves -= moves.sum() / len(moves)
         return float(np.logaddexp.reduce(heights)), math.sqrt(moves @ moves / len(moves))
@@ -74,24 +74,25 @@ class MixtureSearch(Search):
     fit_share = 0.125  # with less, the path fits too few of the modes of a hard model
 
     def weigh(
-        self, model: Machine, sweeps: int, hints: np.ndarray, samples: int, groups: int = 1
+        self, model: Any, sweeps: int, hints: np.ndarray, samples: int, groups: int = 1
     ) -> Finding:
         """Estimate log Z in about `sweeps` sweeps of one chain, searching from `hints` too."""
         ends, rng = _explore(self, model, sweeps // 80, [hints, *self.survivors]), self.rng
-        log_q = model.log_q_visible(ends := ends[distinct_rows(ends)])
+        log_q = model.log_q(ends := ends[distinct_rows(ends)])
         ends, log_q = ends[order := np.argsort(-log_q)], log_q[order]
         visible, log_weights = _weigh_around(model, ends, sweeps, rng)
         log_z, variance = float(log_mean_exp(log_weights)), float(relative_variance(log_weights))
 
         self.survivors = [_far_apart(model, np.concatenate([visible[:32], ends]))]
-        if (floor := float(log_sum_exp(log_q))) > log_z + variance**0.5:
+        floor = float(log_sum_exp(log_q)) if model.levels else -np.inf
+        if floor > log_z + variance**0.5:
             # There are more modes than components, and how many more is unknown.
             log_z, variance, visible, log_weights = floor, 1.0, ends, log_q
         chosen = resample_groups(log_weights, samples, groups, rng)
         return Finding(log_z, variance, visible[chosen], floor)
 
     def approach(
-        self, model: Machine, starts: np.ndarray, sweeps: float, again: bool
+        self, model: Any, starts: np.ndarray, sweeps: float, again: bool
     ) -> tuple[Reference, Path]:
         """Return a path along which the modes of these states keep their weights."""
         chains = min(max(round(sweeps / FIT_SWEEPS), _FEWEST_CHAINS), _MOST_CHAINS)
@@ -99,7 +100,7 @@ class MixtureSearch(Search):
         self.fit = path.fit if again else self.fit
         return path.reference, path
 
-    def explore(self, model: Machine, count: int, more: int) -> Explorers:
+    def explore(self, model: Any, count: int, more: int) -> Explorers:
         """Run short chains, and weigh the mode of each by mean field."""
         rng, known = self.rng, sum(map(len, self.survivors))
         ends = model.gibbs(_explore(self, model, count, self.survivors), rng, SEARCH_SWEEPS)
@@ -117,13 +118,11 @@ class MixtureSearch(Search):
         floor = max(float(found.bounds.max()), self.floor(model, found.states))
         return Explorers(ends, found.favoured(_FAVOURED, rng), floor, rare)
 
-    def around(
-        self, model: Machine, starts: np.ndarray, sweeps: int
-    ) -> tuple[np.ndarray, np.ndarray]:
+    def around(self, model: Any, starts: np.ndarray, sweeps: int) -> tuple[np.ndarray, np.ndarray]:
         """Return importance samples from the modes of these states, and their log weights."""
         return _weigh_around(model, starts, sweeps, self.rng)
 
-    def remember(self, model: Machine, states: np.ndarray) -> None:
+    def remember(self, model: Any, states: np.ndarray) -> None:
         """Keep some of these samples that lie far apart."""
         self._keep(_far_apart(model, states))
 
@@ -131,13 +130,19 @@ class MixtureSearch(Search):
         self.survivors = [states, *self.survivors][:_OUTINGS]
 
 
-def _explore(search: Search, model: Machine, count: int, hints: list[np.ndarray]) -> np.ndarray:
+def _narrow_score(model: Any) -> census.Score:
+    if model.counted == "visible":
+        return model.log_q
+    return lambda hidden: model.log_q_hidden(hidden) + model.constant
+
+
+def _explore(search: Search, model: Any, count: int, hints: list[np.ndarray]) -> np.ndarray:
     """Return the ends of short chains that start all over the space."""
     rng, rows, count = search.rng, search.rows, min(max(count, 48), 4096)
     density = np.linspace(0, 1, count // 3)[:, None]
-    hidden = (rng.random((len(density), model.n_hidden)) < density).view(np.uint8)
+    hidden = model.hidden.scattered(rng.random((len(density), model.n_hidden)), density)
     density = density[::4]
-    visible = (rng.random((len(density), model.n_visible), np.float32) < density).view(np.uint8)
+    visible = model.visible.scattered(rng.random((len(density), model.n_visible), "f4"), density)
     starts = [*hints, model.sample_visible(hidden, rng), visible]
     if len(rows):
         starts.append(rows[rng.integers(len(rows), size=count // 2)])
@@ -145,31 +150,35 @@ def _explore(search: Search, model: Machine, count: int, hints: list[np.ndarray]
 
 
 def _weigh_around(
-    model: Machine, starts: np.ndarray, sweeps: int, rng: np.random.Generator
+    model: Any, starts: np.ndarray, sweeps: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Anneal from a mixture that is fitted to these states; return states and log weights."""
     chains, fields = chains_for(sweeps), model.hidden_fields(starts)
-    visible = sigmoid(model.visible_fields(bernoulli(fields, rng)))
-    mixture = cluster(np.hstack([visible, sigmoid(fields)]), min(chains // 3, 48), margin=0.01)
+    visible = model.visible.mean(model.visible_fields(model.hidden.draw(fields, rng)))
+    alike = model.visible is model.hidden is BINARY
+    layer = BINARY if alike else Joint(model.visible, model.hidden, model.n_visible)
+    means = np.hstack([visible, model.hidden.mean(fields)])
+    mixture = cluster(means, min(chains // 3, 48), _MARGIN, layer)
 
     # A short pilot finds which components lead to the mass.
     steps = max(sweeps // (5 * chains), 1)
     _, log_weights, origin = _anneal(model, mixture, chains, steps, rng)
     found = np.bincount(origin, shares(log_weights), len(mixture.weights))
-    mixture = Mixture(mixture.means, 0.7 * found + 0.3 * mixture.weights)
+    mixture = Mixture(mixture.means, 0.7 * found + 0.3 * mixture.weights, 0.0, layer)
     return _anneal(model, mixture, chains, 4 * steps, rng)[:2]
 
 
 def _anneal(
-    model: Machine, mixture: Mixture, chains: int, steps: int, rng: np.random.Generator
+    model: Any, mixture: Mixture, chains: int, steps: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Anneal from a mixture; return visible states, log weights and the components of origin."""
     states, origin = mixture.draw(chains, rng)
-    states, log_weights = FromMixture(mixture, model).anneal(states, even_schedule(steps), rng)
-    return states[:, : model.n_visible], log_weights, origin
+    path = FromMixture(mixture, model)
+    states, log_weights = path.anneal(states, even_schedule(steps), rng)
+    return path.layers(states)[0], log_weights, origin
 
 
-def _far_apart(model: Machine, visible: np.ndarray) -> np.ndarray:
+def _far_apart(model: Any, visible: np.ndarray) -> np.ndarray:
     """Return the most probable state, and then each time the one farthest from those taken."""
     first = int(model.log_q_visible(visible).argmax())
     return visible[np.unique(far_apart(visible, first, SURVIVORS)[0])]

@@ -17,7 +17,8 @@ from scipy.linalg import solve
 
 from logz.models.base import Reference
 from logz.models.paths import Line, Particles
-from logz.models.rbm.kernels import bernoulli, sigmoid
+from logz.models.rbm.coding import Parts
+from logz.models.rbm.reference import independent
 
 _POWER = 0.5  # β is the position to this power, since chains slow down as β grows
 _KNOTS = 12  # straight pieces; more save little variance
@@ -45,11 +46,12 @@ class Steady(Line):
         rng: np.random.Generator,
     ) -> None:
         self._machine, self._split = model.rounded(), model.n_visible
+        self._units = model.visible, model.hidden
         self._betas = np.linspace(0, 1, _KNOTS + 1) ** _POWER
         lengths = np.sqrt(earlier.get("costs", np.zeros(_KNOTS))) + 1e-9
         self._shares = (1 - _EVEN) * lengths / lengths.sum() + _EVEN / _KNOTS
         self._knots = np.concatenate([[0], self._shares[:-1].cumsum(), [1]])
-        biases = [np.concatenate([model.visible_bias, model.hidden_bias]).astype(np.float64)]
+        biases = [np.asarray(model.biases, np.float64)]
         slopes = _KEPT * earlier.get("slopes", np.zeros((_KNOTS, len(biases[0])), np.float32))
         self.fit = {"slopes": slopes, "costs": np.zeros(_KNOTS)}
         for (beta, lower), fit in zip(pairwise(self._betas[::-1]), slopes, strict=True):
@@ -62,13 +64,11 @@ class Steady(Line):
     @property
     def reference(self) -> Reference:
         """Its start: independent units in both layers."""
-        logits = self.start.parameters()["visible_bias"]
-        log_z = float(np.logaddexp(0, self._biases[0]).sum())
-        return Reference(self.start, log_z, lambda n, rng: bernoulli(np.tile(logits, (n, 1)), rng))
+        return independent(self.start)
 
     def at(self, position: float) -> Any:
         """Return the model at a position."""
-        return self._between(self.end, position)
+        return self.end if position == 1 else self._between(self.end, position)
 
     def advance(
         self, particles: Particles, positions: np.ndarray, rng: np.random.Generator
@@ -107,12 +107,13 @@ class Steady(Line):
         settle = np.full(_RELAX + 1, beta)
         states = machine.walk(states, visible_zeros, hidden_zeros, settle, rng)[0]
         visible, hidden, coupling = np.zeros_like(states), np.float32(0), np.float32(0)
+        layer = self._units[1]
         for _ in range(_AVERAGED):
             fields = machine.hidden_fields(states)
-            means = sigmoid(np.float32(beta) * fields)
+            means = layer.mean(np.float32(beta) * fields)
             coupling = coupling + np.einsum("ij,ij->i", means, fields - machine.hidden_bias)
             visible, hidden = visible + states, hidden + means
-            states = machine.sample_visible(bernoulli(fields, rng, beta), rng, beta)
+            states = machine.sample_visible(layer.draw(fields, rng, beta), rng, beta)
         features = np.hstack([visible, hidden]) / np.float32(_AVERAGED)
         centre = features.mean(axis=0)
         features -= centre
@@ -120,16 +121,19 @@ class Steady(Line):
         visible_mean, hidden_mean = self._layers(centre)
         tangent = np.concatenate([machine.weights @ hidden_mean, visible_mean @ machine.weights])
         rest = coupling / _AVERAGED - features @ (tangent + fit)
-        gram = features @ features.T + _RIDGE * np.eye(len(features))
+        rest, gram = np.asarray(rest), np.asarray(features @ features.T)
+        gram = gram + _RIDGE * np.eye(len(features))
         dual = solve(gram, rest - rest.mean(), assume_a="pos", check_finite=False)
         fit += dual.astype(np.float32) @ features
-        return states, tangent + fit
+        return states, np.asarray(tangent + fit)
 
     def _between(self, model: Any, position: float) -> Any:
         knots = np.arange(_KNOTS + 1)
         nearness = np.maximum(1 - abs(knots - np.interp(position, self._knots, knots)), 0)
         beta, biases = nearness @ self._betas, nearness @ self._biases
-        return type(model)(np.float32(beta) * model.weights, *self._layers(biases))
+        return model.made(
+            Parts(np.float32(beta) * model.weights, *self._layers(biases), *self._units)
+        )
 
     def _layers(self, joint: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return joint[: self._split], joint[self._split :]

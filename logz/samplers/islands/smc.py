@@ -27,7 +27,7 @@ def carry(
     particles = path.place(states)
     for before, after in pairwise(even_schedule(steps)):
         change, particles = path.reweight(particles, before, after)
-        log_weights = log_weights + change.reshape(islands, size)
+        log_weights = log_weights + np.reshape(change, (islands, size))
         gain = log_mean_exp(log_weights)
         log_ratio += gain
         log_weights -= gain[:, None]

@@ -1,4 +1,4 @@
-"""The narrow interface to the compiled CPU kernels, which another back end would have to match.
+"""The narrow interface to the compiled CPU kernels.
 
 ``tests/reference_kernels.py`` states the meaning of each name in plain NumPy. States are uint8,
 fields and parameters float32, and sums that reach log Z float64. The `rng` passed in is the only
@@ -15,14 +15,18 @@ from logz.models.rbm.kernels.functions import (
     step,
 )
 from logz.models.rbm.kernels.machine import Machine
+from logz.models.rbm.kernels.potts import categorical, log_sum_exps, softmax
 
 __all__ = [
     "Machine",
     "add_outer",
     "bernoulli",
+    "categorical",
     "column_sums",
     "dot_rows",
+    "log_sum_exps",
     "sigmoid",
+    "softmax",
     "softplus_sums",
     "step",
 ]

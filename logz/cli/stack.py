@@ -1,0 +1,65 @@
+"""Train a further layer on a model, and track the bound on the deep belief net's likelihood."""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+from pathlib import Path
+
+import logz
+from logz.cli import options
+from logz.cli.printing import Result, bound_note, likelihood_table, plus_minus
+from logz.io.paths import expanded
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    """Add the flags of ``logz stack``."""
+    parser.usage = "%(prog)s RUN DATA --hidden N --out DIR [flags]"
+    add = parser.add_argument
+    add("model", metavar="RUN", help="the run, model or net to build on")
+    options.add_training_data(parser)
+    add("--out", metavar="DIR", required=True, help="the folder of the net")
+    add("--resume", action="store_true", help="go on with the net in DIR, with its own settings")
+    options.add_draws(parser)
+    options.add_model_flags(parser)
+    options.add_device(parser)
+    options.add_threads(parser)
+    options.add_settings(parser)
+    options.add_data_flags(parser)
+
+
+def run(args: Namespace) -> Result:
+    """Train the layer, and score each held-out split under the whole net."""
+    from logz.checks import whole
+    from logz.io.store.folder import MODEL
+    from logz.models.dbn import bottom
+    from logz.numerics.threads import limit
+
+    below = logz.load_model(args.model, ignore_arrays=args.ignore_arrays)
+    splits, draws = options.read_splits(args, bottom(below)), whole(args.draws, "draws")
+    weights = options.read_weights(args, splits)
+    net = logz.stack(
+        below,
+        splits["train"],
+        splits.get("valid"),
+        out=args.out,
+        resume=args.resume,
+        device=args.device,
+        threads=args.threads,
+        progress=True,
+        **{name: each for name, each in weights.items() if name != "test_weights"},
+        **options.given_settings(args),
+    )
+    scored: list[str] = [name for name in ("valid", "test") if name in splits] or ["train"]
+    with limit(args.threads):
+        bounds = {
+            name: asdict(
+                net.likelihood(splits[name], weights.get(options.WEIGHTS[name]), draws=draws)
+            )
+            for name in scored
+        }
+    assert net.log_z is not None
+    assert net.log_z_sd is not None
+    model = str(expanded(Path(args.out) / MODEL))
+    lines = [f"Saved {model}", f"log Z of the top RBM = {plus_minus(net.log_z, net.log_z_sd)}"]
+    lines += likelihood_table(bounds) + bound_note(draws)
+    details = {"model": model, "likelihood": bounds, "draws": draws}
+    return Result(lines, net.log_z, net.log_z_sd, [*net.warnings], details)

@@ -1,0 +1,165 @@
+"""An RBM of any two layers, on the host or on a device, whose sweeps go a layer at a time."""
+
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+
+from logz.diagnostics import InputError, option
+from logz.models.rbm.algebra import add_outer, dot_rows, tempered
+from logz.models.rbm.coding import PLAIN, Coding, Parts
+from logz.models.rbm.kernels import Machine
+from logz.models.rbm.kernels.machine import Walked
+from logz.models.rbm.layers import BINARY
+from logz.models.rbm.model import RBM, units_of
+from logz.models.rbm.target import AnyRBMTarget, RBMTarget
+from logz.numerics.device import Device
+
+
+def target_of(rbm: RBM, rows: np.ndarray | None, device: Device | None = None) -> AnyRBMTarget:
+    """Return a user's model as a target. Real units are standardised by the checked rows."""
+    coding = Coding(units_of(rbm), rbm.hidden)
+    if rows is not None and len(rows):
+        coding = coding.standardised(rows)
+    elif rbm.visible_precision is not None:  # as if the hidden units were fair coins
+        shifts, spins = rbm.weights / rbm.visible_precision[:, None], rbm.hidden == "spin"
+        centre = rbm.visible_bias / rbm.visible_precision + (not spins) * shifts.sum(axis=1) / 2
+        variance = 1 / rbm.visible_precision + np.square(shifts).sum(axis=1) / (1 if spins else 4)
+        coding = Coding(
+            coding.units, rbm.hidden, centre.astype(float), np.sqrt(variance, dtype=float)
+        )
+    return target_from(coding.folded(rbm.parameters()), coding, rbm.constant, device)
+
+
+def target_from(
+    parts: Parts, coding: Coding, given: float | None = None, device: Device | None = None
+) -> AnyRBMTarget:
+    """Return the quickest target that has these layers."""
+    if device is None and parts.visible is parts.hidden is BINARY:
+        return RBMTarget(*parts[:3], coding, given)
+    if device and not (parts.visible.levels and parts.hidden.levels):
+        raise InputError(
+            f"{option('device')} serves binary, spin and Potts units. Leave it out for real ones."
+        )
+    return Layered(parts, coding, given, device)
+
+
+class Layered(AnyRBMTarget):
+    """The methods of `Machine`, through the layers.
+
+    On the host, products with discrete states are compiled kernels. Real visible units make all of
+    it float64, since the constant of their coding can be a small difference of large terms.
+    """
+
+    def __init__(
+        self, parts: Parts, coding: Coding, given: float | None, device: Device | None
+    ) -> None:
+        self.coding, self.given, self.device = coding, given, device
+        self.visible, self.hidden, self.levels = parts.visible, parts.hidden, parts.visible.levels
+        self.n_visible, self.n_hidden = parts.weights.shape
+        self.breadth = device.breadth if device else 1
+        self._machine = Machine(*parts[:3]) if self.levels and not device else None
+        if self._machine:
+            self.weights, self.biases = self._machine.weights, self._machine.biases
+        else:
+            dtype = np.float32 if self.levels else np.float64
+            self.weights = self.placed(parts.weights.astype(dtype))
+            self.biases = self.placed(np.concatenate(parts[1:3]).astype(dtype))
+        self.visible_bias = self.biases[: self.n_visible]
+        self.hidden_bias = self.biases[self.n_visible :]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.parts, self.coding, self.given, self.device)
+
+    def made(self, parts: Parts, coding: Coding = PLAIN, given: float | None = None) -> Self:
+        """Return a target on the same device."""
+        return type(self)(parts, coding, given, self.device)
+
+    def placed(self, states: np.ndarray) -> np.ndarray:
+        """Return an array on the model's device."""
+        return self.device.array(states) if self.device else states
+
+    def changed(self) -> None:
+        """Note that the parameters were written to."""
+        if self._machine:
+            self._machine.changed()
+
+    def hidden_fields(self, visible: np.ndarray) -> np.ndarray:
+        """Return the fields of the hidden units."""
+        if self._machine:
+            return self._machine.hidden_fields(visible)
+        return visible @ self.weights + self.hidden_bias
+
+    def visible_fields(self, hidden: np.ndarray) -> np.ndarray:
+        """Return the fields of the visible units."""
+        if self._machine and self.hidden.levels:
+            return self._machine.visible_fields(hidden)
+        return hidden.astype(self.weights.dtype, copy=False) @ self.weights.T + self.visible_bias
+
+    def log_q_visible(self, visible: np.ndarray) -> np.ndarray:
+        """Return the unnormalised log probability of each visible row."""
+        visible = self.placed(visible)
+        own = dot_rows(visible, self.visible_bias) + self.visible.log_base(visible)
+        return np.asarray(own + self.hidden.log_partition(self.hidden_fields(visible)))
+
+    def log_q_hidden(self, hidden: np.ndarray) -> np.ndarray:
+        """Return the unnormalised log probability of each hidden row."""
+        hidden = self.placed(hidden)
+        own = dot_rows(hidden, self.hidden_bias) + self.hidden.log_base(hidden)
+        return np.asarray(own + self.visible.log_partition(self.visible_fields(hidden)))
+
+    def sample_visible(self, hidden: np.ndarray, rng: np.random.Generator, *tempering: Any) -> Any:
+        """Draw the visible layer."""
+        return self.visible.draw(self.visible_fields(hidden), rng, *tempering)
+
+    def gibbs(self, visible: np.ndarray, rng: np.random.Generator, sweeps: int = 1) -> np.ndarray:
+        """Return the visible rows after some sweeps of block Gibbs sampling."""
+        for _ in range(sweeps):
+            visible = self.sample_visible(self.hidden.draw(self.hidden_fields(visible), rng), rng)
+        return visible if sweeps else visible.copy()
+
+    def walk(
+        self, visible: np.ndarray, visible_base: Any, hidden_base: Any, betas: Any, rng: Any
+    ) -> tuple[np.ndarray, Walked]:
+        """Run AIS along `betas`, from these fields at β = 0. The layers keep their shapes."""
+        bases = [self.placed(b.astype(self.weights.dtype)) for b in (visible_base, hidden_base)]
+        gap, betas = self.visible_bias.astype(np.float64) - bases[0], np.asarray(betas).tolist()
+
+        def summed(beta: float) -> np.ndarray:
+            return self.hidden.log_partition(tempered(fields, beta, bases[1]))
+
+        def height(beta: float) -> np.ndarray:
+            return beta * dot_rows(visible, gap) + self.visible.log_base(visible) + summed(beta)
+
+        fields = self.hidden_fields(visible := self.placed(visible))
+        log_weights = np.zeros_like(first := height(betas[0]))
+        for before, beta in pairwise(betas):
+            if beta != before:
+                linear = (beta - before) * dot_rows(visible, gap)
+                log_weights = log_weights + linear + (summed(beta) - summed(before))
+            hidden = self.hidden.draw(fields, rng, beta, bases[1])
+            fields = self.hidden_fields(visible := self.sample_visible(hidden, rng, beta, bases[0]))
+        return visible, Walked(*np.asarray(np.stack([first, log_weights, height(betas[-1])])))
+
+    def rounded(self) -> Self:
+        """Return a copy with no constant. Only the fused kernels gain by rounding."""
+        return self.made(self.parts)
+
+    def set_biases(self, visible_bias: np.ndarray, hidden_bias: np.ndarray) -> None:
+        """Replace both biases."""
+        if self._machine:
+            self._machine.set_biases(visible_bias, hidden_bias)
+        else:
+            self.visible_bias[:], self.hidden_bias[:] = visible_bias, hidden_bias
+
+    def add_outer(self, visible: np.ndarray, hidden_values: np.ndarray) -> None:
+        """Add ``visible.T @ hidden_values`` to the weights, and its column sums to the bias."""
+        add_outer(visible, hidden_values, self.weights, self.hidden_bias)
+        self.changed()
+
+    def move_towards(self, other: Self, fraction: float) -> None:
+        """Move every parameter this fraction of the way to the other's."""
+        self.weights += float(fraction) * (other.weights - self.weights)
+        self.biases += float(fraction) * (other.biases - self.biases)
+        self._move_rest(other, fraction)
+        self.changed()

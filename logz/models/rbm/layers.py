@@ -1,0 +1,310 @@
+"""The kinds of layer, each an exponential family: a state u has weight ``base(u) exp(field·u)``.
+
+A layer holds the parameters of its base measure, its *shape*, and never changes. The model adds its
+bias into the fields. Arrays have a row for each state.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import erfcx, expit, ndtri, ndtri_exp
+
+from logz.models.rbm import algebra
+
+_FAR = 25.0  # sds above 0; from here a half-line holds all of a normal, and erfcx nears overflow
+
+
+class Layer(ABC):
+    """Independent units of one kind.
+
+    Attributes
+    ----------
+    levels : int or None
+        How many values a unit takes; None if they are real.
+    shape : dict of ndarray
+        The parameters of the base measure, whose logarithm is linear in them.
+    """
+
+    levels: int | None = None
+    shape: dict[str, np.ndarray] = {}
+
+    @abstractmethod
+    def log_partition(self, fields: np.ndarray) -> np.ndarray:
+        """Return the log of each row's total weight, in float64."""
+
+    @abstractmethod
+    def mean(self, fields: np.ndarray) -> np.ndarray:
+        """Return each unit's mean."""
+
+    @abstractmethod
+    def draw(self, fields: np.ndarray, rng: np.random.Generator, *tempering: Any) -> np.ndarray:
+        """Draw states. Any further arguments are those of `algebra.tempered`."""
+
+    @abstractmethod
+    def natural(self, means: np.ndarray) -> np.ndarray:
+        """Return fields that give about these means."""
+
+    @abstractmethod
+    def scattered(self, uniform: np.ndarray, reach: np.ndarray) -> np.ndarray:
+        """Turn uniform numbers into states all over the space, as `reach` runs from 0 to 1."""
+
+    def log_base(self, states: np.ndarray) -> Any:
+        """Return the log of each row's base measure."""
+        return 0.0
+
+    def slopes(self, fields: np.ndarray) -> dict[str, np.ndarray]:
+        """Return the gradient of each row's `log_partition` in each part of the shape."""
+        return {}
+
+    def inside(self, means: np.ndarray, margin: float) -> np.ndarray:
+        """Return means that give every state some chance."""
+        return means
+
+    def turned(self, fields: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """Return a typical state, with the chosen units reversed."""
+        return self.mean(fields) * np.where(chosen, -1, 1)
+
+    def fitted(self, rows: np.ndarray | None, units: int) -> tuple["Layer", np.ndarray]:
+        """Return a layer of this kind and its fields, like these rows or else featureless."""
+        return self, np.zeros(units, np.float32)
+
+    def typed(self, states: np.ndarray) -> np.ndarray:
+        """Return a copy of some states, in the type that `draw` gives."""
+        return states.astype(np.uint8 if self.levels else np.float64)
+
+    def reshaped(self, shape: dict[str, np.ndarray]) -> Self:
+        """Return a layer of this kind with another shape."""
+        return type(self)(**shape) if shape else self
+
+    def towards(self, other: Self, fraction: Any) -> Self:
+        """Return the layer this fraction of the way to another; or, for several, one per row."""
+        if not self.shape:
+            return self
+        fraction = fraction if np.ndim(fraction) == 0 else fraction[:, None]
+        shape = {}
+        for name, own in self.shape.items():
+            sides = (slice(None), None) if own.ndim > 1 and np.ndim(fraction) else ()
+            shape[name] = (1 - fraction) * own[sides] + fraction * other.shape[name][sides]
+        return self.reshaped(shape)
+
+
+class Binary(Layer):
+    """Units of 0 or 1."""
+
+    levels = 2
+
+    def log_partition(self, fields: np.ndarray) -> np.ndarray:
+        """Return the sum of softplus."""
+        return algebra.softplus_sums(fields)
+
+    def mean(self, fields: np.ndarray) -> np.ndarray:
+        """Return the probabilities of 1."""
+        return algebra.sigmoid(fields)
+
+    def draw(self, fields: np.ndarray, rng: np.random.Generator, *tempering: Any) -> np.ndarray:
+        """Draw states."""
+        return algebra.bernoulli(fields, rng, *tempering)
+
+    def natural(self, means: np.ndarray) -> np.ndarray:
+        """Return the logits."""
+        return np.log(means) - np.log1p(-means)
+
+    def scattered(self, uniform: np.ndarray, reach: np.ndarray) -> np.ndarray:
+        """Return states of every density."""
+        return (uniform < reach).view(np.uint8)
+
+    def inside(self, means: np.ndarray, margin: float) -> np.ndarray:
+        """Keep the means `margin` away from 0 and 1."""
+        return margin + (1 - 2 * margin) * means
+
+    def turned(self, fields: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+        """Return the likeliest state, with the chosen units flipped."""
+        return ((fields > 0) ^ chosen).astype(np.uint8)
+
+    def fitted(self, rows: np.ndarray | None, units: int) -> tuple[Layer, np.ndarray]:
+        """Take the rows' means, smoothed so that a constant column has a finite field."""
+        if rows is None:
+            return super().fitted(rows, units)
+        counts = np.asarray(rows.sum(axis=0, dtype=np.int64))
+        return self, self.natural((counts + 1) / (len(rows) + self.levels)).astype(np.float32)
+
+
+BINARY = Binary()
+
+
+class Potts(Binary):
+    """Sites with one of several states each, one-hot: a block of columns for each state."""
+
+    def __init__(self, levels: int) -> None:
+        self.levels = levels
+
+    def log_partition(self, fields: np.ndarray) -> np.ndarray:
+        """Return the sum of the sites' log-sum-exp."""
+        return algebra.log_sum_exps(fields, self.levels)
+
+    def mean(self, fields: np.ndarray) -> np.ndarray:
+        """Return the probability of each state."""
+        return algebra.softmax(fields, self.levels)
+
+    def draw(self, fields: np.ndarray, rng: np.random.Generator, *tempering: Any) -> np.ndarray:
+        """Draw states."""
+        return algebra.categorical(fields, self.levels, rng, *tempering)
+
+    def natural(self, means: np.ndarray) -> np.ndarray:
+        """Return the log probabilities."""
+        return np.log(means)
+
+    def scattered(self, uniform: np.ndarray, reach: np.ndarray) -> np.ndarray:
+        """Return uniform states."""
+        return self.one_hot(uniform.reshape(len(uniform), self.levels, -1).argmax(axis=1))
+
+    def inside(self, means: np.ndarray, margin: float) -> np.ndarray:
+        """Spread twice the `margin` over all of a site's states."""
+        return 2 * margin / self.levels + (1 - 2 * margin) * means
+
+    def one_hot(self, codes: np.ndarray) -> np.ndarray:
+        """Return the states that have these numbers."""
+        blocks = codes[:, None] == np.arange(self.levels)[:, None]
+        return blocks.reshape(len(codes), self.levels * codes.shape[1]).view(np.uint8)
+
+    def codes(self, states: np.ndarray) -> np.ndarray:
+        """Return the number of each site's state."""
+        blocks = states.reshape(len(states), self.levels, states.shape[1] // self.levels)
+        return blocks.argmax(axis=1).astype(np.uint8)
+
+
+class Gaussian(Layer):
+    """Real units, with ``log base(u) = −precision u² / 2``."""
+
+    def __init__(self, precision: np.ndarray) -> None:
+        self.precision, self.shape = precision, {"precision": precision}
+
+    def log_partition(self, fields: np.ndarray) -> np.ndarray:
+        """Return the log of the Gaussian integral."""
+        terms = np.square(fields, dtype=np.float64) / self.precision
+        return 0.5 * (terms + np.log(2 * math.pi / self.precision)).sum(axis=1)
+
+    def mean(self, fields: np.ndarray) -> np.ndarray:
+        """Return each unit's mean."""
+        return (fields / self.precision).astype(fields.dtype, copy=False)
+
+    def draw(self, fields: np.ndarray, rng: np.random.Generator, *tempering: Any) -> np.ndarray:
+        """Draw states."""
+        noise = rng.standard_normal(fields.shape) * np.sqrt(self.precision)
+        return (algebra.tempered(fields, *tempering or [1]) + noise) / self.precision
+
+    def natural(self, means: np.ndarray) -> np.ndarray:
+        """Return the fields that give these means."""
+        return means * self.precision
+
+    def scattered(self, uniform: np.ndarray, reach: np.ndarray) -> np.ndarray:
+        """Return normal states, from narrow to wide."""
+        return ndtri(uniform.clip(1e-6, 1 - 1e-6)) * (0.5 + 2 * reach)
+
+    def log_base(self, states: np.ndarray) -> np.ndarray:
+        """Return the log of each row's base measure."""
+        return -0.5 * (np.square(states) * self.precision).sum(axis=1)
+
+    def slopes(self, fields: np.ndarray) -> dict[str, np.ndarray]:
+        """Return minus half of the second moments."""
+        return {"precision": -0.5 * (np.square(self.mean(fields)) + 1 / self.precision)}
+
+    def fitted(self, rows: np.ndarray | None, units: int) -> tuple[Layer, np.ndarray]:
+        """Take the rows' moments, with one more row's worth of unit variance."""
+        if rows is None:
+            return Gaussian(np.ones(units)), np.zeros(units)
+        precision = (len(rows) + 1) / (len(rows) * rows.var(axis=0) + 1)
+        return Gaussian(precision), precision * rows.mean(axis=0)
+
+
+class DReLU(Layer):
+    """Real units, with ``log base(u) = kink |u| − precision± u² / 2`` on each side of 0.
+
+    These are the double rectified linear units of Tubiana, Cocco and Monasson. The precision has a
+    row for each side, the positive first.
+    """
+
+    def __init__(self, precision: np.ndarray, kink: np.ndarray) -> None:
+        self.precision, self.kink = precision, kink
+        self.shape = {"precision": precision, "kink": kink}
+
+    def _sides(self, fields: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Return each side's sd, its mean of |u| in sds if it were not cut, and its log weight."""
+        sds = self.precision.reshape(2, -1, fields.shape[1]) ** -0.5
+        centres = np.stack([self.kink + fields, self.kink - fields]) * sds
+        near = np.minimum(centres, _FAR)
+        beyond = 0.5 * (centres - near) * (centres + near)
+        integrals = erfcx(near * -math.sqrt(0.5)) * (sds * math.sqrt(math.pi / 2))
+        return sds, centres, np.log(integrals) + beyond
+
+    def _moments(self, fields: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return each side's part of the means of |u| and of u²."""
+        sds, centres, logs = self._sides(fields)
+        shares, first = expit(logs - logs[::-1]), centres + sds * np.exp(-logs)
+        return shares * sds * first, shares * np.square(sds) * (1 + centres * first)
+
+    def log_partition(self, fields: np.ndarray) -> np.ndarray:
+        """Return the log of both sides' weights."""
+        return np.logaddexp(*self._sides(fields)[2]).sum(axis=1)
+
+    def mean(self, fields: np.ndarray) -> np.ndarray:
+        """Return each unit's mean."""
+        return np.subtract(*self._moments(fields)[0]).astype(fields.dtype)
+
+    def draw(self, fields: np.ndarray, rng: np.random.Generator, *tempering: Any) -> np.ndarray:
+        """Draw a side, and then invert the truncated normal's distribution function."""
+        sides = self._sides(algebra.tempered(fields, *tempering or [1]))
+        positive = rng.random(fields.shape) < expit(np.subtract(*sides[2]))
+        sd, centre, log = (np.where(positive, *each) for each in sides)
+        log_kept = np.minimum(log - np.log(sd * math.sqrt(2 * math.pi)) - 0.5 * centre**2, 0)
+        size = centre - ndtri_exp(log_kept - rng.standard_exponential(fields.shape))
+        return np.where(positive, sd, -sd) * size
+
+    def natural(self, means: np.ndarray) -> np.ndarray:
+        """Return fields that give these means if they are far from 0, and go through 0."""
+        return means * np.where(means > 0, *self.precision) - self.kink * np.tanh(means)
+
+    scattered = Gaussian.scattered
+
+    def log_base(self, states: np.ndarray) -> np.ndarray:
+        """Return the log of each row's base measure."""
+        precision = np.where(states > 0, *self.precision)
+        return (self.kink * abs(states) - 0.5 * precision * np.square(states)).sum(axis=1)
+
+    def slopes(self, fields: np.ndarray) -> dict[str, np.ndarray]:
+        """Return minus half of each side's second moments, and the means of |u|."""
+        first, second = self._moments(fields)
+        return {"precision": -0.5 * second.swapaxes(0, 1), "kink": first.sum(axis=0)}
+
+    def fitted(self, rows: np.ndarray | None, units: int) -> tuple[Layer, np.ndarray]:
+        """Return standard normal units."""
+        return DReLU(np.ones((2, units)), np.zeros(units)), np.zeros(units)
+
+
+class Joint:
+    """The visible and the hidden layer side by side, as a mixture over both needs them."""
+
+    def __init__(self, visible: Layer, hidden: Layer, split: int) -> None:
+        self.layers, self.split = (visible, hidden), split
+
+    def _each(self, method: str, joint: np.ndarray, *arguments: Any) -> list[np.ndarray]:
+        parts = zip(self.layers, np.split(joint, [self.split], 1), strict=True)
+        return [getattr(layer, method)(part, *arguments) for layer, part in parts]
+
+    def log_partition(self, fields: np.ndarray) -> np.ndarray:
+        """Return the log of each row's total weight."""
+        return np.add(*self._each("log_partition", fields))
+
+    def draw(self, fields: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Draw states."""
+        return np.hstack(self._each("draw", fields, rng))
+
+    def natural(self, means: np.ndarray) -> np.ndarray:
+        """Return fields that give about these means."""
+        return np.hstack(self._each("natural", means))
+
+    def inside(self, means: np.ndarray, margin: float) -> np.ndarray:
+        """Return means that give every state some chance."""
+        return np.hstack(self._each("inside", means, margin))
