@@ -2,7 +2,7 @@
 
 python benchmarks/likelihood.py                       # the nine standard sets, on two seeds
 python benchmarks/likelihood.py mnist dna --seeds 0
-python benchmarks/likelihood.py genome                # beside rbms; it needs the `peers` extra
+python benchmarks/likelihood.py genome kunitz rf00379 # beside rbms; it needs the `peers` extra
 
 Finished runs are read from benchmarks/results/likelihood/. The figures are in docs/training.md.
 """
@@ -11,14 +11,16 @@ import argparse
 import json
 import time
 import warnings
+from types import SimpleNamespace
 
 import numpy as np
 from accuracy_cases import load
-from paper_common import cached
+from paper_common import ALIGNMENTS, alignment, cached
 from summaries import show
 from wide_dense import genome
 
 import logz
+from logz.models.rbm.model import as_rbm
 from logz.numerics.threads import limit
 
 # From table 3.1 of Desjardins's thesis proposal: its RBM by AIS, and NADE or another RBM.
@@ -36,11 +38,12 @@ PUBLISHED = {
 
 
 def splits(name):
-    return (
-        genome(0.15, 0.15)
-        if name == "genome"
-        else [load(name, s) for s in ("train", "valid", "test")]
-    )
+    if name in ALIGNMENTS:  # a run holds out its own validation rows
+        held = logz.split_sequences(rows := alignment(name), 0.15)
+        return rows[~held], None, rows[held]
+    if name == "genome":
+        return genome(0.15, 0.15)
+    return [load(name, split) for split in ("train", "valid", "test")]
 
 
 def tuned(name, seed):
@@ -52,41 +55,41 @@ def tuned(name, seed):
         "cpu": time.process_time() - start,
         "size": f"{settings['n_hidden']}, `{settings['sampler']}`",
         "updates": run.step[-1],
+        "held_out": run.get("held_out", []),
         "warnings": ", ".join({each.partition(":")[0] for each in json.loads(run.warnings)}),
         **{each: run[f"best_{each}"] for each in ("valid_likelihood", "test_likelihood")},
         **{each: run[f"best_{each}"] for each in ("log_z_sd", "test_sample_sd")},
     }
 
 
-def by_rbms(seed, seconds):
+def by_rbms(name, seed, seconds, held_out):
     """Train with rbms's own defaults; of twenty checkpoints, audit the best on validation."""
     import torch
-    from rbms.bernoulli_bernoulli.classes import BBRBM
+    from rbms.map_model import map_model
+    from rbms.potts_bernoulli.utils import ensure_zero_sum_gauge
     from rbms.training.pcd import fit_batch_pcd
-    from speed_peers import in_rbms
 
-    (rows, valid, test), rng = splits("genome"), np.random.default_rng(seed)
+    (rows, valid, test), rng = splits(name), np.random.default_rng(seed)
+    if potts := name in ALIGNMENTS:
+        rows, valid = np.delete(rows, held_out, 0), rows[held_out]
     torch.manual_seed(seed)
     torch.set_num_threads(1)
-    means = rows.mean(axis=0).clip(1e-4, 1 - 1e-4)
-    first = logz.RBM(
-        rng.normal(0, 1e-4, (len(means), 100)), np.log(means / (1 - means)), np.zeros(100)
-    )
-    model: BBRBM = in_rbms(first)
-    chains, data, spent, kept = model.init_chains(2000), torch.tensor(rows).float(), 0.0, []
+    data, kind = torch.tensor(rows).float(), map_model["PBRBM" if potts else "BBRBM"]
+    model = kind.init_parameters(100, SimpleNamespace(data=data), "cpu", torch.float32)
+    model.init_grad()
+    chains, spent, kept, updates = model.init_chains(2000), 0.0, [], 0
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01, maximize=True)
-    for each in model.parameters():
-        each.grad = torch.zeros_like(each)
-    updates = 0
     while spent < seconds:
         start, batch = time.process_time(), data[rng.choice(len(data), 2000, replace=False)]
         optimizer.zero_grad(set_to_none=False)
-        chains, _ = fit_batch_pcd((batch, torch.ones(2000)), chains, model, 100, 1.0)
-        optimizer.step()
+        with torch.no_grad():
+            chains, _ = fit_batch_pcd((batch, torch.ones(2000)), chains, model, 100, 1.0)
+            optimizer.step()
+            if potts:
+                ensure_zero_sum_gauge(model)
         spent, updates = spent + time.process_time() - start, updates + 1
         if spent >= seconds * (len(kept) + 1) / 20:
-            arrays = model.weight_matrix, model.vbias, model.hbias
-            kept.append(logz.RBM(*(each.numpy().copy() for each in arrays)))
+            kept.append(as_rbm(model))
     scores = [
         logz.estimate_log_z(each, rows, budget=200_000).likelihood(valid).mean for each in kept
     ]
@@ -105,10 +108,9 @@ def by_rbms(seed, seconds):
 
 def lines(name, seed):
     found = {name: cached(f"likelihood/{name}-{seed}", tuned, name, seed)}
-    if name == "genome":
-        found["genome, by `rbms`"] = cached(
-            f"likelihood/rbms-{seed}", by_rbms, seed, found[name]["cpu"]
-        )
+    if name not in PUBLISHED:
+        terms = name, seed, found[name]["cpu"], found[name]["held_out"]
+        found[f"{name}, by `rbms`"] = cached(f"likelihood/rbms-{name}-{seed}", by_rbms, *terms)
     for title, run in found.items():
         figures = "valid_likelihood", "test_likelihood", "log_z_sd", "test_sample_sd"
         yield [

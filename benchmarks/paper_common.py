@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 import logz
 
 RESULTS = Path(__file__).parent / "results"
+ALIGNMENTS = {"ww": "PF00397_WW", "kunitz": "PF00014_Kunitz", "rf00379": "RF00379"}
 
 
 def cached(name, compute, *arguments):
@@ -24,6 +26,15 @@ def cached(name, compute, *arguments):
 
 def mnist(split="train"):
     return logz.load_data(Path(os.environ["LOGZ_DATA"]) / "mnist.npz", split)
+
+
+def other(name, **options):
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of unknown letters
+        return logz.load_data(Path(os.environ["LOGZ_DATA"], "other", name), **options)
+
+
+def alignment(name):
+    return other(f"{ALIGNMENTS[name]}.fasta")
 
 
 def checkpoints(run):

@@ -24,7 +24,7 @@ F4 = np.float32
 CACHE = Path(__file__).parent / "results" / "solvable"
 
 
-def _grid(units, levels=2):
+def grid(units, levels=2):
     """Return every state of these units; the first unit changes fastest."""
     return (np.arange(levels**units)[:, None] // levels ** np.arange(units) % levels).astype(float)
 
@@ -77,8 +77,8 @@ class Band:
         self.mask[:, :hubs] = self.mask[self.order[:, None], self.seen] = 1
 
     def log_z(self, w, b, c):
-        w, b, hubs = w[self.order], b[self.order], _grid(self.hubs)
-        window = np.exp(np.take_along_axis(w, self.seen, 1) @ _grid(self.window).T)
+        w, b, hubs = w[self.order], b[self.order], grid(self.hubs)
+        window = np.exp(np.take_along_axis(w, self.seen, 1) @ grid(self.window).T)
         hub_factors = np.exp(hubs @ w[:, : self.hubs].T + b)
         logs = _chain(hub_factors, window, self.starts, np.exp(c[self.hubs :]))
         return logsumexp(logs + hubs @ c[: self.hubs])
@@ -91,7 +91,7 @@ class Tied:
 
     def log_z(self, w, b, c):
         r, cut = self.copies, self.n_free // 2
-        low, high = _grid(cut, r + 1), _grid(self.n_free - cut, r + 1)
+        low, high = grid(cut, r + 1), grid(self.n_free - cut, r + 1)
         ways = [(gammaln(r + 1) - gammaln(n + 1) - gammaln(r - n + 1)).sum(1) for n in (low, high)]
         logs = _log_products(np.exp(w[:, :cut] @ low.T), np.exp(high @ w[:, cut:].T + b))
         return logsumexp(logs + ways[0] + low @ c[:cut] + (ways[1] + high @ c[cut:])[:, None])
@@ -112,11 +112,15 @@ CASES = {
 }
 
 
+def sigmoid(x):
+    return 0.5 + 0.5 * np.tanh(0.5 * x)
+
+
 class Trajectory:
     """The models of one training by centred PCD, and the exact log Z of them or their averages."""
 
     def __init__(self, family, rows, rate, seed, updates=5000, cache=None):
-        self.family, self.rows, self.cache = family, rows, cache
+        self.family, self.rows, self.data, self.cache = family, rows, rows, cache
         rng = np.random.default_rng(seed)
         self.columns = rng.permutation(np.repeat(np.arange(family.n_free), family.copies))
         self.free = np.flatnonzero(family.mask)
@@ -148,7 +152,8 @@ class Trajectory:
 
     def exact(self, rbm):
         first = np.unique(self.columns, return_index=True)[1]
-        arrays = rbm.weights[:, first], rbm.visible_bias, rbm.hidden_bias[first]
+        weights = rbm.weights.reshape(-1, rbm.n_hidden)
+        arrays = weights[:, first], rbm.visible_bias.ravel(), rbm.hidden_bias[first]
         known = self.cache and self.cache / hashlib.sha256(rbm.weights.tobytes()).hexdigest()
         if known and known.exists():
             return float(known.read_text())
@@ -157,11 +162,14 @@ class Trajectory:
             known.write_text(repr(log_z))
         return log_z
 
+    def fields_of(self, mean):
+        return np.log(mean / (1 - mean))
+
+    def visible(self, fields, rng):
+        return (rng.random(fields.shape, dtype=F4) < sigmoid(fields)).astype(F4)
+
     def _train(self, rate, updates, rng, batch=50, sweeps=3, decay_after=3000):
         family, rows, r = self.family, self.rows, self.family.copies
-
-        def sigmoid(x):
-            return 0.5 + 0.5 * np.tanh(0.5 * x)
 
         def draw(p, copies=1):
             counts = rng.random(p.shape, dtype=F4) < p if copies == 1 else rng.binomial(copies, p)
@@ -172,11 +180,11 @@ class Trajectory:
 
         mean = (rows.sum(0).astype(F4) + 1) / (len(rows) + 2)
         w = (0.01 * rng.standard_normal(family.mask.shape)).astype(F4) * family.mask
-        b, c = np.log(mean / (1 - mean)) - F4(r / 2) * w.sum(1), -mean @ w
+        b, c = self.fields_of(mean) - F4(r / 2) * w.sum(1), -mean @ w
         v, hidden_mean = some_rows(), np.full(family.n_free, 0.5, F4)
         for step in range(1, updates + 1):
             for _ in range(sweeps):
-                v = draw(sigmoid(draw(sigmoid(v @ w + c), r) @ w.T + b))
+                v = self.visible(draw(sigmoid(v @ w + c), r) @ w.T + b, rng)
             x = some_rows()
             hx, hv = sigmoid(x @ w + c), sigmoid(v @ w + c)
             hidden_mean += F4(0.01) * (hx.mean(0) - hidden_mean)

@@ -8,9 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from paper_common import alignment
 from rbms.bernoulli_bernoulli.classes import BBRBM
 from rbms.partition_function.ais import compute_partition_function_ais
 from rbms.partition_function.exact import compute_partition_function_rbm
+from rbms.potts_bernoulli.classes import PBRBM
 from rbms.training.pcd import fit_batch_pcd
 from sklearn.neural_network import BernoulliRBM
 from speed_tools import (
@@ -107,19 +109,49 @@ def pcd():
     table("PCD-1 update", {name: _pcd(SIZES[name]) for name in SIZES})
 
 
+def potts():
+    table("Potts PCD-1 update", {name: _potts(alignment(name)) for name in ("kunitz", "rf00379")})
+
+
+def _potts(rows):
+    options = PCD | UNTRACKED | {"learning_rate": 0.01}
+    rbm = logz.load_model(logz.train(rows, n_hidden=100, updates=2000, **options))
+    peer, rng = PBRBM(*map(torch.from_numpy, float32(rbm))), np.random.default_rng(0)
+    batches = itertools.cycle(
+        torch.tensor(rows[rng.integers(len(rows), size=(20, CHAINS))]).float()
+    )
+
+    def ours(updates):
+        logz.train(rows, init=rbm, updates=updates, **options)
+
+    measurements = {"logz": marginal(ours, 50, 450), "rbms": repeated(_update(peer, batches), 20)}
+    times = interleaved(measurements, 7)
+    return {
+        "sites × states × hidden units": " × ".join(map(str, rbm.weights.shape)),
+        **{f"{name}, µs": micro(values) for name, values in times.items()},
+        "speed over rbms": ratio(times["rbms"] / times["logz"]),
+    }
+
+
+def _update(peer, batches):
+    """Return one step of rbms's training loop."""
+    chains, weights = peer.init_chains(CHAINS), torch.ones(CHAINS)
+    peer.init_grad()
+    optimizer = torch.optim.SGD(peer.parameters(), lr=0.01, maximize=True)
+
+    def step():
+        nonlocal chains
+        batch = torch.as_tensor(next(batches)), weights
+        chains, _ = fit_batch_pcd(batch, chains, peer, gibbs_steps=1, beta=1.0, centered=False)
+        optimizer.step()
+
+    return step
+
+
 def _pcd(size):
     rows, rbm = trained(*size)
     sklearn, rbms = in_sklearn(rbm, rows), in_rbms(rbm)
     batches = itertools.cycle(rows.astype(np.float32).reshape(-1, CHAINS, rbm.n_visible))
-    chains, weights = rbms.init_chains(CHAINS), torch.ones(CHAINS)
-    rbms.init_grad()
-    optimizer = torch.optim.SGD(rbms.parameters(), lr=0.01, maximize=True)
-
-    def with_rbms():
-        nonlocal chains
-        batch = torch.from_numpy(next(batches)), weights
-        chains, _ = fit_batch_pcd(batch, chains, rbms, gibbs_steps=1, beta=1.0, centered=False)
-        optimizer.step()
 
     def with_sklearn():  # the body of the loop in `fit`
         sklearn._fit(next(batches), sklearn.random_state_)
@@ -128,7 +160,7 @@ def _pcd(size):
     measurements = {
         "logz": marginal(training(size, **PCD), 2 * count, 12 * count),
         "scikit-learn": repeated(with_sklearn, count),
-        "rbms": repeated(with_rbms, count),
+        "rbms": repeated(_update(rbms, batches), count),
     }
     times = interleaved(measurements, 7)
     peer = min(times["scikit-learn"], times["rbms"], key=np.median)

@@ -60,15 +60,15 @@ def without(part):
     return [each for each in logz.default_observers() if each.name not in DROPPED.get(part, ())]
 
 
-def track(name, seed, variant):
+def track(name, seed, variant, source=Trajectory):
     """Return a row for each estimate: both models at each refinement, and the live one midway."""
-    trajectory = Trajectory.named(name, seed)
+    trajectory = source.named(name, seed)
     observers = without(variant) if variant in ABLATIONS else None
-    warm = logz.Tracker(trajectory.rows, observers=observers)  # loads the kernels
+    warm = logz.Tracker(trajectory.data, observers=observers)  # loads the kernels
     warm.update(trajectory.at(1))
     warm.update(trajectory.at(1000), 1000)
     assert len(warm.history.step)  # and what a log imports
-    tracker, found, seconds = logz.Tracker(trajectory.rows, observers=observers, seed=seed), [], 0
+    tracker, found, seconds = logz.Tracker(trajectory.data, observers=observers, seed=seed), [], 0
     for step, model in trajectory:
         start, estimates = time.process_time(), {}
         tracker.update(model, step)

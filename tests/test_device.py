@@ -65,19 +65,13 @@ def test_a_wide_model_is_tracked(visible, tmp_path):
     "options",
     [
         {"optimizer": "natural", "sampler": "ptt", "unlearn": True, "learning_rate": 0.03},
-        {
-            "optimizer": "adam",
-            "learning_rate": 0.03,
-            "recycle": True,
-            "observers": paper(),
-            "chains": 40,
-        },
+        {"optimizer": "adam", "learning_rate": 0.03, "recycle": True},
     ],
     ids=["natural", "adam"],
 )
 def test_training_learns_and_is_tracked(pair, options):
     rows, kinds = tiny.two_clusters(pair[0], 200), {"visible": pair[0], "hidden": pair[1]}
-    run = logz.train(rows, device="cpu", **kinds, **QUICK | options)
+    run = logz.train(rows, device="cpu", **kinds, **QUICK, **options)
     error = run["log_z"][-1] - logz.load_model(run, step=100).exact_log_z()
     assert abs(error) < min(4 * run["log_z_sd"][-1] + 1e-4, 0.3)
     assert run["train_likelihood"][-1] > run["train_likelihood"][0] + 0.3

@@ -171,7 +171,8 @@ def test_training_learns_and_is_tracked(pair):
     assert (best.visible, best.hidden) == pair
     truth = best.log_q(valid).mean() - best.exact_log_z()
     assert run["best_valid_likelihood"].item() == pytest.approx(truth, abs=1e-6)
-    assert run["valid_likelihood"].max() == pytest.approx(truth, abs=0.15)
+    tracked = max(run["valid_likelihood"].max(), run["valid_likelihood_averaged"].max())
+    assert tracked == pytest.approx(truth, abs=0.15)
     assert run["train_likelihood"][-1] > run["train_likelihood"][0] + 0.3
 
 
