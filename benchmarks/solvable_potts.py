@@ -11,10 +11,9 @@ from solvable import CACHE, F4, Band, Tied, Trajectory, grid
 import logz
 
 
-def _log_sums(low, high):
-    """Return the log of one site's sum over its states, for each pair of columns of fields."""
-    peaks = low.max(axis=0)[:, None] + high.max(axis=0)
-    return peaks + np.log(np.exp(low - low.max(axis=0)).T @ np.exp(high - high.max(axis=0)))
+def _sums(low, high):
+    """Return one site's sum over its states, for each pair of columns of fields."""
+    return np.exp(low).T @ np.exp(high)
 
 
 class PottsBand(Band):
@@ -25,13 +24,16 @@ class PottsBand(Band):
     def log_z(self, w, b, c):
         w, b = w.reshape(-1, self.states, self.n_free), b.reshape(-1, self.states, 1)
         hubs, window = grid(self.hubs), grid(self.window)
-        table = np.zeros((len(hubs), len(window)))  # the oldest unit is the lowest bit
+        table = np.ones((len(hubs), len(window)))  # the oldest unit is the lowest bit
+        logs = hubs @ c[: self.hubs]
         for unit, bias in enumerate(c[self.hubs :]):
             for i in np.flatnonzero(self.starts == unit):
                 seen = w[i][:, self.seen[i]]
-                table += _log_sums(w[i, :, : self.hubs] @ hubs.T + b[i], seen @ window.T)
-            table = np.tile(np.logaddexp(table[:, ::2], table[:, 1::2] + bias), 2)
-        return logsumexp(table[:, 0] + hubs @ c[: self.hubs])
+                table *= _sums(w[i, :, : self.hubs] @ hubs.T + b[i], seen @ window.T)
+            half = table[:, ::2] + np.exp(bias) * table[:, 1::2]
+            table = np.tile(half / (totals := half.sum(axis=1))[:, None], 2)
+            logs += np.log(totals)
+        return logsumexp(logs + np.log(table[:, 0]))
 
 
 class PottsTied(Tied):
@@ -46,7 +48,7 @@ class PottsTied(Tied):
         ways = [(gammaln(r + 1) - gammaln(n + 1) - gammaln(r - n + 1)).sum(1) for n in (low, high)]
         logs = (ways[0] + low @ c[:cut])[:, None] + ways[1] + high @ c[cut:]
         for site, bias in zip(w, b, strict=True):
-            logs += _log_sums(site[:, :cut] @ low.T + bias, site[:, cut:] @ high.T)
+            logs += np.log(_sums(site[:, :cut] @ low.T + bias, site[:, cut:] @ high.T))
         return logsumexp(logs)
 
 

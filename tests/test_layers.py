@@ -275,3 +275,13 @@ ROWS = np.array([[0, 1, 2], [2, 1, 0], [1, 1, 1]])
 def test_refusals_name_their_cause(call, words):
     with pytest.raises(logz.InputError, match=words):
         call()
+
+
+def test_real_data_far_from_zero_keep_a_small_and_honest_sd():
+    rows = tiny.two_clusters("gaussian", 200) + 2000  # as years do, which makes log Z millions
+    run = logz.train(rows, visible="gaussian", n_hidden=3, updates=100, eval_every=100)
+    model = logz.load_model(run, step=100)
+    assert (exact := model.exact_log_z()) > 1e6
+    found = logz.estimate_log_z(model, rows, method="combined", budget=20_000)
+    for log_z, sd in (found.log_z, found.sd), (run["log_z"][-1], run["log_z_sd"][-1]):
+        assert abs(log_z - exact) < 4 * sd < 0.1

@@ -33,14 +33,14 @@ class Verdict(NamedTuple):
 def forward(routes: Routes, budget: int) -> Verdict:
     """Run AIS, and check it against a level."""
     check = routes.level(budget // 8)
-    return _checked(routes.ais(budget), check, +1)
+    return _checked(routes.ais(budget), check, +1, routes.model.rounding)
 
 
 def reverse(routes: Routes, budget: int) -> Verdict:
     """Run AIS backwards from the samples of a level, and check it against that."""
     check = routes.level(budget // 4)
     side = -1 if check.variance < WEAK else +1  # a weak check is expected to be lower
-    return _checked(routes.ais(budget, reverse=True), check, side)
+    return _checked(routes.ais(budget, reverse=True), check, side, routes.model.rounding)
 
 
 def combined(
@@ -67,7 +67,8 @@ def combined(
     spent = sum(each.sweeps for each in {*readings, *pilots})
     with Closing(tolerance) as bar:
         while True:
-            verdict = _weighed([*readings, *earlier] + ([] if narrow else [routes.levels()]))
+            pooled = [] if narrow else [routes.levels()]
+            verdict = _weighed([*readings, *earlier, *pooled], routes.model.rounding)
             bar.show(verdict.sd)
             sweeps = budget - spent
             if tolerance:  # aim a little beyond, so that one more round is mostly enough
@@ -85,18 +86,18 @@ def combined(
     return verdict._replace(warnings=verdict.warnings + more)
 
 
-def _checked(reading: Reading, check: Reading, side: int) -> Verdict:
+def _checked(reading: Reading, check: Reading, side: int, rounding: float) -> Verdict:
     """Report one reading. A check that is higher, or lower if `side` is −1, counts against it."""
-    log_z, sd, warnings = verdict = _weighed([reading])
+    log_z, sd, warnings = verdict = _weighed([reading], rounding)
     gap = check.log_z - log_z
-    allowed = 3 * math.hypot(sd, _weighed([check]).sd) + 0.02
+    allowed = 3 * math.hypot(sd, _weighed([check], rounding).sd) + 0.02
     surely_low = check.floor > log_z + 3 * sd
     if surely_low or gap > min(allowed, 3 * sd + ALARM) or side * gap > allowed:
         return Verdict(log_z, math.hypot(sd, gap), [*warnings, disagreement(check.name, gap)])
     return verdict
 
 
-def _weighed(readings: list[Reading]) -> Verdict:
+def _weighed(readings: list[Reading], rounding: float) -> Verdict:
     """Weigh readings as the filter would, so that those which fall low are outvoted."""
     readings = sorted(readings, key=lambda reading: -reading.sweeps)
     floor = max(reading.floor for reading in readings)
@@ -106,7 +107,7 @@ def _weighed(readings: list[Reading]) -> Verdict:
     for name, value, variance, _, bound in readings:
         outcome.take_in(findings(name, LIVE, value, variance, bound, outcome.belief), name)
     outcome.drop_outvoted()
-    (log_z, sd), warnings = mean_and_sd(outcome.belief, LIVE), outcome.warnings(LIVE)
+    (log_z, sd), warnings = mean_and_sd(outcome.belief, LIVE, rounding), outcome.warnings(LIVE)
     if floor > log_z + 2 * sd + 1e-3 and not warnings:
         return Verdict(
             floor, math.hypot(sd, floor - log_z), [disagreement("search", floor - log_z)]

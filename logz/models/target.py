@@ -23,11 +23,14 @@ _BLOCK = 2048  # rows scored at a time, so that memory does not grow with the da
 SURVIVORS = 32
 SEARCH_SWEEPS = 5  # enough for a chain to fall into the nearest mode
 
+FLOAT32, FLOAT64 = 3e-7, 1e-12  # the relative errors that each leaves in a log Z
+
 
 class Target(Model):
     """A working copy of a model."""
 
     narrow = False  # whether its search all but settles log Z, so that annealing needs few sweeps
+    rounding = FLOAT32
     breadth = 1  # times the usual number of particles, that it moves in about the same time
 
     @abstractmethod

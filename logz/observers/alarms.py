@@ -7,7 +7,7 @@ import numpy as np
 
 from logz.diagnostics import Alarm, Code
 from logz.observers.base import Doubt
-from logz.observers.entries import SUFFIX, mean_and_sd
+from logz.observers.entries import SUFFIX, mean_and_sd, rounding_of
 from logz.samplers.record import Record
 from logz.statespace.model import Belief
 
@@ -51,7 +51,7 @@ def check_data(record: Record, belief: Belief) -> Iterator[Doubt]:
     for entry, suffix in SUFFIX.items():
         if entry not in belief.names:
             continue
-        log_z, sd = mean_and_sd(belief, entry)
+        log_z, sd = mean_and_sd(belief, entry, rounding_of(record))
         yield from (Doubt(alarm, entry) for alarm in above_one(data[f"bound{suffix}"], log_z, sd))
         likelihood = data[f"train{suffix}"] - log_z
         uniform = -data["n_visible"] * math.log(levels) if levels else -math.inf

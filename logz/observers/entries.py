@@ -2,7 +2,8 @@
 
 import math
 
-from logz.samplers.record import SUFFIXES
+from logz.models.target import FLOAT32
+from logz.samplers.record import SUFFIXES, Record
 from logz.statespace.model import Belief
 
 LIVE, AVERAGED = "log_z", "log_z_averaged"
@@ -11,8 +12,13 @@ SUFFIX = {LIVE: SUFFIXES["live"], AVERAGED: SUFFIXES["averaged"]}
 DIFFERENCE = (LIVE, AVERAGED), [[1.0, -1.0]]  # as the entries and the matrix of a measurement
 
 
-def mean_and_sd(belief: Belief, entry: str) -> tuple[float, float]:
-    """Return an entry as reported. The sd of a log Z includes the samplers' float32 rounding."""
+def mean_and_sd(belief: Belief, entry: str, rounding: float = FLOAT32) -> tuple[float, float]:
+    """Return an entry as reported. The sd of a log Z includes the samplers' relative `rounding`."""
     mean, variance = belief.marginal(entry)
-    rounding = 1e-5 + 3e-7 * abs(mean) if entry in SUFFIX else 0.0
-    return mean, math.sqrt(variance + rounding**2)
+    error = 1e-5 + rounding * abs(mean) if entry in SUFFIX else 0.0
+    return mean, math.sqrt(variance + error**2)
+
+
+def rounding_of(record: Record) -> float:
+    """Return that of a step. Only a level is as exact as its model: a ladder's log is float32."""
+    return record.get("data", {}).get("rounding", FLOAT32) if "level" in record else FLOAT32

@@ -23,6 +23,7 @@ class Scores(Memoryless):
         **of_both("bound", "", "log of the total q of distinct rows under the {} model"),
         "n_visible": ("", "visible units"),
         "levels": ("", "values that a visible unit takes; 0 if they are real"),
+        "rounding": ("", "relative error that the model's arithmetic leaves in log Z"),
     }
 
     def __init__(self, valid: np.ndarray | None, weights: Sequence[Any] = (None, None)) -> None:
@@ -42,6 +43,7 @@ class Scores(Memoryless):
         """Score the rows under both models."""
         levels, width = context.live.levels, context.live.decode(self.train[:1]).shape[1]
         record: dict[str, Any] = {"n_visible": width, "levels": levels or 0}
+        record["rounding"] = context.live.rounding
         for suffix, model in _models(context).items():
             log_q = model.score(self.train)
             record[f"train{suffix}"] = np.average(log_q, weights=self.weights)

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 from logz.diagnostics import FLAGGED, Alarm, InputError
-from logz.observers.entries import AVERAGED, LIVE, SUFFIX, mean_and_sd
+from logz.observers.entries import AVERAGED, LIVE, SUFFIX, mean_and_sd, rounding_of
 from logz.observers.outcome import Outcome
 from logz.observers.rungs import is_rung, rung_names
 from logz.samplers.record import Fields, Record
@@ -57,7 +57,7 @@ class Log:
         """Note one step; without an outcome, it was not tracked."""
         row = {"step": record.step, LIVE: np.nan, f"{LIVE}_sd": np.nan, **more}
         if outcome:
-            row |= _estimates(outcome, self._taken)
+            row |= _estimates(outcome, self._taken, rounding_of(record))
             if record.refined:
                 self.note("eval", record.step, _evaluation(record, outcome))
         self._tables["step"].append(row)
@@ -116,13 +116,13 @@ def stacked(values: list[Any]) -> np.ndarray:
     return padded
 
 
-def _estimates(outcome: Outcome, taken: set[str]) -> dict[str, Any]:
+def _estimates(outcome: Outcome, taken: set[str], rounding: float) -> dict[str, Any]:
     row: dict[str, Any] = {}
     for entry in outcome.belief.names:
         if entry in taken or "/" in entry:  # netCDF would make a group of it
             raise InputError(f"A run cannot take a variable called {entry}. Rename that entry.")
         if not is_rung(entry):
-            row[entry], row[f"{entry}_sd"] = mean_and_sd(outcome.belief, entry)
+            row[entry], row[f"{entry}_sd"] = mean_and_sd(outcome.belief, entry, rounding)
         if entry in _MODELS:
             bits = _bits(outcome.warnings(entry)) if outcome.doubts else 0
             row["warning" + SUFFIX[entry]] = bits

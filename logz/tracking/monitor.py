@@ -11,7 +11,7 @@ from logz.estimators.tolerance import Closing, over_budget
 from logz.models.base import Model
 from logz.models.target import Target
 from logz.observers.base import Observer
-from logz.observers.entries import AVERAGED, LIVE, mean_and_sd
+from logz.observers.entries import AVERAGED, LIVE, mean_and_sd, rounding_of
 from logz.observers.outcome import Outcome
 from logz.samplers import plan
 from logz.samplers.built_in import FIELDS
@@ -93,7 +93,7 @@ class Monitor:
     def _sds(self) -> dict[str, float]:
         outcome, models = self.outcome(), {LIVE: plan.LIVE, AVERAGED: plan.AVERAGED}
         return {
-            models[e]: mean_and_sd(outcome.belief, e)[1]
+            models[e]: mean_and_sd(outcome.belief, e, rounding_of(self.record))[1]
             for e in models
             if e in outcome.belief.names
         }
@@ -114,7 +114,7 @@ class Monitor:
             models[AVERAGED] = self.recorder.average.model.public()
         estimates = []
         for entry, model in models.items():
-            log_z, sd = mean_and_sd(outcome.belief, entry)
+            log_z, sd = mean_and_sd(outcome.belief, entry, rounding_of(record))
             found = likelihoods(record, outcome, entry) if record.refined else {}
             estimates.append(
                 Estimate(

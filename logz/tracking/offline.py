@@ -18,7 +18,7 @@ from logz.io.store import join, open_run
 from logz.io.store.layout import is_time
 from logz.numerics.threads import limit
 from logz.observers.base import Observer
-from logz.observers.entries import LIVE, mean_and_sd
+from logz.observers.entries import LIVE, mean_and_sd, rounding_of
 from logz.observers.outcome import Outcome
 from logz.statespace.model import Belief
 from logz.statespace.smoother import step_back
@@ -158,7 +158,7 @@ def _smoothed(replay: Replay, starts: list[Filter]) -> Iterator[xr.Dataset]:
         stepper, log = starts.pop(), Log()
         stepper.keep_pairs = True
         taken = [(record, stepper.step(record)) for record in replay.records(steps)]
-        filtered = [mean_and_sd(outcome.belief, LIVE) for _, outcome in taken]
+        filtered = [mean_and_sd(each.belief, LIVE, rounding_of(record)) for record, each in taken]
         for _, outcome in reversed(taken):
             if later:
                 outcome.belief = _back(later, outcome)

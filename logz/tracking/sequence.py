@@ -67,10 +67,12 @@ def along(
         assert later.pair is not None
         earlier.belief = step_back(later.belief, later.pair, earlier.belief)
         earlier.drop_outvoted()
-    return [_estimate(*each, tolerance) for each in taken]
+    return [_estimate(*each, tolerance, target.rounding) for each in taken]
 
 
-def _estimate(model: Model, outcome: Outcome, sweeps: int, tolerance: float | None) -> Estimate:
-    log_z, sd = mean_and_sd(outcome.belief, LIVE)
+def _estimate(
+    model: Model, outcome: Outcome, sweeps: int, tolerance: float | None, rounding: float
+) -> Estimate:
+    log_z, sd = mean_and_sd(outcome.belief, LIVE, rounding)
     warnings = outcome.warnings(LIVE) + over_budget(sd, tolerance, sweeps)
     return Estimate(log_z=log_z, sd=sd, warnings=warnings, model=model, method="trajectory")

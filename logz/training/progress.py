@@ -4,7 +4,7 @@ from typing import Self
 
 from tqdm import tqdm
 
-from logz.observers.entries import LIVE, mean_and_sd
+from logz.observers.entries import LIVE, mean_and_sd, rounding_of
 from logz.observers.outcome import Outcome
 from logz.samplers.record import Record
 from logz.tracking.log import likelihoods
@@ -46,9 +46,8 @@ class Progress:
         figures = []
         if outcome:
             mark = " (!)" if outcome.warnings(LIVE) else ""
-            figures.append(
-                "log Z {:.3f} ± {:.3f}".format(*mean_and_sd(outcome.belief, LIVE)) + mark
-            )
+            log_z, sd = mean_and_sd(outcome.belief, LIVE, rounding_of(record))
+            figures.append(f"log Z {log_z:.3f} ± {sd:.3f}{mark}")
             if "valid_likelihood" in (found := likelihoods(record, outcome, LIVE)):
                 figures.append(f"valid {found['valid_likelihood']:.2f}")
         if self.ladder:

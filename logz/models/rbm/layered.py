@@ -13,6 +13,7 @@ from logz.models.rbm.kernels.machine import Walked
 from logz.models.rbm.layers import BINARY
 from logz.models.rbm.model import RBM, units_of
 from logz.models.rbm.target import AnyRBMTarget, RBMTarget
+from logz.models.target import FLOAT32, FLOAT64
 from logz.numerics.device import Device
 
 
@@ -58,6 +59,7 @@ class Layered(AnyRBMTarget):
         self.visible, self.hidden, self.levels = parts.visible, parts.hidden, parts.visible.levels
         self.n_visible, self.n_hidden = parts.weights.shape
         self.breadth = device.breadth if device else 1
+        self.rounding = FLOAT32 if self.levels else FLOAT64
         self._machine = Machine(*parts[:3]) if self.levels and not device else None
         if self._machine:
             self.weights, self.biases = self._machine.weights, self._machine.biases
