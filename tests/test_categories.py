@@ -114,6 +114,13 @@ def test_labels_are_matched_by_name_whatever_their_order():
     assert "potts" in refusal("train d.csv --out other")
 
 
+def test_labels_that_look_alike_are_one_or_get_a_note():
+    rows = read("p,q\ncaf\u00e9,x\ncafe\u0301,X\ntea,x\n", visible="potts")
+    assert rows.tolist() == [[0, 1], [0, 0], [1, 1]]
+    with pytest.warns(UserWarning, match="'Red' and 'red' are two categories"):
+        read("p,q\nred,x\nRed,y\nred,x\n", visible="potts")
+
+
 @given(st.integers(0, 99), st.integers(1, 40), st.sampled_from([0.5, 0.8, 1.0]))
 def test_weights_and_splits_follow_the_identities(seed, sites, identity):
     rng = np.random.default_rng(seed)

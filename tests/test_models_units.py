@@ -113,5 +113,6 @@ def test_the_real_rbms_package(name, tmp_path):
     assert found.log_z == pytest.approx(logsumexp(log_q), abs=4 * found.sd + 1e-4)
     np.testing.assert_allclose(found.model.log_q(every), log_q)
     path = str(tmp_path / "a.h5")
-    save_model(path, theirs, theirs.init_chains(4), 1, 0.0, flags=["checkpoint"])
+    more = (torch.ones(1), np.zeros(1)) if "IIRBM" in map_model else ()  # since rbms 0.6
+    save_model(path, theirs, theirs.init_chains(4), 1, 0.0, *more, flags=["checkpoint"])
     assert logz.load_model(path).exact_log_z() == pytest.approx(logsumexp(log_q))

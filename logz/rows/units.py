@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
+from unicodedata import normalize
 
 import numpy as np
 
@@ -139,10 +140,22 @@ def categories(data: Any, name: str, place: Place = by_index) -> tuple[np.ndarra
     text = np.strings.strip(cells.astype(str))
     if missing := first_cell(text, lambda block: block == ""):
         raise InputError(f"{name} has an empty cell at {place(*missing)}. Give it a label.")
-    labels, codes = zip(*(np.unique(each, return_inverse=True) for each in text.T), strict=True)
-    alphabet = tuple(tuple(each.tolist()) for each in labels)
+    alphabet, codes = zip(*(_numbered(each, name) for each in text.T), strict=True)
     _count(alphabet, name, place)
     return np.stack(codes, axis=1).astype(np.uint8), alphabet
+
+
+def _numbered(cells: np.ndarray, name: str) -> tuple[tuple[str, ...], np.ndarray]:
+    """Return a column's labels and each cell's number. Note labels that may be meant as one."""
+    typed, codes = np.unique(cells, return_inverse=True)
+    labels, merged = np.unique([normalize("NFC", each) for each in typed], return_inverse=True)
+    seen: dict[str, str] = {}
+    for label in labels.tolist():
+        first = seen.setdefault(normalize("NFKC", label).casefold().rstrip("."), label)
+        if first != label and len(label) > 1:  # single letters are often codes, in both cases
+            warnings.warn(f"{name}: {first!r} and {label!r} are two categories.", stacklevel=2)
+            break
+    return tuple(labels.tolist()), merged[codes]
 
 
 def checked_alphabet(alphabet: Any, sites: int, states: int) -> Alphabet:

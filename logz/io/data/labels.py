@@ -16,12 +16,13 @@ from logz.rows.columns import Names
 _CELL_BYTES = 80  # of a short Python string in a list
 
 
-def holds_labels(lines: list[str]) -> bool:
-    """Say whether a table has text below its first line, which may be a header."""
+def holds_labels(lines: list[str], mostly: bool = False) -> bool:
+    """Say whether a table has text below its first line: in some column, or `mostly` text."""
     kept = [lines[i] for i in with_cells(lines)]
     separator, sample = _separator(kept), kept[: 0 : -max(len(kept) // SAMPLE_LINES, 1)]
     rows = [cells for line in sample if len(cells := split(line, separator)) > 1]
-    textual = [any(cell and not NUMBER.fullmatch(cell) for cell in row) for row in rows]
+    counts = [sum(bool(cell) and not NUMBER.fullmatch(cell) for cell in row) for row in rows]
+    textual = [2 * n > mostly * len(row) for n, row in zip(counts, rows, strict=True)]
     return 2 * sum(textual) > len(textual)
 
 

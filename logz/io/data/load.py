@@ -186,7 +186,7 @@ def _read_text(file: IO[bytes], name: str, options: Options, wanted: Names | Non
     try:
         return from_tables(parse_blocks(spelt, name), name, options, wanted)
     except InputError as error:
-        if options.visible is not None or not holds_labels(first):
+        if options.visible is not None or not holds_labels(first, mostly=True):
             raise
         hint = f"If its cells are categories, pass {passing('visible', 'potts')}."
         raise InputError(f"{error} {hint}") from None
