@@ -285,3 +285,14 @@ def test_real_data_far_from_zero_keep_a_small_and_honest_sd():
     found = logz.estimate_log_z(model, rows, method="combined", budget=20_000)
     for log_z, sd in (found.log_z, found.sd), (run["log_z"][-1], run["log_z_sd"][-1]):
         assert abs(log_z - exact) < 4 * sd < 0.1
+
+
+def test_log_z_may_move_by_millions_between_two_updates():
+    model = random_model("gaussian", "binary")
+    tracker, truth = logz.Tracker(tiny.draw(model, 100), eval_every=2), tiny.marginal(model)[2]
+    for step, constant in enumerate([-1e6, 3e6, 2e4, -2e6, 5e5], 1):
+        arrays = model.parameters() | {"constant": constant}
+        tracker.update(logz.RBM(**arrays, visible="gaussian"), step)
+        found = tracker.estimate(refine=step < 5)
+        assert not found.warnings
+        assert abs(found.log_z - constant - truth) < 4 * found.sd < (0.2 if step < 5 else 2)

@@ -33,6 +33,11 @@ class Target(Model):
     rounding = FLOAT32
     breadth = 1  # times the usual number of particles, that it moves in about the same time
 
+    @property
+    def constant(self) -> float:
+        """What log q is known to have besides the terms in the states."""
+        return 0.0
+
     @abstractmethod
     def public(self) -> Model:
         """Return it as a model that users may keep."""

@@ -57,7 +57,8 @@ class ProbeObserver(Observer):
         jumps = self._jumps[2] / (self._jumps[0] + 1)
         value = max(value + bias * min(nominal, _MOST_CORRECTED), floor)
         # Once the weights have collapsed, a jump as large as their spread may come at any time.
-        reach = max(spread - 2, probe["peak_spread"] - 2, 0.15 * (abs(probe["log_ratio"]) - 5), 0)
+        moved = abs(probe["log_ratio"] - probe.get("constant", 0.0))
+        reach = max(spread - 2, probe["peak_spread"] - 2, 0.15 * (moved - 5), 0)
         # Until it has been compared with a few refinements, the whole correction is in doubt.
         reach += min(spread**2, 3 * spread) / (self._jumps[0] + 1) ** 3
         variance = max((scale * nominal) ** 2 + jumps, reach**2)

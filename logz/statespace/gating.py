@@ -8,6 +8,8 @@ their blame, which matches the mean and variance of the two accounts together.
 
 import math
 
+from logz.statespace.model import DIFFUSE
+
 _CLASH = 3.0  # sd
 _SETTLED = 0.97  # blame above this is all the blame
 _LOW_TAIL = 0.06
@@ -20,6 +22,8 @@ def blame_on_belief(gap: float, belief_variance: float, noise: float) -> float |
     """
     if gap**2 <= _CLASH**2 * (belief_variance + noise):
         return None
+    if belief_variance > DIFFUSE / 2:  # it stands for knowing nothing, however large the gap
+        return 1.0
     belief, measurement = _error_density(-gap, belief_variance), _error_density(gap, noise)
     blame = belief / (belief + measurement) if belief + measurement else float(gap > 0)
     return blame if 1 - _SETTLED < blame < _SETTLED else float(round(blame))
