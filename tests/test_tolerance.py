@@ -143,7 +143,7 @@ def test_an_archive_is_evaluated_as_a_trajectory(tmp_path, monkeypatch):
     assert (abs(errors) < 3 * sds).all()
     # Even the first model gains from those after it.
     alone = (answer(f"evaluate archive.h5 --step 10 --budget 30000 --seed {n}") for n in range(6))
-    assert sds.max() ** 2 < 0.5 * np.mean([each["log_z_sd"] ** 2 for each in alone])
+    assert sds[0] ** 2 < 0.5 * np.mean([each["log_z_sd"] ** 2 for each in alone])
 
     close = answer("evaluate archive.h5 --tolerance 0.02")
     assert max(each["log_z_sd"] for each in close["checkpoints"]) <= 0.02
