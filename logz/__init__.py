@@ -12,8 +12,10 @@ from logz.version import __version__
 
 if TYPE_CHECKING:
     from logz.analysis.curves import plot_innovations, plot_likelihood, plot_log_z
+    from logz.analysis.fit import plot_fit
     from logz.analysis.images import plot_samples, plot_weights
     from logz.analysis.ranking import plot_sweep
+    from logz.analysis.reading import evaluations, warnings_of
     from logz.analysis.report import report
     from logz.analysis.tempering import plot_f_up, plot_ladder, plot_return_time, plot_swap_rates
     from logz.estimators.exact import ExactObserver
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
     from logz.estimators.ladder import tune_ladder
     from logz.estimators.result import Estimate
     from logz.estimators.samples import sample
+    from logz.estimators.scoring import Comparison, compare, score
     from logz.io.data import load_data
     from logz.io.models import load_model, save_model
     from logz.io.store import open_run
@@ -43,6 +46,7 @@ if TYPE_CHECKING:
     from logz.tracking.offline import filter_log
     from logz.tracking.presets import default_observers
     from logz.tracking.tracker import Tracker
+    from logz.training.estimator import RBMEstimator
     from logz.training.five_modes import five_modes
     from logz.training.loop import train
     from logz.training.sequences import sequence_weights, split_sequences
@@ -57,6 +61,13 @@ _HOMES = {
     "Estimate": "estimators.result",
     "Likelihood": "models.likelihood",
     "DBN": "models.dbn",
+    "Comparison": "estimators.scoring",
+    "compare": "estimators.scoring",
+    "score": "estimators.scoring",
+    "RBMEstimator": "training.estimator",
+    "evaluations": "analysis.reading",
+    "warnings_of": "analysis.reading",
+    "plot_fit": "analysis.fit",
     "stack": "training.stacking",
     "Tracker": "tracking.tracker",
     "train": "training.loop",
@@ -109,6 +120,7 @@ __all__ = [
     "AISObserver",
     "Belief",
     "BridgeObserver",
+    "Comparison",
     "Context",
     "Doubt",
     "Entry",
@@ -125,6 +137,7 @@ __all__ = [
     "Observer",
     "PopulationObserver",
     "ProbeObserver",
+    "RBMEstimator",
     "Record",
     "Reference",
     "Sampler",
@@ -133,14 +146,17 @@ __all__ = [
     "Tracker",
     "TrajectoryObserver",
     "__version__",
+    "compare",
     "default_observers",
     "estimate_log_z",
+    "evaluations",
     "filter_log",
     "five_modes",
     "load_data",
     "load_model",
     "open_run",
     "plot_f_up",
+    "plot_fit",
     "plot_innovations",
     "plot_ladder",
     "plot_likelihood",
@@ -153,12 +169,14 @@ __all__ = [
     "report",
     "sample",
     "save_model",
+    "score",
     "sequence_weights",
     "split_sequences",
     "stack",
     "sweep",
     "train",
     "tune_ladder",
+    "warnings_of",
 ]
 
 

@@ -15,3 +15,8 @@ def real_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("LOGZ_DATA does not name the folder of real data sets")
     return Path(folder)
+
+
+@pytest.fixture(autouse=True)
+def _no_bars_on_a_slow_machine(monkeypatch):
+    monkeypatch.setattr("logz.numerics.progress.PATIENCE", 1e6)

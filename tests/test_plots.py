@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 import logz
 
 STEPS = 300_001
-ON_RUNS = [name for name in logz.__all__ if name.startswith("plot_")]
+ON_RUNS = [name for name in logz.__all__ if name.startswith("plot_") and name != "plot_fit"]
 
 
 def axes():
@@ -164,3 +164,16 @@ def test_a_sweep_is_in_order_with_the_gaps_as_bars():
     assert labels == ["chains=20", "chains=None", "chains=5"]
     np.testing.assert_allclose(ax.collections[1].get_segments(), [[[-12.98, 1], [-11.02, 1]]])
     assert [text.get_text() for text in ax.texts] == [r"no rank: $\mine{$"]
+
+
+def test_the_fit_shows_a_model_that_has_learned_its_rows_by_heart():
+    rng = np.random.default_rng(0)
+    rows, valid = np.tile(rng.integers(2, size=40), (30, 1)), rng.integers(2, size=(200, 40))
+    model = logz.RBM(np.zeros((40, 1)), 20.0 * (2 * rows[0] - 1), [0])
+    means, *_, distances = logz.plot_fit(model, rows, valid, figure=Figure()).axes
+    np.testing.assert_allclose(np.sort(means.lines[1].get_xdata()), np.sort(valid.mean(axis=0)))
+    labels = [text.get_text() for text in distances.get_legend().get_texts()]
+    assert labels == [
+        f"held-out rows, mean {(valid != rows[0]).sum(1).mean():.3g}",
+        "samples, mean 0",
+    ]

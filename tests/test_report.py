@@ -96,7 +96,7 @@ def test_a_run_in_progress_is_not_disturbed(tmp_path):
     xr.testing.assert_equal(run.log_z, alone.log_z)
     assert "unfinished" in pages[0].text
     assert "Recommended model" not in pages[0].text
-    assert pages[0].plots == TRACKED + MODEL
+    assert pages[0].plots == [TRACKED[0], *MODEL, *TRACKED[1:]]
 
 
 def test_filtered_logs(run, tmp_path):
@@ -200,3 +200,52 @@ def test_it_needs_neither_pyplot_nor_a_display_nor_tex(tmp_path):
     environment = os.environ | {"MPLBACKEND": "tkagg", "DISPLAY": ""}
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=environment, check=True)
     assert Read(tmp_path / "a.html").plots == ["log Z"]
+
+
+FIT = "Samples against held-out rows"
+
+
+def tracked(valid, sd=0.01, **more):
+    """A run with these validation likelihoods, an evaluation apart."""
+    steps, flat = 100 * np.arange(len(valid)), np.zeros(len(valid))
+    variables = {"log_z": ("step", flat + 5), "log_z_sd": ("step", flat + sd)}
+    variables |= {"train_likelihood": ("eval_step", np.add(valid, 1))}
+    variables |= {"valid_likelihood": ("eval_step", valid)} | more
+    return xr.Dataset(variables, {"step": steps, "eval_step": steps}, {"warnings": "[]"})
+
+
+@pytest.mark.parametrize(
+    ("valid", "sd", "words"),
+    [
+        ([-9.0, -7, -6, -5], 0.01, "No: the validation likelihood changed by +1.00"),
+        ([-9.0, -5, -5.01, -5], 0.01, "At this learning rate, yes"),
+        ([-9.0, -5, -6, -7], 0.01, "It is past its best, which was at update 100"),
+        ([-9.0, -7, -6, -5], 2, "Unclear"),
+    ],
+)
+def test_it_says_whether_learning_has_finished(valid, sd, words, tmp_path):
+    text = Read(logz.report(tracked(valid, sd), tmp_path / "a.html")).text
+    assert f"Has it finished learning? {words}" in text
+    assert f"it is {valid[-1] + 9:.2f} better than the model of update 0" in text
+
+
+@pytest.mark.parametrize(
+    ("audited", "sd", "why"),
+    [(5.01, 0.1, None), (5.1, 0.1, "own sd"), (5.3, 0.1, "more likely"), (8, 0.1, "had missed")],
+)
+def test_it_says_why_the_audit_lies_outside_the_band(audited, sd, why, tmp_path):
+    best = {"log_z": audited, "log_z_sd": sd, "tracked_log_z": 5.0, "step": 100}
+    best |= {"valid_likelihood": -audited, "train_likelihood": 1 - audited}
+    run = tracked([-9.0, -5], **{f"best_{name}": value for name, value in best.items()})
+    text = Read(logz.report(run, tmp_path / "a.html")).text
+    assert (why or "with no warning") in text
+    assert ("below the tracked curve" in text) == bool(why)
+
+
+def test_a_saved_tracker_is_reported_with_its_own_rows(tmp_path):
+    tracker = logz.Tracker(ROWS[:60], ROWS[60:])
+    tracker.update(logz.RBM(np.ones((7, 2)), np.full(7, -2), np.zeros(2)))
+    tracker.save(tmp_path / "t.nc")
+    page = Read(logz.report(tmp_path / "t.nc"))
+    assert page.plots[:4] == ["Likelihood", FIT, *MODEL]
+    assert "details" in page.tags

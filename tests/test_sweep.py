@@ -221,3 +221,14 @@ def test_runs_tune_themselves_only_when_asked(tmp_path):
         found[tune] = json.loads(Job(PACKED, PACKED, given, None, None).run().settings)
     assert (found[None]["n_hidden"], found[None]["optimizer"]) == (200, "momentum")
     assert (found[True]["n_hidden"], found[True]["optimizer"]) == (32, "natural")
+
+
+def test_seeds_are_grouped_without_the_runs_that_cannot_be_ranked():
+    doubted = coins(0.8, warnings=["disagreement: look."])
+    result = ranked(
+        coins(0.2), coins(0.5), coins(0.8), doubted, grid={"l1": [0, 0.1], "seed": [0, 1]}
+    )
+    pair = [per_row(p).mean() for p in (0.2, 0.5)]
+    assert result["seeds"].values.tolist() == [2, 1]
+    np.testing.assert_allclose(result.valid_likelihood_mean, [np.mean(pair), per_row(0.8).mean()])
+    np.testing.assert_allclose(result.valid_likelihood_seed_sd, [np.std(pair, ddof=1), np.nan])

@@ -10,7 +10,7 @@ from test_estimation import joined, random_rbm
 from training_tools import PARAMETERS, codes
 
 import logz
-from logz.estimators import routes, tolerance
+from logz.estimators import routes
 from logz.samplers import plan
 
 PARTS = [random_rbm(16, 14, 2.0, seed) for seed in range(3)]
@@ -50,12 +50,6 @@ def test_the_budget_that_a_warning_names_is_about_enough():
     assert short.sd > 0.02
     budget = int(float(re.search(r"about (\S+)\.$", warning)[1]))
     assert logz.estimate_log_z(MODEL, budget=budget).sd == pytest.approx(0.01, rel=0.3)
-
-
-def test_slow_work_shows_a_bar(monkeypatch, capsys):
-    monkeypatch.setattr(tolerance, "_PATIENCE", 0)
-    logz.estimate_log_z(MODEL, tolerance=0.05)
-    assert "%|" in capsys.readouterr().err
 
 
 def test_a_tracker_meets_its_tolerance_for_both_models_and_in_the_audit():

@@ -7,15 +7,17 @@ from matplotlib.figure import Figure
 
 from logz.analysis import drawing
 from logz.analysis.drawing import BLUE, GREEN, GREY, ORANGE, RED, SKY, NothingToPlotError
+from logz.analysis.reading import evaluations
 from logz.diagnostics import InputError
 
 _UNTRACKED = "It was not tracked: train with tracking on, or pass it through logz.filter_log."
-_CURVES = {
-    ("train", ""): ("train, live", ORANGE, ":"),
-    ("train", "_averaged"): ("train, averaged", ORANGE, "-"),
-    ("valid", ""): ("validation, live", BLUE, ":"),
-    ("valid", "_averaged"): ("validation, averaged", BLUE, "-"),
+_ROWS = {
+    "train": ("train", ORANGE),
+    "valid": ("validation", BLUE),
+    "test": ("test", GREEN),
+    "data": ("data", BLUE),
 }
+_CURVES = {(rows, model): _ROWS[rows] for rows in _ROWS for model in ("", "_averaged")}
 
 
 def plot_likelihood(run: xr.Dataset, *, start: int = 0, ax: Axes | None = None) -> Axes:
@@ -27,7 +29,8 @@ def plot_likelihood(run: xr.Dataset, *, start: int = 0, ax: Axes | None = None) 
     Parameters
     ----------
     run : xarray.Dataset
-        A tracked run, a tracker's history, or what `filter_log` makes of either.
+        A tracked run, a tracker's history, what `filter_log` or `evaluations` makes of either, or
+        the file that ``logz evaluate`` saves of an archive.
     start : int
         The first update to show. Skip the steep start to see the bands.
     ax : matplotlib.axes.Axes, optional
@@ -36,31 +39,31 @@ def plot_likelihood(run: xr.Dataset, *, start: int = 0, ax: Axes | None = None) 
     -------
     matplotlib.axes.Axes
     """
-    steps = drawing.need(run, "train_likelihood", ("eval_step",), _UNTRACKED).eval_step.values
-    shown = steps >= start
-    if not shown.any():
-        raise InputError(f"start is {start}, but the last evaluation is at update {steps[-1]:,}.")
-    steps = steps[shown]
-
-    def at_evaluations(name: str, default: float) -> np.ndarray:
-        if name not in run:
-            return np.full(len(steps), default)
-        return run[name].reindex(step=steps, fill_value=default).values
-
-    ax, drawn = drawing.axes(ax), []
-    for (rows, model), (label, color, dashes) in _CURVES.items():
-        if (name := f"{rows}_likelihood{model}") in run:
-            values, sd = run[name].values[shown], at_evaluations(f"log_z{model}_sd", np.nan)
-            dashes = dashes if "train_likelihood_averaged" in run else "-"
-            drawing.band(ax, steps, values, sd, color)
-            drawing.line(ax, steps, values, color=color, ls=dashes, label=label)
-            drawn.append((steps, values, sd, at_evaluations(f"warning{model}", 0) > 0))
+    run = drawing.dataset(run)
+    curve = evaluations(run) if run.sizes.get("eval_step") and "train_likelihood" in run else run
+    named = {key: f"{key[0]}_likelihood{key[1]}" for key in _CURVES}
+    named = {key: name for key, name in named.items() if name in curve}
+    drawing.need(curve, next(iter(named.values()), "train_likelihood"), ("step",), _UNTRACKED)
+    if (last := curve["step"].values[-1]) < start:
+        raise InputError(f"start is {start}, but the last evaluation is at update {last:,}.")
+    curve = curve.sel(step=slice(start, None))
+    ax, drawn, steps = drawing.axes(ax), [], curve["step"].values
+    for (rows, model), name in named.items():
+        (label, color), values = _CURVES[rows, model], curve[name].values
+        sd = curve[f"log_z{model}_sd"].values
+        if "warning" in curve:  # an archive has neither warnings by step nor two models
+            label += ", averaged" if model else ", live"
+        dashes = ":" if "log_z_averaged_sd" in curve and not model else "-"
+        drawing.band(ax, steps, values, sd, color)
+        drawing.line(ax, steps, values, color=color, ls=dashes, label=label)
+        warned = curve.get(f"warning{model}", np.full(len(steps), "")) != ""
+        drawn.append((steps, values, sd, np.asarray(warned)))
     x, y, sd, warned = map(np.concatenate, zip(*drawn, strict=True))
     # One diverged estimate would flatten all the rest.
     framed = ~warned if len(set(x[~warned])) > len(steps) / 2 else np.ones_like(warned)
     in_view = y[framed]
     best = next((n for n in ("best_valid_likelihood", "best_train_likelihood") if n in run), None)
-    if best and run["best_step"] >= start:
+    if best and steps[0] <= run["best_step"] <= steps[-1]:
         ax.plot(run["best_step"], run[best], "k*", ms=10, label="recommended, audited", zorder=6)
         in_view = np.append(in_view, run[best])
     drawing.frame(ax, in_view, sd[framed])

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, ScalarFormatter, StrMethodFormatter
 
+from logz.analysis.reading import within_steps
 from logz.diagnostics import InputError
 
 # Okabe and Ito's colours, which stay distinct to colour-blind readers.
@@ -25,17 +26,17 @@ class NothingToPlotError(InputError):
 
 
 def dataset(value: Any) -> xr.Dataset:
-    """Return a Dataset, or say how to get one."""
+    """Return a Dataset, cut to its range of steps, or say how to get one."""
     if not isinstance(value, xr.Dataset):
         raise InputError(
             f"A Dataset is needed, not {type(value).__name__}. Open a run with logz.open_run(path)."
         )
-    return value
+    return within_steps(value)
 
 
 def need(run: Any, name: str, dims: tuple[str, ...], advice: str) -> xr.DataArray:
     """Return a variable, which must have these dimensions and some values."""
-    if name not in dataset(run) or set(run[name].dims) != set(dims) or not run[name].size:
+    if name not in (run := dataset(run)) or set(run[name].dims) != set(dims) or not run[name].size:
         raise NothingToPlotError(f"This Dataset has no {name} along {' and '.join(dims)}. {advice}")
     return run[name] if run[name].dims == dims else run[name].transpose(*dims)
 

@@ -8,7 +8,7 @@ import xarray as xr
 
 from logz.analysis.drawing import parsed
 from logz.analysis.page import Page
-from logz.analysis.ranking import runs_of
+from logz.analysis.ranking import groups_of, runs_of
 from logz.diagnostics import FLAGGED, Alarm
 from logz.training.settings import Settings
 
@@ -34,7 +34,9 @@ _ROWS = {"train": "training", "valid": "validation", "test": "test"}
 
 def state_of_run(page: Page, run: xr.Dataset) -> None:
     """Say how far a run has got."""
-    if "quantity" in run.attrs:
+    if run.attrs.get("logz_kind") == "evaluation":
+        page.text(f"An evaluation of saved models, by the method “{run.attrs.get('method')}”.")
+    elif "quantity" in run.attrs:
         page.text(f"A filtered log. What it estimates: {run.attrs['quantity']}.")
     elif run.sizes.get("step"):
         words = f"It reaches update {run['step'].values[-1]:,}."
@@ -46,8 +48,6 @@ def state_of_run(page: Page, run: xr.Dataset) -> None:
         else:
             words = words.replace("It", "This run")
         page.text(f"{words} {_STOPPED.get(str(run.attrs.get('stopped')), '')}".strip())
-    if note := Alarm(run.attrs.get("note", "")).message:
-        page.text(note[0].upper() + note[1:])
     if "damage" in run.attrs:
         page.warning("damage:", f"{run.attrs['damage']} Only the steps before that are shown.")
 
@@ -94,7 +94,9 @@ def warnings(page: Page, run: xr.Dataset) -> None:
         )
         page.table(["warning", "where", "what it means"], earlier)
     elif not final:
-        checked = "warning" in run or "quantity" in run.attrs or "rank" in run
+        checked = (
+            "warning" in run or "quantity" in run.attrs or "rank" in run or "method" in run.attrs
+        )
         page.text("None." if checked else "None, but nothing was checked without tracking.")
 
 
@@ -115,6 +117,14 @@ def ranking(page: Page, result: xr.Dataset) -> None:
             ]
         )
     page.table(["rank", "run", "validation", "behind the winner", "warnings"], rows)
+
+
+def seeds(page: Page, result: xr.Dataset) -> None:
+    """List the settings of a sweep over several seeds, best first."""
+    if groups := groups_of(result):
+        page.heading("Over the seeds")
+        rows = [[g["label"], g["seeds"], _number(g["mean"]), _sd(g["sd"])] for g in groups]
+        page.table(["setting", "ranked runs", "mean validation", "sd between seeds"], rows)
 
 
 def rungs(page: Page, run: xr.Dataset) -> None:
@@ -143,8 +153,8 @@ def settings(page: Page, run: xr.Dataset) -> None:
         rows.append(["observers", ", ".join(names), "the sources of evidence for the filter"])
     versions = {"logz": run.attrs.get("logz_version")} | parsed(run, "versions", {})
     if rows:
-        page.heading("Settings")
-        page.table(["setting", "value", "meaning"], rows)
+        with page.folded("Settings"):
+            page.table(["setting", "value", "meaning"], rows)
     if words := ", ".join(f"{name} {version}" for name, version in versions.items() if version):
         page.text(f"Made with {words}.")
 

@@ -46,7 +46,7 @@ def plot_weights(
     -------
     matplotlib.axes.Axes
     """
-    if (model := bottom(_model(model))).visible == "potts":
+    if (model := bottom(model_in(model))).visible == "potts":
         count, ax = min(whole(count, "count"), logos.MOST_UNITS), drawing.axes(ax, SIZE)
         logos.draw_logos(ax, model, count)
         return ax
@@ -93,7 +93,7 @@ def plot_samples(
     if isinstance(source, xr.Dataset | RBM | DBN) or hasattr(source, "intercept_visible_"):
         from logz.estimators.samples import sample  # slow to import
 
-        model = _model(source)
+        model = model_in(source)
         picture_shape(shape, bottom(model).n_visible)
         rows, units = sample(model, count, seed=seed), units_of(bottom(model))
     else:
@@ -144,7 +144,8 @@ def picture_shape(shape: Any, width: int) -> tuple[int, int] | None:
     return high, wide
 
 
-def _model(model: Any) -> RBM | DBN:
+def model_in(model: Any) -> RBM | DBN:
+    """Return a model, or the one that a run or a sweep recommends."""
     if not isinstance(model, xr.Dataset):
         return model if isinstance(model, DBN) else as_rbm(model)
     dims = ("visible", "state", "hidden") if "state" in model.dims else ("visible", "hidden")

@@ -2,8 +2,8 @@
 
 import base64
 import io
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from html import escape
 from pathlib import Path
 
@@ -21,13 +21,16 @@ _HEAD = """<meta charset="utf-8">
 <style>
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2226; background: #fff;
        max-width: 54rem; margin: 2rem auto; padding: 0 1rem; }
-h1, p, td { overflow-wrap: anywhere; }
+h1, p { overflow-wrap: anywhere; } td { overflow-wrap: break-word; }
 h1 { font-size: 1.6rem; } h2 { font-size: 1.2rem; margin-top: 2.2rem; }
-table { border-collapse: collapse; font-size: .9rem; font-variant-numeric: tabular-nums; }
+table { display: block; overflow-x: auto; border-collapse: collapse;
+        font-size: .9rem; font-variant-numeric: tabular-nums; }
 th, td { text-align: left; vertical-align: top; padding: .25rem 1.2rem .25rem 0;
          border-bottom: 1px solid #dde2e6; }
 figure { margin: 1.5rem 0; } img { max-width: 100%; }
 figcaption { color: #505a62; font-size: .9rem; }
+.answer { border-left: 4px solid #0072b2; background: #eef5fa; padding: .5rem .8rem; }
+summary { font-size: 1.2rem; font-weight: bold; margin-top: 1.4rem; cursor: pointer; }
 .warning { border-left: 4px solid #d55e00; background: #fdf1e8; padding: .5rem .8rem; }
 </style>
 """
@@ -50,6 +53,19 @@ class Page:
     def warning(self, name: str, text: str) -> None:
         """Add a paragraph that stands out."""
         self._parts.append(f'<p class="warning">{_tag("strong", name)} {escape(text)}</p>')
+
+    def answer(self, question: str, text: str) -> None:
+        """Add a question with its answer."""
+        self._parts.append(f'<p class="answer">{_tag("strong", question)} {escape(text)}</p>')
+
+    @contextmanager
+    def folded(self, title: str) -> Iterator[None]:
+        """Fold away what is added meanwhile, if anything is."""
+        start = len(self._parts)
+        yield
+        if len(self._parts) > start:
+            self._parts.insert(start, f"<details>{_tag('summary', title)}")
+            self._parts.append("</details>")
 
     def table(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         """Add a table."""

@@ -86,6 +86,20 @@ def runs_of(result: xr.Dataset) -> list[dict]:
     return sorted(runs, key=lambda run: run["rank"] if run["rank"] > 0 else np.inf)
 
 
+def groups_of(result: xr.Dataset) -> list[dict]:
+    """Return each setting's figures over the seeds, and its ``label``, best first."""
+    if "valid_likelihood_mean" not in result:
+        return []
+    names = {"seeds": "seeds", "mean": "valid_likelihood_mean", "sd": "valid_likelihood_seed_sd"}
+    dims, groups = result["seeds"].dims, []
+    for index in np.ndindex(result["seeds"].shape):
+        point = zip(dims, index, strict=True)
+        label = ", ".join(f"{dim}={_word(result[dim].values[n])}" for dim, n in point) or "all"
+        figures = {key: result[name].values[index].item() for key, name in names.items()}
+        groups.append(figures | {"label": label, "index": dict(zip(dims, index, strict=True))})
+    return sorted(groups, key=lambda group: -group["mean"] if group["seeds"] else np.inf)
+
+
 def ranking_size(runs: list[dict]) -> tuple[float, float]:
     """Return the size of a figure with a line per run, and room for their labels."""
     longest = max(len(run["label"]) for run in runs)

@@ -3,32 +3,39 @@
 import os
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import xarray as xr
 from matplotlib import style
 from matplotlib.figure import Figure
 
-from logz.analysis import curves, drawing, findings, images, ranking, tempering
+from logz.analysis import curves, drawing, findings, fit, images, ranking, tempering, verdicts
 from logz.analysis.drawing import NothingToPlotError
 from logz.analysis.page import Page, check_target
-from logz.diagnostics import InputError
-from logz.io.files import PathLike, is_logz_file, read_dataset
+from logz.analysis.reading import SWEEP, opened
+from logz.diagnostics import InputError, worded
+from logz.io.files import PathLike, is_logz_file
 from logz.io.models import load_model
+from logz.io.models.datasets import as_dataset
 from logz.io.models.nets import TOP
 from logz.io.paths import expanded, output_file
-from logz.io.store import open_run
-from logz.models.rbm.model import has_diverged
+from logz.models.rbm.model import RBM, has_diverged, visible_rows
+from logz.numerics.progress import working
 
-_REPORT, _SWEEP = "report.html", "sweep.nc"
+_REPORT = "report.html"
+_SWEEPS = 800_000  # about, in drawing the samples
 _SHOWN, _WARM_UP = 500, 500  # updates that are filtered again, whatever the run's length
 
 
 def report(
-    run: PathLike | xr.Dataset,
+    run: Any,
     out: PathLike | None = None,
     *,
+    rows: Any = None,
+    valid: Any = None,
     overwrite: bool = False,
     shape: tuple[int, int] | None = None,
 ) -> Path:
@@ -38,11 +45,15 @@ def report(
 
     Parameters
     ----------
-    run : path or xarray.Dataset
-        A finished, running or killed run; a tracker's history; a result of `filter_log`; a sweep.
+    run : path, xarray.Dataset or Tracker
+        A finished, running or killed run; a tracker, saved or not, or its history; a result of
+        `filter_log`; a sweep; or the file that ``logz evaluate`` saves.
     out : str or path-like, optional
         The file to write. The default is ``report.html`` in the folder of the run or sweep, or
         ``NAME.html`` beside a file ``NAME.nc``. A Dataset that is only in memory has no default.
+    rows, valid : array_like of shape (rows, visible), optional
+        The training rows and held-out ones, for `plot_fit`. A tracker has its own, and a run that
+        held rows out needs only `rows`.
     overwrite : bool
         Replace a file of another kind too. An earlier report is always replaced, atomically.
     shape : (int, int), optional
@@ -60,7 +71,10 @@ def report(
     StoreError
         If the run is damaged, or the page cannot be written.
     """
-    result, source = _open(run)
+    result, source, own = opened_for_report(run)
+    if valid is not None and rows is None:
+        raise InputError("valid needs rows, the training rows.")
+    rows, valid = own if rows is None else _split(result, rows, valid)
     if out is not None:
         path = expanded(out)
     elif source is None:
@@ -68,7 +82,7 @@ def report(
     elif source.is_dir():
         path = source / _REPORT
     else:
-        in_folder = source.name in ("run.nc", _SWEEP)
+        in_folder = source.name in ("run.nc", SWEEP)
         path = source.with_name(_REPORT) if in_folder else source.with_suffix(".html")
     target = output_file(path)
     check_target(target, overwrite)
@@ -79,33 +93,55 @@ def report(
 
     name = source and Path(os.path.abspath(source))
     page = Page(f"logz report: {name.parent.name}/{name.name}" if name else "logz report")
-    with style.context("default"), warnings.catch_warnings():
+    with style.context("default"), warnings.catch_warnings(), working("drawing", _SWEEPS):
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # in a user's observer's name
         (_sweep if "rank" in result else _run)(page, result)
-        _model(page, result, shape)
+        _model(page, result, shape, rows, valid)
+        if "rank" not in result:
+            _internals(page, result)
     findings.settings(page, result)
     page.save(target)
     return path
 
 
-def _open(run: Any) -> tuple[xr.Dataset, Path | None]:
-    """Return the Dataset, and where it is stored."""
+def opened_for_report(run: Any) -> tuple[xr.Dataset, Path | None, tuple[Any, Any]]:
+    """Return the Dataset, where it is stored, and any training and validation rows that it has."""
     if isinstance(run, xr.Dataset):
         if "rank" not in run and not ({"log_z", "log_z_sd"} <= set(run) and "step" in run.dims):
             raise InputError("This Dataset is no run or sweep: it has no log_z and sd along step.")
         source = run.encoding.get("source")
-        return run, Path(source) if source and Path(source).exists() else None
+        return run, Path(source) if source and Path(source).exists() else None, (None, None)
     if not isinstance(run, str | os.PathLike):
-        raise InputError(f"A report needs a path or a Dataset, not {type(run).__name__}.")
+        return _of_tracker(run, None)
     path = expanded(run)
-    for file in (path / _SWEEP, path):
-        if file.is_file() and is_logz_file(file) == "sweep":
-            return read_dataset(file, "sweep"), path
     if (path / TOP).is_dir():
         raise InputError(f"{path} is a deep belief net. The run of its top RBM is {path / TOP}.")
-    if (path / "plan.nc").is_file():
+    if (path / "plan.nc").is_file() and not (path / SWEEP).is_file():
         raise InputError(f"The sweep in {path} has not ended yet. Its runs are in {path / 'runs'}.")
-    return open_run(path), path
+    if path.is_file() and is_logz_file(path) == "tracker":
+        return _of_tracker(None, path)
+    return opened(path), path, (None, None)
+
+
+def _of_tracker(tracker: Any, path: Path | None) -> tuple[xr.Dataset, Path | None, tuple[Any, Any]]:
+    from logz.tracking.tracker import Tracker, contents  # slow to import
+
+    if not isinstance(tracker := Tracker.load(path) if path else tracker, Tracker):
+        raise InputError(f"A report needs a path or a Dataset, not {type(tracker).__name__}.")
+    (best, rows, valid), history = contents(tracker), tracker.history
+    if best and isinstance(best.model, RBM):
+        history = history.assign(as_dataset(best.model).data_vars)
+    return history, path, (rows, valid)
+
+
+def _split(run: xr.Dataset, rows: Any, valid: Any) -> tuple[Any, Any]:
+    """Take the rows that a run held out from among those that it was given."""
+    if "held_out" not in run:
+        return rows, valid
+    rows, held = visible_rows(load_model(run), rows, "rows"), run["held_out"].values
+    if held.max() >= len(rows):
+        raise InputError(f"The run was given more than these {len(rows):,} rows. Give the same.")
+    return np.delete(rows, held, axis=0), rows[held] if valid is None else valid
 
 
 def _files_of(source: Path) -> list[Path]:
@@ -126,47 +162,65 @@ def _sweep(page: Page, result: xr.Dataset) -> None:
         ranking.ranking_size(ranking.runs_of(result)[: ranking.MOST_SHOWN]),
     )
     findings.ranking(page, result)
+    findings.seeds(page, result)
 
 
 def _run(page: Page, run: xr.Dataset) -> None:
     findings.state_of_run(page, run)
+    verdicts.lead(page, run)
     findings.figures(page, run)
     findings.warnings(page, run)
     findings.rungs(page, run)
-    if "tempering_step" in run.dims or "observers" not in run.attrs or run["log_z"].count():
+    if run["log_z"].count():
         page.heading("Through time")
-
-    def draw(name: str, caption: str, plot: Callable[..., Any], **options: Any) -> None:
-        _draw(page, name, caption, lambda figure: plot(run, ax=figure.add_subplot(), **options))
-
+    draw = partial(_draw_axes, page, run)
     bands = "Bands are 95% intervals from log Z. Crosses mark estimates that had a warning."
     draw("Likelihood", bands, curves.plot_likelihood)
     if run.sizes.get("eval_step", 0) >= 10:
         half = int(run["eval_step"][run.sizes["eval_step"] // 2])
         draw("Likelihood, second half", "The same, closer up.", curves.plot_likelihood, start=half)
+    if "eval_step" not in run.dims:
+        _log_z(page, run)
+
+
+def _log_z(page: Page, run: xr.Dataset) -> None:
+    draw = partial(_draw_axes, page, run)
     draw("log Z", "The band is a 95% interval.", curves.plot_log_z)
     if "log_z_filtered" in run:
         caption = "What was known at each step, less what the whole log says."
         draw("Filtered and smoothed log Z", caption, curves.plot_log_z, relative=True)
-    _published_filter(page, run)
-    _draw(
-        page,
-        "Innovations",
-        "How far each observer was from the filter's belief. One that states its noise correctly "
-        "stays in the grey band 19 times in 20; one that reads first, when the filter knows "
-        "nothing yet, stays near 0. Crosses mark readings that were left out.",
-        lambda figure: curves.plot_innovations(run, figure=figure),
-        curves.innovations_size(run),
-    )
-    draw("Ladder", "The β of each rung. The model is at β = 1.", tempering.plot_ladder)
-    flow = "The share of particles that last visited the coldest rung."
-    draw("f_up by rung", f"{flow} A straight line gives the quickest trips.", tempering.plot_f_up)
-    draw("f_up by β", "A cliff shows a bottleneck.", tempering.plot_f_up, by="beta")
-    draw(
-        "Swap rates", "A dark stripe is a gap that few particles cross.", tempering.plot_swap_rates
-    )
-    caption = "If the mean age keeps rising above the completed trips, particles are stuck."
-    draw("Return time", caption, tempering.plot_return_time)
+
+
+def _internals(page: Page, run: xr.Dataset) -> None:
+    with page.folded("The filter and its observers"):
+        if "eval_step" in run.dims:
+            _log_z(page, run)
+        _published_filter(page, run)
+        _draw(
+            page,
+            "Innovations",
+            "How far each observer was from the filter's belief. One that states its noise "
+            "correctly stays in the grey band 19 times in 20; one that reads first, when the "
+            "filter knows nothing yet, stays near 0. Crosses mark readings that were left out.",
+            lambda figure: curves.plot_innovations(run, figure=figure),
+            curves.innovations_size(run),
+        )
+    draw = partial(_draw_axes, page, run)
+    with page.folded("The temperature ladder"):
+        draw("Ladder", "The β of each rung. The model is at β = 1.", tempering.plot_ladder)
+        caption = "The share of particles that last visited the coldest rung. A straight line gives"
+        draw("f_up by rung", f"{caption} the quickest trips.", tempering.plot_f_up)
+        draw("f_up by β", "A cliff shows a bottleneck.", tempering.plot_f_up, by="beta")
+        caption = "A dark stripe is a gap that few particles cross."
+        draw("Swap rates", caption, tempering.plot_swap_rates)
+        caption = "If the mean age keeps rising above the completed trips, particles are stuck."
+        draw("Return time", caption, tempering.plot_return_time)
+
+
+def _draw_axes(
+    page: Page, run: xr.Dataset, name: str, caption: str, plot: Callable[..., Any], **options: Any
+) -> None:
+    _draw(page, name, caption, lambda figure: plot(run, ax=figure.add_subplot(), **options))
 
 
 def _published_filter(page: Page, run: xr.Dataset) -> None:
@@ -200,7 +254,9 @@ def _published_filter(page: Page, run: xr.Dataset) -> None:
     )
 
 
-def _model(page: Page, result: xr.Dataset, shape: tuple[int, int] | None) -> None:
+def _model(
+    page: Page, result: xr.Dataset, shape: tuple[int, int] | None, rows: Any, valid: Any
+) -> None:
     if "weights" not in result:
         return
     try:
@@ -218,6 +274,19 @@ def _model(page: Page, result: xr.Dataset, shape: tuple[int, int] | None) -> Non
         if "best_log_z" in result
         else "the best model so far, or without tracking the latest"
     )
+    if rows is None or valid is None:
+        flags = worded("rows and valid", "--data and --valid")
+        page.text(f"To see its samples against held-out rows, give the report {flags}.")
+    elif not has_diverged(model):
+        _draw(
+            page,
+            "Samples against held-out rows",
+            "A good model's points lie as near the diagonal as the training rows' do, and its "
+            "samples cover the held-out rows. Samples that are nearer to the training rows than "
+            "held-out rows are have been learned by heart.",
+            lambda figure: fit.plot_fit(model, rows, valid, figure=figure),
+            fit.SIZE,
+        )
     black = ", with 1 in black" * (model.visible not in keys)
     _draw(
         page,

@@ -136,18 +136,17 @@ def _curve(
     args: Namespace,
 ) -> list[dict[str, Any]]:
     """Evaluate each checkpoint. One that has diverged must not cost the others."""
-    from tqdm import tqdm
-
     from logz.models.families import diverged_rbm
     from logz.models.rbm.model import has_diverged
     from logz.numerics.device import device_of
+    from logz.numerics.progress import counting
     from logz.tracking.sequence import along, is_trajectory
 
     blank = dict.fromkeys(("mean", "log_z_sd", "sample_sd"), math.nan)
     diverged = {"log_z": math.nan, "log_z_sd": math.nan, "warnings": [diverged_rbm()]}
     diverged |= {"method": None, "likelihood": dict.fromkeys(splits, blank)}
     sound = {step: model for step, model in models.items() if not has_diverged(model)}
-    with tqdm(sound.values(), unit="checkpoint", leave=False, disable=None) as bar:
+    with counting("checkpoints", sound.values()) as bar:
         if is_trajectory(list(sound.values()), args.method):
             found = along(
                 bar,

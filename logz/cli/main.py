@@ -18,7 +18,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-from logz.cli import demo, evaluate, filtering, report, sample, stack, sweep, train
+from logz.cli import compare, demo, evaluate, filtering, report, sample, score, stack, sweep, train
 from logz.cli.printing import tell
 from logz.cli.wording import flags_of
 from logz.diagnostics import InputError, command_line
@@ -30,6 +30,8 @@ COMMANDS = {
     "stack": stack,
     "filter": filtering,
     "evaluate": evaluate,
+    "score": score,
+    "compare": compare,
     "sample": sample,
     "report": report,
     "sweep": sweep,

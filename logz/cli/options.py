@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
     from logz.models.rbm.model import RBM
 
-_READER_OPTIONS = (
+READER_OPTIONS = (
     "drop_column",
     "width",
     "threshold",
@@ -57,6 +57,15 @@ def add_draws(parser: ArgumentParser) -> None:
     """Add ``--draws``."""
     about = f"for each row, in the bound of a deep belief net (default: {DRAWS})"
     parser.add_argument("--draws", type=int, default=DRAWS, metavar="N", help=about)
+
+
+def add_estimation(parser: ArgumentParser) -> None:
+    """Add the flags of a command that needs a model's log Z, and may find it stored."""
+    add = parser.add_argument_group("log Z, if the model has none or a better one is wanted")
+    add.add_argument("--budget", type=int, metavar="N", help="Gibbs sweeps, over all chains")
+    add.add_argument("--tolerance", type=float, metavar="X", help="the largest sd to accept")
+    for adding in add_draws, add_model_flags, add_seed, add_device, add_threads:
+        adding(parser)
 
 
 def add_shape(parser: ArgumentParser) -> None:
@@ -134,22 +143,27 @@ def read_splits(
     """
     from logz.io.data.load import load_splits
 
-    options = {name: getattr(args, name) for name in _READER_OPTIONS}
     if args.data is None:
-        for name in ("split", *options):
+        for name in ("split", *READER_OPTIONS):
             if getattr(args, name) is not None:
                 raise InputError(f"{flag(name)} says how to read --data, which was not given.")
         return {}
+    held_out = {
+        role: path for role in ("valid", "test") if (path := getattr(args, role, None)) is not None
+    }
+    columns, options = None if model is None else model.columns, reading(args, model, visible)
+    return load_splits(args.data, args.split, held_out=held_out, columns=columns, **options)
+
+
+def reading(args: Namespace, model: "RBM | None", visible: str | None = None) -> dict[str, Any]:
+    """Return the options of `load_data` that the flags and a model call for."""
+    options = {name: getattr(args, name) for name in READER_OPTIONS}
     if model is not None and args.width is None:  # this spares the user --width for libsvm
         options["width"] = model.n_visible
     options["visible"] = visible if model is None else model.visible
     if model is not None and isinstance(model.alphabet, str):
         options["alphabet"] = args.alphabet or model.alphabet
-    held_out = {
-        role: path for role in ("valid", "test") if (path := getattr(args, role, None)) is not None
-    }
-    columns = None if model is None else model.columns
-    return load_splits(args.data, args.split, held_out=held_out, columns=columns, **options)
+    return options
 
 
 def add_settings(parser: ArgumentParser, several: bool = False) -> None:

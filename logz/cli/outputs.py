@@ -1,19 +1,22 @@
 """The file that ``--out`` names: checked before any work, and written after it."""
 
 import os
+import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from logz.diagnostics import InputError
 from logz.io.disk import write_file
 from logz.io.paths import check_for_netcdf, output_file, resolved
 
 if TYPE_CHECKING:
+    import pandas as pd
     import xarray as xr
 
 DATASET_SUFFIXES = (".nc", ".csv")
+_FORMULA = re.compile(r"\s*([=@].|[+-](?![\d.,eE+-]*$))")  # but not a number, or a lone sign
 
 
 def add_output(parser: ArgumentParser, about: str, **options: object) -> None:
@@ -53,6 +56,18 @@ def suffix(args: Namespace) -> str:
 def save(content: bytes, args: Namespace) -> None:
     """Write ``--out``, once it has been checked."""
     write_file(args.target, content)
+
+
+def as_csv(table: "pd.DataFrame", header: bool = True) -> bytes:
+    """Return a table as CSV. Text that a spreadsheet would run gets an apostrophe in front."""
+
+    def inert(cell: Any) -> Any:
+        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+    table = table.apply(lambda each: each if each.dtype.kind in "biuf" else each.map(inert))
+    return (
+        table.rename(columns=inert).to_csv(header=header, index=False, lineterminator="\n").encode()
+    )
 
 
 def save_dataset(dataset: "xr.Dataset", args: Namespace, kind: str) -> list[str]:

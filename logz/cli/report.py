@@ -1,40 +1,56 @@
-"""Write one self-contained HTML page about a run, a filtered log or a sweep."""
+"""Write one self-contained HTML page about a run, a tracker, a sweep or an evaluation."""
 
 import json
+import warnings
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import logz
-from logz.cli import options, outputs
+from logz.cli import options, outputs, sources
 from logz.cli.printing import Result
 from logz.diagnostics import InputError
 from logz.io.paths import expanded
-
-if TYPE_CHECKING:
-    import xarray as xr
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     """Add the flags of ``logz report``."""
     parser.usage = "%(prog)s RUN [flags]"
-    about = "the folder of a run or a sweep, or a .nc file of one; a run may be in progress"
+    about = (
+        "the folder of a run or a sweep, or a .nc file that logz wrote; a run may be in progress"
+    )
     parser.add_argument("run", metavar="RUN", help=about)
     outputs.add_output(parser, "the page (default: RUN/report.html, or NAME.html for NAME.nc)")
+    add = parser.add_argument
+    add("--data", metavar="DATA", help="the training data (default: those of logz train)")
+    add("--valid", metavar="FILE", help="held-out rows, to set the model's samples against")
     options.add_shape(parser)
+    options.add_data_flags(parser)
 
 
 def run(args: Namespace) -> Result:
     """Write the page. Its figures are the recommended model's, or else the last step's."""
+    import numpy as np
+
+    from logz.analysis.report import opened_for_report
+
     source = expanded(args.run)
     if not source.exists():
         raise InputError(f"{source} does not exist.")
     if args.out is None:
         args.out = str(_default_page(source))
     outputs.check_output(args, (".html", ".htm"), args.run)
-    logz.report(source, args.target, overwrite=args.overwrite, shape=args.shape)
+    shown, rows, valid = opened_for_report(source)[0], None, None
+    if "weights" in shown and np.isfinite(shown["weights"]).all():
+        folder = source if source.is_dir() else source.parent
+        own = source.is_dir() or source.name in ("run.nc", "sweep.nc")
+        with warnings.catch_warnings(action="ignore"):  # the page says if it is unfinished
+            model = logz.load_model(shown)
+        rows, valid = sources.rows_of(args, folder if own else source, model)
+    elif args.data is not None:
+        raise InputError(f"{source} holds no model to set against --data.")
+    given = {"rows": rows, "valid": valid, "overwrite": args.overwrite, "shape": args.shape}
+    logz.report(source, args.target, **given)
 
-    shown = _open(source)
     result = Result([f"Saved {args.out}"], details={"out": args.out})
     result.warnings = json.loads(shown.attrs.get("warnings", "[]"))
     if "best_log_z" in shown:
@@ -49,12 +65,3 @@ def _default_page(source: Path) -> Path:
         return source / "report.html"
     in_folder = source.name in ("run.nc", "sweep.nc")
     return source.with_name("report.html") if in_folder else source.with_suffix(".html")
-
-
-def _open(source: Path) -> "xr.Dataset":
-    from logz.io.files import is_logz_file, read_dataset
-
-    for file in source / "sweep.nc", source:
-        if is_logz_file(file) == "sweep":
-            return read_dataset(file)
-    return logz.open_run(source)

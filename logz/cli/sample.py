@@ -23,7 +23,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a run, a netCDF, npz or MATLAB file, or an rbms archive")
     outputs.add_output(parser, f"the samples, as {', '.join(_SUFFIXES)}", required=True)
-    add("--count", type=int, default=100, metavar="N", help="samples to draw (default: 100)")
+    add("--count", type=int, metavar="N", help="samples (default: 100, or 1 for each given row)")
+    add("--given", metavar="FILE", help="rows to clamp; their missing values are drawn")
     add("--sweeps", type=int, default=1000, metavar="N", help="Gibbs sweeps each (default: 1000)")
     add("--data", metavar="DATA", help="training rows, which show the sampler where the modes are")
     add("--step", type=int, metavar="N", help="the checkpoint of an archive or a run")
@@ -39,23 +40,38 @@ def run(args: Namespace) -> Result:
     from logz.models.dbn import DBN, bottom
     from logz.models.rbm.model import lettered
 
-    outputs.check_output(args, _SUFFIXES, args.model, args.data)
+    outputs.check_output(args, _SUFFIXES, args.model, args.data, args.given)
     whole_model = logz.load_model(args.model, step=args.step, ignore_arrays=args.ignore_arrays)
     model = bottom(whole_model)
+    given = None
+    if args.given is not None:
+        from logz.io.data.scored import load_partial
+
+        given = load_partial(
+            args.given, model.columns, options.reading(args, model), model.alphabet
+        )
     if outputs.suffix(args) == ".png":
         from logz.analysis.images import picture_shape
 
         picture_shape(args.shape, model.n_visible)  # refuse it before the work
-        whole(args.count, "count", most=_MOST_PICTURED)
+        whole(
+            (args.count or 1) * (1 if given is None else len(given)), "count", most=_MOST_PICTURED
+        )
     fasta = outputs.suffix(args) in (".fasta", ".fa")
     if fasta and not (isinstance(model.alphabet, str) or args.data):
         raise _no_letters()
-    rows = options.read_splits(args, model).get("train")
+    rows = None if args.given and not args.data else options.read_splits(args, model).get("train")
     if model.visible == "potts" and not model.alphabet:
         model = lettered(model, getattr(rows, "alphabet", None))
     source = DBN([model, *whole_model.layers[1:]]) if isinstance(whole_model, DBN) else model
     samples = logz.sample(
-        source, args.count, rows, sweeps=args.sweeps, seed=args.seed, threads=args.threads
+        source,
+        args.count,
+        rows,
+        given=given,
+        sweeps=args.sweeps,
+        seed=args.seed,
+        threads=args.threads,
     )
     outputs.save(_encoded(samples, model, outputs.suffix(args), args.shape), args)
     count, width = samples.shape
@@ -90,7 +106,7 @@ def _encoded(
             case ".csv":
                 table = pd.DataFrame(units_of(model).labels(samples), columns=model.columns)
                 named = model.columns is not None and model.visible != "binary"
-                table.to_csv(file, header=named, index=False, lineterminator="\n")
+                file.write(outputs.as_csv(table, named))
             case ".fasta" | ".fa":
                 if not isinstance(model.alphabet, str):
                     raise _no_letters()

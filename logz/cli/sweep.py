@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import logz
-from logz.cli import options
+from logz.cli import options, sources
 from logz.cli.printing import Result, plus_minus, recommended, table
 from logz.cli.wording import flag
 from logz.diagnostics import Alarm
@@ -54,10 +54,13 @@ def run(args: Namespace) -> Result:
         **options.read_weights(args, splits),
         **fixed,
     )
+    sources.remember(args)
     runs = _runs(ranking, expanded(args.out))
     winner = json.loads(ranking.attrs.get("winner", "null"))
     result = recommended(ranking, Path(args.out) if winner else None)
-    result.lines[:0] = [*_ranking_table(runs), "", ranking.attrs["verdict"]]
+    groups = _groups(ranking)
+    result.lines[:0] = [*_ranking_table(runs), *_group_table(groups), "", ranking.attrs["verdict"]]
+    result.details["groups"] = groups
     result.details |= {"winner": winner, "verdict": ranking.attrs["verdict"], "runs": runs}
     return result
 
@@ -87,6 +90,29 @@ def _runs(ranking: "xr.Dataset", folder: Path) -> list[dict[str, Any]]:
             }
         )
     return sorted(runs, key=lambda each: each["rank"] or len(runs) + 1)
+
+
+def _groups(ranking: "xr.Dataset") -> list[dict[str, Any]]:
+    """Return each setting's validation likelihood over the seeds, best first."""
+    from logz.analysis.ranking import groups_of
+
+    axes = json.loads(ranking.attrs["grid"])
+    return [
+        {"settings": {name: axes[name][n] for name, n in each["index"].items()}}
+        | {name: each[name] for name in ("seeds", "mean", "sd")}
+        for each in groups_of(ranking)
+    ]
+
+
+def _group_table(groups: list[dict[str, Any]]) -> list[str]:
+    if not groups:
+        return []
+    names = [flag(name).removeprefix("--") for name in groups[0]["settings"]]
+    rows = [
+        [*(str(value).lower() for value in g["settings"].values()), g["seeds"], g["mean"], g["sd"]]
+        for g in groups
+    ]
+    return ["", *table([*names, "seeds", "mean valid", "sd between seeds"], rows)]
 
 
 def _ranking_table(runs: list[dict[str, Any]]) -> list[str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import logz
-from logz.cli import options
+from logz.cli import options, sources
 from logz.cli.printing import Result, recommended, tell
 from logz.cli.wording import flag
 
@@ -50,6 +50,7 @@ def run(args: Namespace) -> Result:
         **options.read_weights(args, splits),
         **options.given_settings(args),
     )
+    sources.remember(args)
     updates, stopped = trained["step"][-1].item(), trained.attrs.get("stopped")
     early = f", and stopped early ({stopped})" if stopped else ""
     if trained.attrs.get("ladder_capped"):

@@ -19,6 +19,7 @@ from logz.models.paths import SCHEDULES
 from logz.models.rbm import exact
 from logz.models.rbm.model import RBM, folded
 from logz.numerics.device import Device, device_of
+from logz.numerics.progress import working
 from logz.numerics.threads import limit
 from logz.numerics.weights import distinct_rows, log_sum_exp
 from logz.observers.alarms import above_one
@@ -59,8 +60,8 @@ def estimate_log_z(
         Gibbs sweeps over all chains, at least 1,000. The sd falls with its square root. The default
         is two million, or with a tolerance 100 million.
     tolerance : float, optional
-        Work only until the sd is this small, with a progress bar. If the budget ends first, the
-        warning ``over-budget`` says what it would take. Not for the two kinds of AIS.
+        Work only until the sd is this small. If the budget ends first, the warning
+        ``over-budget`` says what it would take. Not for the two kinds of AIS.
     schedule : {"even", "thesis"}
         The βs of AIS: evenly spaced, or as in Desjardins et al. (2011), which with a budget of
         2,100,000 has their 100 chains and 21,000 temperatures.
@@ -125,13 +126,14 @@ def estimate(
         return Estimate(log_z=model.exact_log_z(), sd=0.0, warnings=[], model=model, method=method)
     target = families.checked_target_of(model, rows, device)
     routes = Routes(target, rows := target.encode(rows), schedule, rng)
-    if method == "combined":
-        checkpoints = [*map(target.like, past.checkpoints)]
-        earlier = [past.audit] if past.audit else []
-        log_z, sd, warnings = methods.combined(routes, budget, tolerance, checkpoints, earlier)
-    else:
-        anneal = methods.forward if method == "ais" else methods.reverse
-        log_z, sd, warnings = anneal(routes, budget)
+    with working("estimating log Z", budget):
+        if method == "combined":
+            checkpoints = [*map(target.like, past.checkpoints)]
+            earlier = [past.audit] if past.audit else []
+            log_z, sd, warnings = methods.combined(routes, budget, tolerance, checkpoints, earlier)
+        else:
+            anneal = methods.forward if method == "ais" else methods.reverse
+            log_z, sd, warnings = anneal(routes, budget)
     if len(rows) and model.levels:
         some = rows[:: 1 + len(rows) // 5000]
         bound = log_sum_exp(routes.model.score(some[distinct_rows(some)]))

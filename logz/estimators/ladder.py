@@ -9,6 +9,7 @@ from logz.checks import MAX_RUNGS, fits, one_of, whole
 from logz.estimators.bennett import filter_tempering_log
 from logz.models import families
 from logz.models.rbm.model import RBM, as_rbm
+from logz.numerics.progress import swept, working
 from logz.numerics.threads import limit
 from logz.samplers.swaps import SCHEDULES
 from logz.samplers.tempering import DIAGNOSTICS, Ladder
@@ -73,7 +74,7 @@ def tune_ladder(
         max_rungs=max_rungs,
         swaps=one_of(swaps, "swaps", SCHEDULES),
     )
-    with limit(threads):
+    with limit(threads), working("tuning the ladder", 3 * last * chains):
         history = ladder.tune(model, steps, rounds)
         energies = np.array([_sweep(ladder, model) for _ in range(last)])
     result = filter_tempering_log(
@@ -93,5 +94,6 @@ def tune_ladder(
 def _sweep(ladder: Ladder, model: Any) -> np.ndarray:
     """Sweep; return the energies of each rung's chains."""
     ladder.sweep(model)
+    swept(ladder.chains)
     betas, path = ladder.betas.repeat(ladder.chains), model.tempering(ladder.reference)
     return path.energies(ladder.states, betas, ladder.rng).reshape(-1, ladder.chains)

@@ -8,8 +8,9 @@ import numpy as np
 
 from logz.diagnostics import Alarm
 from logz.estimators.routes import Reading, Routes
-from logz.estimators.tolerance import Closing, over_budget
+from logz.estimators.tolerance import over_budget
 from logz.models.target import Target
+from logz.numerics.progress import closing_in
 from logz.numerics.weights import log_sum_exp, shares
 from logz.observers.alarms import hidden_modes
 from logz.observers.entries import LIVE, mean_and_sd
@@ -65,23 +66,22 @@ def combined(
         readings += [*pilots, routes.ais(min(opening, longest) // 10)]
         rest = rest if pilots[-1].variance < readings[-1].variance / 2 else routes.ais
     spent = sum(each.sweeps for each in {*readings, *pilots})
-    with Closing(tolerance) as bar:
-        while True:
-            pooled = [] if narrow else [routes.levels()]
-            verdict = _weighed([*readings, *earlier, *pooled], routes.model.rounding)
-            bar.show(verdict.sd)
-            sweeps = budget - spent
-            if tolerance:  # aim a little beyond, so that one more round is mostly enough
-                needed = spent * (1.1 * (verdict.sd / tolerance) ** 2 - 1)
-                done = verdict.sd <= tolerance and spent >= _FIRST
-                sweeps = 0 if done else min(sweeps, max(round(min(needed, 2 * spent)), _FIRST))
-            if sweeps <= 0:
-                break
-            # Two rounds check each other, and the second has better samples to fit its path to.
-            most = longest if narrow or small or tolerance else min(budget * 9 // 20, longest)
-            sweeps = min(sweeps, most)
-            reading, spent = rest(sweeps), spent + sweeps
-            readings += [reading] if narrow else []
+    while True:
+        pooled = [] if narrow else [routes.levels()]
+        verdict = _weighed([*readings, *earlier, *pooled], routes.model.rounding)
+        closing_in(verdict.sd, tolerance)
+        sweeps = budget - spent
+        if tolerance:  # aim a little beyond, so that one more round is mostly enough
+            needed = spent * (1.1 * (verdict.sd / tolerance) ** 2 - 1)
+            done = verdict.sd <= tolerance and spent >= _FIRST
+            sweeps = 0 if done else min(sweeps, max(round(min(needed, 2 * spent)), _FIRST))
+        if sweeps <= 0:
+            break
+        # Two rounds check each other, and the second has better samples to fit its path to.
+        most = longest if narrow or small or tolerance else min(budget * 9 // 20, longest)
+        sweeps = min(sweeps, most)
+        reading, spent = rest(sweeps), spent + sweeps
+        readings += [reading] if narrow else []
     more = [*hidden_modes(routes.missed), *over_budget(verdict.sd, tolerance, spent)]
     return verdict._replace(warnings=verdict.warnings + more)
 

@@ -50,6 +50,17 @@ class Estimate:
         figures = f"log Z = {self.log_z:.{places}f} ± {self.sd:.{places}f}"
         return "\n".join([figures, *self.warnings])
 
+    def metrics(self) -> dict[str, float]:
+        """Return its figures as a flat dict of numbers, for a logger.
+
+        That has ``log_z``, ``log_z_sd``, and ``warning`` as 0 or 1; and if it knows them, ``step``,
+        ``train_likelihood`` and ``valid_likelihood``.
+        """
+        found = {"step": self.step, "log_z": float(self.log_z), "log_z_sd": float(self.sd)}
+        found |= {name: getattr(self, name) for name in ("train_likelihood", "valid_likelihood")}
+        found["warning"] = int(bool(self.warnings))
+        return {name: value for name, value in found.items() if value is not None}
+
     def likelihood(self, rows: Any, row_weights: Any = None) -> Likelihood:
         """Return the mean log-likelihood of these rows under the model, weighted if need be."""
         if not isinstance(self.model, DBN):

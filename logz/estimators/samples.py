@@ -5,18 +5,28 @@ from typing import Any
 import numpy as np
 
 from logz.checks import fits, whole
+from logz.diagnostics import InputError, option
+from logz.estimators import clamped
 from logz.models import families
 from logz.models.dbn import DBN, Directed, lifted
 from logz.models.rbm.model import RBM, as_rbm
+from logz.numerics.progress import working
 from logz.numerics.threads import limit
 from logz.rows.columns import remembered
+
+_LOOK, _WEIGH = 30_000, 150_000  # sweeps that find the modes, and that weigh them
+_STARTS, _APART = (
+    2048,
+    50,
+)  # samples that clamping starts from, and the sweeps that part their copies
 
 
 def sample(
     rbm: RBM | DBN,
-    count: int = 100,
+    count: int | None = None,
     rows: Any = None,
     *,
+    given: Any = None,
     sweeps: int = 1000,
     seed: int = 0,
     threads: int | None = None,
@@ -29,9 +39,13 @@ def sample(
     Parameters
     ----------
     rbm : RBM, DBN or fitted sklearn.neural_network.BernoulliRBM
-    count : int
+    count : int, optional
+        The default is 100; with `given` it is the number for each row, by default 1.
     rows : array_like of shape (rows, visible), optional
         Data like the model's training set. It shows the search where to look.
+    given : array_like of shape (visible,) or (rows, visible), optional
+        Rows whose values are clamped, with NaN or None for the units to draw. The result has
+        `count` completions of the first row, then of the second, and so on.
     sweeps : int
         Gibbs sweeps of each chain.
     seed : int
@@ -43,6 +57,8 @@ def sample(
         Rows as the model takes them. Those of Potts units have its ``alphabet``, if it has one.
     """
     if isinstance(rbm, DBN):
+        if given is not None:
+            raise InputError(f"{option('given')} needs an RBM, not a deep belief net.")
         rng = np.random.default_rng([whole(seed, "seed", 0), 8])
         options: Any = {"sweeps": sweeps, "seed": seed, "threads": threads}
         above = sample(rbm.layers[-1], count, lifted(rbm, rows, rng), **options)
@@ -51,11 +67,22 @@ def sample(
     rbm = as_rbm(rbm)
     rows = families.guide(rbm, rows)
     model = families.checked_target_of(rbm, rows)
-    count, sweeps = whole(count, "count"), whole(sweeps, "sweeps")
-    fits(12 * count * (rbm.visible_bias.size + rbm.n_hidden), f"Drawing {count:,} samples")
+    count = whole((100 if given is None else 1) if count is None else count, "count")
+    sweeps, starts, work = whole(sweeps, "sweeps"), count, _LOOK + _WEIGH
+    total = count
+    if given is not None:
+        given, known = clamped.partial_rows(rbm, given)
+        total, each = count * len(given), clamped.particles_for(len(given), count)
+        starts, work = max(each, _STARTS), work + clamped.STAGES * each * len(given)
+    fits(12 * total * (rbm.visible_bias.size + rbm.n_hidden), f"Drawing {total:,} samples")
     rng = np.random.default_rng([whole(seed, "seed", 0), 3])
-    with limit(threads):
+    with limit(threads), working("sampling", work + total * sweeps):
         search = model.search(rows := model.encode(rows), rng)
-        hints = search.weigh(model, 30_000, rows[:0], 64).states
-        states = model.sweep(search.weigh(model, 150_000, hints, count).states, rng, sweeps)
-    return remembered(model.decode(states), None, False, rbm.alphabet)
+        hints = search.weigh(model, _LOOK, rows[:0], 64).states
+        states = search.weigh(model, _WEIGH, hints, starts).states
+        if given is None:
+            drawn = model.decode(model.sweep(states, rng, sweeps))
+        else:
+            states = model.sweep(states, rng, min(sweeps, _APART))
+            drawn = clamped.completed(model, states, np.asarray(given), known, count, sweeps, rng)
+    return remembered(drawn, None, False, rbm.alphabet)

@@ -19,7 +19,8 @@ from logz.checks import DRAWS, REAL, number, whole
 from logz.diagnostics import Alarm, InputError
 from logz.models.families import checked_target_of
 from logz.models.likelihood import Likelihood, likelihood_of
-from logz.models.rbm.model import RBM, as_rbm, form_of, visible_rows
+from logz.models.rbm.model import RBM, Known, as_rbm, form_of, visible_rows
+from logz.numerics.progress import counting
 
 _BLOCK = 2048  # rows at a time, so that memory does not grow with the data
 
@@ -90,12 +91,13 @@ class DBN:
         lower = Directed(self.layers[:-1], rows)
         top = checked_target_of(self.layers[-1])
         totals, size = np.full(len(rows), -np.inf), max(_BLOCK // draws, 1)
-        for first in range(0, len(rows), size):
-            block = slice(first, first + size)
-            for done in range(0, draws, _BLOCK):
-                above, logs = lower.up(rows[block], rng, count := min(draws - done, _BLOCK))
-                logs = (logs + top.score(top.encode(above))).reshape(-1, count)
-                totals[block] = np.logaddexp(totals[block], np.logaddexp.reduce(logs, axis=1))
+        with counting("scoring", range(0, len(rows), size)) as starts:
+            for first in starts:
+                block = slice(first, first + size)
+                for done in range(0, draws, _BLOCK):
+                    above, logs = lower.up(rows[block], rng, count := min(draws - done, _BLOCK))
+                    logs = (logs + top.score(top.encode(above))).reshape(-1, count)
+                    totals[block] = np.logaddexp(totals[block], np.logaddexp.reduce(logs, axis=1))
         return totals - math.log(draws)
 
     def likelihood(
@@ -137,6 +139,12 @@ class Directed:
             hidden = (rows > 0).view(np.uint8) if model.hidden.levels else rows
             rows = model.decode(model.sample_visible(hidden, rng))
         return rows
+
+
+def net_knowing(net: DBN, known: Known) -> DBN:
+    """Return the same net, with this estimate of its top's log Z."""
+    figures: Any = {"log_z": known.log_z, "log_z_sd": known.sd, "warnings": known.warnings}
+    return DBN(net.layers, **figures, history=net.history)
 
 
 def kind_above(rbm: RBM) -> str:

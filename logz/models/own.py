@@ -9,6 +9,7 @@ import numpy as np
 from logz.diagnostics import ContractError, InputError
 from logz.models.base import Model, Reference
 from logz.models.target import Target
+from logz.numerics.progress import swept
 
 _TRIAL_DRAWS = 256  # of the reference: enough to show each value that a unit takes
 
@@ -58,6 +59,7 @@ class Own(Target):
         moved = np.asarray(self.model.move(states.copy(), rng))
         if moved.shape != states.shape or (kept := _cast(moved, states.dtype)) is None:
             raise _broken(self.model, "move", f"{states.dtype} states, of the shape that it gets")
+        swept(len(kept))
         return kept
 
     def reference(self, rows: np.ndarray | None) -> Reference:

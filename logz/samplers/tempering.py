@@ -9,6 +9,7 @@ from logz.models.base import Reference
 from logz.models.paths import Particles
 from logz.models.target import Target
 from logz.numerics.jit import jit
+from logz.numerics.progress import swept
 from logz.samplers.base import Context, Sampler
 from logz.samplers.flow import Flow
 from logz.samplers.swaps import SCHEDULES
@@ -133,6 +134,7 @@ class Ladder:
             for step in range(steps << number):
                 # Average evenly over the round's second half, once the labels have spread.
                 self.sweep(model, max(step - (steps << number) // 2, 2.0))
+                swept(self.chains)
             history.append(self.diagnostics())
             # Half a move: f_up is noisy, and a full one overshoots across a sharp transition.
             self.betas = 0.5 * (self.betas + self.flow.best_betas(self.betas))

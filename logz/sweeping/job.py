@@ -78,7 +78,15 @@ class Job:
         }
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # the run's note is in its attributes
-            run = train(data, self.valid.rows(), out=out, resume=bool(out), threads=1, **settings)
+            run = train(
+                data,
+                self.valid.rows(),
+                out=out,
+                resume=bool(out),
+                threads=1,
+                progress=False,
+                **settings,
+            )
         names = [name for name in map(str, run) if name in VARIABLES or name.startswith("best_")]
         # Fresh variables, since a lazy run's refer to the worker's files.
         summary = {name: (run[name].dims, run[name].values, run[name].attrs) for name in names}

@@ -81,6 +81,7 @@ def rank(
                 values.reshape(grid.shape),
                 {"long_name": meaning},
             )
+    ranking = ranking.assign(_over_seeds(ranking))
     attrs = {
         "grid": json.dumps(grid.dimensions),
         "settings": json.dumps(grid.fixed),
@@ -99,6 +100,25 @@ def rank(
         attrs["winner"] = json.dumps(grid.point(order[0]))
         attrs |= {name: winner.attrs[name] for name in ("best_model", "audit")}
     return ranking.assign_attrs(stamped(attrs, "sweep"))
+
+
+def _over_seeds(ranking: xr.Dataset) -> dict[str, xr.DataArray]:
+    """Return the mean and the sd of each setting's ranked runs, if there are several seeds."""
+    if ranking.sizes.get("seed", 0) < 2:
+        return {}
+    ranked = ranking["rank"].notnull()
+    count = ranked.sum("seed")
+    found = {"seeds": (count, "ranked runs of this setting")}
+    for name in "valid_likelihood", "test_likelihood":
+        if name in ranking:
+            values = ranking[name].where(ranked)
+            mean = values.sum("seed") / count.where(count > 0)
+            variance = ((values - mean) ** 2).sum("seed") / (count - 1).where(count > 1)
+            found[f"{name}_mean"] = mean, f"mean of {name} over those runs"
+            found[f"{name}_seed_sd"] = variance**0.5, f"sd of {name} between those runs"
+    return {
+        name: each.drop_attrs().assign_attrs(long_name=text) for name, (each, text) in found.items()
+    }
 
 
 def _scored(

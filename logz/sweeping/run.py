@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 import xarray as xr
-from tqdm import tqdm
 
 from logz.checks import whole
 from logz.diagnostics import InputError, worded
 from logz.io.files import PathLike
+from logz.numerics.progress import asked_bar
 from logz.rows.columns import names_of
 from logz.rows.units import Units
 from logz.rows.weights import Weights
@@ -37,7 +37,7 @@ def sweep(
     out: PathLike | None = None,
     scheduler: Any = None,
     workers: int | None = None,
-    progress: bool = False,
+    progress: bool | None = None,
     **settings: Any,
 ) -> xr.Dataset:
     """Train every combination of some settings on Dask, and rank the runs on validation data.
@@ -64,8 +64,8 @@ def sweep(
         The address of a Dask scheduler. The default is a cluster on this machine.
     workers : int, optional
         The most runs at a time. The default is one per core, or per worker of `scheduler`.
-    progress : bool
-        Show a progress bar on standard error.
+    progress : bool, optional
+        Whether to show a progress bar on standard error. By default, once the work takes seconds.
     **settings
         Settings of `train` that all runs share. The runs tune themselves only with ``tune=True``.
 
@@ -128,7 +128,7 @@ def sweep(
             with (
                 cluster.connect(scheduler, workers, len(tasks)) as client,
                 closing(cluster.dispatch(client, tasks, workers)) as outcomes,
-                tqdm(total=len(results), initial=done, unit="run", disable=not progress) as bar,
+                asked_bar(progress, len(results), done) as bar,
             ):
                 for n, outcome in outcomes:
                     results[n] = outcome

@@ -1,5 +1,7 @@
 """The rows that a tracker holds, from before it has seen a model."""
 
+import sys
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,7 @@ from logz.models.families import as_states
 from logz.models.rbm.model import RBM
 from logz.rows.binary import as_numbers, check_width
 from logz.rows.columns import Names, Rows, in_order, names_of, remembered
-from logz.rows.memory import narrowed
+from logz.rows.memory import check_size, narrowed
 from logz.rows.units import Units, categories, has_labels
 
 
@@ -21,7 +23,7 @@ def both(
     columns = like.columns if isinstance(like, RBM) and like.columns else names_of(rows)
 
     def held(data: Any, name: str, width: int | None) -> np.ndarray:
-        data, alphabet = in_order(data, columns, name), None
+        data, alphabet = in_order(_gathered(data, name), columns, name), None
         spins, names = isinstance(data, Rows) and data.spins, columns or names_of(data)
         if like is not None:
             data = as_states(like, data, name)
@@ -33,6 +35,24 @@ def both(
 
     rows = held(rows, "rows", None)
     return rows, None if valid is None else held(valid, "valid", rows.shape[1]), columns
+
+
+def _gathered(data: Any, name: str) -> Any:
+    """Return all the rows of a PyTorch DataLoader, without using up its random numbers."""
+    if not hasattr(data, "collate_fn"):
+        return data
+    blocks, size, generator = [], 0, data.generator
+    state = None if generator is None else generator.get_state()
+    with sys.modules["torch"].random.fork_rng(devices=[]):
+        for batch in data:
+            if isinstance(batch, Mapping):  # as the data sets of `rbms` have it
+                batch = batch["data"] if "data" in batch else [*batch.values()]
+            rows = batch[0] if isinstance(batch, list | tuple) else batch  # labels come second
+            blocks.append(narrowed(np.array(as_numbers(rows, name))))
+            check_size(size := size + blocks[-1].nbytes, f"The DataLoader for {name}")
+    if state is not None:
+        generator.set_state(state)
+    return np.concatenate(blocks) if blocks else []
 
 
 def _numbers(data: Any, name: str) -> np.ndarray:

@@ -28,6 +28,11 @@ _KNOWN = {
         for rows, words in (("train", "training"), ("valid", "validation"))
         for entry, model in _MODELS.items()
     },
+    **{
+        f"{rows}_likelihood{suffix}_sd": ("", f"sd of {rows}_likelihood{suffix}, from log Z")
+        for rows in ("train", "valid")
+        for suffix in SUFFIX.values()
+    },
     **DIAGNOSTICS,
     "tuning_rate": ("", "learning rate that the tuning had set"),
     "tuning_l1": ("", "L1 penalty that the tuning had set"),
@@ -144,6 +149,8 @@ def _evaluation(record: Record, outcome: Outcome) -> dict[str, Any]:
         if entry in outcome.belief.names:
             found = likelihoods(record, outcome, entry)
             row |= {name + SUFFIX[entry]: found[name] for name in found}
+            sd = mean_and_sd(outcome.belief, entry, rounding_of(record))[1]
+            row |= {f"{name}{SUFFIX[entry]}_sd": sd for name in found}
     if "ladder" in record and set(rungs := rung_names(record["ladder"])) <= {*outcome.belief.names}:
         both = np.array([mean_and_sd(outcome.belief, rung) for rung in rungs])
         row["rung_log_z"], row["rung_log_z_sd"] = both.T

@@ -7,9 +7,10 @@ from typing import Any
 from logz.checks import unpack
 from logz.diagnostics import Alarm
 from logz.estimators.result import Estimate
-from logz.estimators.tolerance import Closing, over_budget
+from logz.estimators.tolerance import over_budget
 from logz.models.base import Model
 from logz.models.target import Target
+from logz.numerics.progress import closing_in, working
 from logz.observers.base import Observer
 from logz.observers.entries import AVERAGED, LIVE, mean_and_sd, rounding_of
 from logz.observers.outcome import Outcome
@@ -66,14 +67,14 @@ class Monitor:
 
     def refine(self) -> None:
         """Do the costly sampling of the open step, and let its models compete."""
-        self.recorder.refine(self.record, self._live)
-        self._filtered = None
-        if not self.filter.observers:
-            return
-        with Closing(self.tolerance) as bar:
+        with working("refining log Z", self.recorder.plan.budget if self.recorder.plan else 0):
+            self.recorder.refine(self.record, self._live)
+            self._filtered = None
+            if not self.filter.observers:
+                return
             while self.recorder.extend(self.record, sds := self._sds()):
                 self._filtered = None
-                bar.show(max(sds.values()))
+                closing_in(max(sds.values()), self.tolerance)
         self.selection.consider(self.estimates())
 
     @property

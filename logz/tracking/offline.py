@@ -16,6 +16,7 @@ from logz.io.files import is_logz_file
 from logz.io.paths import resolved
 from logz.io.store import join, open_run
 from logz.io.store.layout import is_time
+from logz.numerics.progress import counting
 from logz.numerics.threads import limit
 from logz.observers.base import Observer
 from logz.observers.entries import LIVE, mean_and_sd, rounding_of
@@ -128,14 +129,15 @@ def _filter_run(run: xr.Dataset, observers: Sequence[Observer] | None, smooth: b
     observers = presets.as_stored(presets.checked(observers), described)
     replay = Replay(run, observers)
     stepper, log, segments, starts = presets.filter_for(observers), Log(), [], []
-    for steps in replay.blocks:
-        if smooth:
-            starts.append(copy.deepcopy(stepper))
-        for record in replay.records(steps):
-            outcome = stepper.step(record)
-            if not smooth:
-                log.add(record, outcome)
-        segments.append(log.flush())
+    with counting("filtering", replay.blocks) as blocks:
+        for steps in blocks:
+            if smooth:
+                starts.append(copy.deepcopy(stepper))
+            for record in replay.records(steps):
+                outcome = stepper.step(record)
+                if not smooth:
+                    log.add(record, outcome)
+            segments.append(log.flush())
     if smooth:
         segments = list(_smoothed(replay, starts))[::-1]
     attrs = {
@@ -154,18 +156,21 @@ def _filter_run(run: xr.Dataset, observers: Sequence[Observer] | None, smooth: b
 def _smoothed(replay: Replay, starts: list[Filter]) -> Iterator[xr.Dataset]:
     """Yield segments, last first. Each block is filtered again, so that memory stays flat."""
     later: Outcome | None = None
-    for steps in reversed(replay.blocks):
-        stepper, log = starts.pop(), Log()
-        stepper.keep_pairs = True
-        taken = [(record, stepper.step(record)) for record in replay.records(steps)]
-        filtered = [mean_and_sd(each.belief, LIVE, rounding_of(record)) for record, each in taken]
-        for _, outcome in reversed(taken):
-            if later:
-                outcome.belief = _back(later, outcome)
-            later = outcome
-        for (record, outcome), (mean, sd) in zip(taken, filtered, strict=True):
-            log.add(record, outcome, log_z_filtered=mean, log_z_filtered_sd=sd)
-        yield log.flush()
+    with counting("smoothing", replay.blocks[::-1]) as blocks:
+        for steps in blocks:
+            stepper, log = starts.pop(), Log()
+            stepper.keep_pairs = True
+            taken = [(record, stepper.step(record)) for record in replay.records(steps)]
+            filtered = [
+                mean_and_sd(each.belief, LIVE, rounding_of(record)) for record, each in taken
+            ]
+            for _, outcome in reversed(taken):
+                if later:
+                    outcome.belief = _back(later, outcome)
+                later = outcome
+            for (record, outcome), (mean, sd) in zip(taken, filtered, strict=True):
+                log.add(record, outcome, log_z_filtered=mean, log_z_filtered_sd=sd)
+            yield log.flush()
 
 
 def _back(later: Outcome, earlier: Outcome) -> Belief:

@@ -6,6 +6,8 @@ import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 import numpy as np
@@ -51,9 +53,10 @@ class Tracker:
 
     Parameters
     ----------
-    rows : array_like of shape (rows, visible)
-        The training data, or a few thousand rows of it.
-    valid : array_like of shape (rows, visible), optional
+    rows : array_like of shape (rows, visible), or torch.utils.data.DataLoader
+        The training data, or a few thousand rows of it. A DataLoader is read once; of a batch that
+        has several parts, the rows are the first, or the one called ``"data"``.
+    valid : array_like or DataLoader, optional
         Held-out rows, for validation likelihood and early stopping.
     observers : list of Observer, optional
         The default is `default_observers`. ``[AISObserver(), BridgeObserver()]`` is the method of
@@ -98,6 +101,9 @@ class Tracker:
         # The latest model, or until there is one, any like it.
         self._like = None if like is None else families.as_model(like)
         self._rows, self._valid, self._columns = held_rows.both(rows, valid, self._like)
+        for loader, given in (rows, row_weights), (valid, valid_weights):
+            if given is not None and hasattr(loader, "collate_fn"):
+                raise InputError("A DataLoader may shuffle its rows, so weights need an array.")
         self._weights = Weights(row_weights, valid_weights).checked(self._rows, self._valid)
         self._device = device_of(device)
         chosen = presets.default_observers() if observers is None else presets.checked(observers)
@@ -251,6 +257,21 @@ class Tracker:
         }
         save_state(state, path, "tracker")
 
+    def to_bytes(self) -> bytes:
+        """Return what `save` would write, to keep in a checkpoint of your own."""
+        with TemporaryDirectory() as folder:
+            self.save(path := Path(folder, "tracker.nc"))
+            return path.read_bytes()
+
+    @classmethod
+    def from_bytes(cls, content: bytes, **options: Any) -> Self:
+        """Restore a tracker from what `to_bytes` gave. The `options` are those of `load`."""
+        if not isinstance(content, bytes | bytearray):
+            raise InputError(f"from_bytes needs what to_bytes gave, not {type(content).__name__}.")
+        with TemporaryDirectory() as folder:
+            (path := Path(folder, "tracker.nc")).write_bytes(content)
+            return cls.load(path, **options)
+
     @classmethod
     def load(
         cls,
@@ -396,6 +417,12 @@ class Tracker:
                 self._diverged.warnings[0] if self._diverged else "Call tracker.update(rbm) first."
             )
         return self._monitor
+
+
+def contents(tracker: Tracker) -> tuple[Estimate | None, np.ndarray, np.ndarray | None]:
+    """Return a tracker's best estimate so far, unaudited, and its training and validation rows."""
+    ranked = tracker._require_model().selection.ranked
+    return tracker._named(ranked[0]) if ranked else None, tracker._rows, tracker._valid
 
 
 def _arrays(model: Model | None) -> dict[str, np.ndarray] | None:

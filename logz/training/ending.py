@@ -6,8 +6,8 @@ from typing import Any
 from logz.diagnostics import Alarm, Code, passing
 from logz.training.tuning import MILD_PENALTY, Score, best_of, overfits
 
-_RECENT = 0.15  # of the updates
-_WORTH = 0.1  # nats; a smaller change is no reason to train again
+RECENT = 0.15  # of the updates
+WORTH = 0.1  # nats; a smaller change is no reason to train again
 
 
 def advice(
@@ -17,18 +17,18 @@ def advice(
 
     A run that `ran_out` of updates may still be improving. `l1` is its last penalty.
     """
-    earlier = [each for each in scores if 0 < each.step <= (1 - _RECENT) * scores[-1].step]
+    earlier = [each for each in scores if 0 < each.step <= (1 - RECENT) * scores[-1].step]
     if not earlier:
         return None
     last, best = scores[-1], best_of(scores)
-    if overfits(scores, _WORTH):
+    if overfits(scores, WORTH):
         l1 = float(f"{max(1.5 * l1, min(1 / rows, MILD_PENALTY)):.2g}")
         return Code.OVERFITTING(
             f"the validation likelihood has fallen by {best.valid - last.valid:.2f} nats since "
             f"update {best.step:,}, while that of the training rows rose. A new run with "
             f"{passing('l1', l1)} may do better."
         ), {"l1": l1}
-    if ran_out and last.beats(earlier[-1], _WORTH) and not best.beats(last, _WORTH):
+    if ran_out and last.beats(earlier[-1], WORTH) and not best.beats(last, WORTH):
         updates = 2 * last.step
         return Code.STILL_IMPROVING(
             f"the {'validation' if validated else 'training'} likelihood rose by "

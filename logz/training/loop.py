@@ -2,17 +2,19 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
 
 import xarray as xr
 
 from logz.diagnostics import InputError, option, passing, worded
+from logz.estimators.result import Estimate
 from logz.io.files import PathLike
 from logz.io.migrations import current_run
 from logz.models.rbm.model import RBM, as_rbm, has_diverged
 from logz.numerics.device import device_of
+from logz.numerics.progress import quiet
 from logz.numerics.threads import limit
 from logz.observers.base import Observer
 from logz.rows.weights import Weights
@@ -42,7 +44,8 @@ def train(
     test_weights: Any = None,
     device: Any = None,
     threads: int | None = None,
-    progress: bool = False,
+    progress: bool | None = None,
+    callback: Callable[[dict[str, float]], Any] | None = None,
     **settings: Any,
 ) -> xr.Dataset:
     """Train an RBM, track its log Z and likelihood, and recommend its best model.
@@ -75,8 +78,11 @@ def train(
         Train and track with PyTorch there, such as on ``"cuda"``.
     threads : int, optional
         The most threads to use. The default is ``OMP_NUM_THREADS``, or else every core.
-    progress : bool
-        Show a progress bar on standard error.
+    progress : bool, optional
+        Whether to show a progress bar on standard error. By default, once the run takes seconds.
+    callback : callable, optional
+        Called at each evaluation with one flat dict: the live model's `Estimate.metrics`, and the
+        averaged model's under the names that a run has for them, such as ``log_z_averaged_sd``.
 
     Returns
     -------
@@ -98,6 +104,8 @@ def train(
         raise InputError(f"{option('out')} must be the path of a folder, not {out!r:.60}.")
     if resume and out is None:
         raise InputError("resume needs out, the folder of the run.")
+    if callback is not None and not callable(callback):
+        raise InputError(f"callback must be a function of one dict, not {callback!r:.60}.")
     init = None if init is None else as_rbm(init)
     stored = resuming.stored(out) if resume and out is not None else {}
     given = stored.get("settings", {}) | _implied(init, stored) | settings
@@ -112,6 +120,10 @@ def train(
         run = Run(
             rows, valid, test, chosen, observers, init, columns, given, weights, device_of(device)
         )
+        if callback and not run.observers:
+            raise InputError("callback gets the tracked figures, so tracking cannot be None.")
+        if not (progress or progress is None):
+            stack.enter_context(quiet())
         # A run that may end early can ask for any number of updates.
         run.check_log(whole=out is None and not chosen.patience and not isinstance(rows, Iterator))
         sink = Memory() if out is None else stack.enter_context(Folder(out, resume))
@@ -125,7 +137,7 @@ def train(
                 stacklevel=2,
             )
         with Progress(run, progress) as bar, Interrupts(defer=out is not None) as interrupts:
-            _loop(run, sink, bar, interrupts)
+            _loop(run, sink, bar, interrupts, callback)
         if interrupts.pending:  # the caller's own handler has returned, but the run is unfinished
             raise KeyboardInterrupt
         finished = sink.finish(summary.audited(run))
@@ -134,7 +146,9 @@ def train(
     return finished
 
 
-def _loop(run: Run, sink: Folder | Memory, bar: Progress, interrupts: Interrupts) -> None:
+def _loop(
+    run: Run, sink: Folder | Memory, bar: Progress, interrupts: Interrupts, callback: Any
+) -> None:
     """Train until the end, an early stop or a signal, and leave everything committed."""
     settings, trainer, monitor = run.settings, run.trainer, run.monitor
     # No gradient is large enough to overflow between two of these looks.
@@ -148,7 +162,10 @@ def _loop(run: Run, sink: Folder | Memory, bar: Progress, interrupts: Interrupts
             break
         monitor.step(record, trainer.model, refine)
         run.feed_back(record)
-        bar.show(record, monitor.outcome() if refine and run.observers else None)
+        estimates = monitor.estimates() if refine and run.observers else []
+        bar.show(step, estimates)
+        if callback and estimates:
+            callback(_metrics(*estimates))
         if step % _DIAGNOSE_EVERY == 0 and (ladder := run.ladder):
             monitor.log.note("tempering", step, ladder.diagnostics())
         if settings.patience and monitor.selection.since_best >= settings.patience:
@@ -162,6 +179,15 @@ def _loop(run: Run, sink: Folder | Memory, bar: Progress, interrupts: Interrupts
             sink.commit(run)
     monitor.settle()
     sink.commit(run)
+
+
+def _metrics(live: Estimate, averaged: Estimate | None = None) -> dict[str, float]:
+    found = live.metrics()
+    for name, value in averaged.metrics().items() if averaged else ():
+        if name != "step":
+            stem = name.removesuffix("_sd")
+            found[f"{stem}_averaged{name.removeprefix(stem)}"] = value
+    return found
 
 
 def _implied(init: RBM | None, stored: dict[str, Any]) -> dict[str, Any]:

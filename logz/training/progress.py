@@ -2,30 +2,18 @@
 
 from typing import Self
 
-from tqdm import tqdm
-
-from logz.observers.entries import LIVE, mean_and_sd, rounding_of
-from logz.observers.outcome import Outcome
-from logz.samplers.record import Record
-from logz.tracking.log import likelihoods
+from logz.estimators.result import Estimate
+from logz.numerics.progress import asked_bar
 from logz.training.run import Run
 
 
 class Progress:
-    """Shows log Z ± sd and validation likelihood as last refined, the rungs and the swap rate."""
+    """Shows the better model's last refined figures, the rungs and the swap rate."""
 
-    def __init__(self, run: Run, visible: bool) -> None:
-        self.ladder, self.bar = run.trainer.ladder, None
-        self.tracked = bool(run.observers)
-        if visible:
-            self.bar = tqdm(
-                total=run.settings.most_updates,
-                initial=max(run.trainer.step, 0),
-                bar_format="{percentage:3.0f}%|{bar}| {remaining}{postfix}",
-                dynamic_ncols=True,
-            )
-            if not self.bar.fp.isatty():
-                self.bar.mininterval = 10  # a log file needs few lines
+    def __init__(self, run: Run, shown: bool | None) -> None:
+        self.ladder, self.tracked, self.bar = run.trainer.ladder, bool(run.observers), None
+        if shown is None or shown:
+            self.bar = asked_bar(shown, run.settings.most_updates, max(run.trainer.step, 0))
 
     def __enter__(self) -> Self:
         return self
@@ -34,22 +22,23 @@ class Progress:
         if self.bar is not None:
             self.bar.close()
 
-    def show(self, record: Record, outcome: Outcome | None) -> None:
-        """Take in one step."""
+    def show(self, step: int, estimates: list[Estimate]) -> None:
+        """Take in one step, and its estimates if it was refined."""
         if self.bar is None:
             return
-        if outcome or (not self.tracked and record.step % 100 == 0):
-            self.bar.set_postfix_str(", ".join(self._figures(record, outcome)), refresh=False)
-        self.bar.update(record.step - self.bar.n)
+        if estimates or (not self.tracked and step % 100 == 0):
+            self.bar.set_postfix_str(", ".join(self._figures(estimates)), refresh=False)
+        if estimates or step % 10 == 0 or step == self.bar.total:
+            self.bar.update(step - self.bar.n)
 
-    def _figures(self, record: Record, outcome: Outcome | None) -> list[str]:
+    def _figures(self, estimates: list[Estimate]) -> list[str]:
         figures = []
-        if outcome:
-            mark = " (!)" if outcome.warnings(LIVE) else ""
-            log_z, sd = mean_and_sd(outcome.belief, LIVE, rounding_of(record))
-            figures.append(f"log Z {log_z:.3f} ± {sd:.3f}{mark}")
-            if "valid_likelihood" in (found := likelihoods(record, outcome, LIVE)):
-                figures.append(f"valid {found['valid_likelihood']:.2f}")
+        if estimates:
+            best = max(estimates, key=lambda each: (not each.warnings, each.valid_likelihood or 0))
+            name, mark = "averaged" if best.averaged else "live", " (!)" * bool(best.warnings)
+            figures.append(f"{name} model: log Z {best.log_z:.3f} ± {best.sd:.3f}{mark}")
+            if best.valid_likelihood is not None:
+                figures.append(f"valid {best.valid_likelihood:.2f}")
         if self.ladder:
             rate = self.ladder.flow.swap_rates.mean()
             figures += [f"{len(self.ladder.betas)} rungs", f"swaps {rate:.0%}"]

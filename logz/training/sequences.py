@@ -8,6 +8,7 @@ import numpy as np
 from logz.checks import number, whole
 from logz.diagnostics import InputError
 from logz.numerics.jit import jit
+from logz.numerics.progress import counting
 from logz.rows.units import categories
 
 IDENTITY = 0.8  # the field's usual threshold
@@ -101,8 +102,9 @@ def _neighbours(rows: Any, identity: float) -> tuple[np.ndarray, np.ndarray]:
         int(sites * (1 - identity) + 1e-9),
     )
     counts, roots, size = np.ones(count), np.arange(count), math.ceil(_CALL_WORK / padded.size)
-    for first in range(0, count, size):
-        _link(padded, apart, first, min(first + size, count), counts, roots)
+    with counting("comparing rows", range(0, count, size)) as starts:
+        for first in starts:
+            _link(padded, apart, first, min(first + size, count), counts, roots)
     while (roots[roots] != roots).any():
         roots = roots[roots]
     return counts, roots

@@ -5,7 +5,7 @@ from typing import Any, Self
 import xarray as xr
 
 from logz.io.files import PathLike
-from logz.io.models import save_model
+from logz.io.models import load_model, save_model
 from logz.io.models.datasets import from_dataset
 from logz.io.store import RunWriter, join, open_run
 from logz.io.store.folder import MODEL
@@ -54,7 +54,7 @@ class Folder:
     def finish(self, summarised: xr.Dataset) -> xr.Dataset:
         """Write the models and ``run.nc``; return the run."""
         for name, prefix in ((MODEL, ""), ("final.nc", "final_"), ("averaged.nc", "averaged_")):
-            model = from_dataset(summarised, prefix)
+            model = from_dataset(summarised, prefix) if prefix else load_model(summarised)
             save_model(model, self.writer.folder / name, overwrite=True)
         self.writer.finish(summarised)
         return open_run(self.writer.folder)

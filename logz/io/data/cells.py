@@ -10,6 +10,7 @@ import pandas as pd
 
 from logz.diagnostics import InputError, passing
 from logz.io.data.options import Options
+from logz.io.parsing.table_cells import split
 from logz.io.parsing.tables import Table
 from logz.rows.columns import Names, match
 from logz.rows.memory import check_size, narrowed
@@ -48,6 +49,14 @@ class Columns:
     def names(self) -> Names | None:
         """The headings of the units."""
         return tuple(self.headings[column] for column in self.kept) if self.headings else None
+
+    @property
+    def others(self) -> dict[int, str]:
+        """The names of the columns that are not units, by their position in the file."""
+        kept = {n + self.skipped for n in self.kept}
+        places = [n for n in range(self.count + self.skipped) if n not in kept]
+        named = {n: self.heading(n - self.skipped) if n >= self.skipped else "" for n in places}
+        return {n: name or (f"column_{n}" if n else "id") for n, name in named.items()}
 
     def heading(self, column: int) -> str:
         """Return a column's name, or nothing if it has none that differs from a position."""
@@ -101,6 +110,8 @@ class Cells:
     lines: np.ndarray | None = None
     tabular: bool = False  # only a table has a header or an index column
     stream: int = 0  # each makes its own draws from one seed
+    ids: np.ndarray | None = None  # the text of `columns.others`
+    blank: int = 0  # unnamed columns without a value, which lay after the last
 
     def place(self, row: int, unit: int) -> str:
         """Word a cell's position."""
@@ -112,7 +123,7 @@ def from_tables(
     tables: Iterable[Table], name: str, options: Options, wanted: Names | None
 ) -> Cells:
     """Gather the blocks of a table, at a byte a cell if its values allow."""
-    columns, values, lines = None, np.empty(0, np.uint8), []
+    columns, values, lines, ids = None, np.empty(0, np.uint8), [], []
     for table in tables:
         if columns is None:
             columns = Columns(name, table.frame.shape[1], table.columns, table.skipped)
@@ -127,11 +138,15 @@ def from_tables(
         values.resize((start + len(block), block.shape[1]), refcheck=False)
         values[start:] = block
         lines.append(table.lines)
+        if options.keep_ids and (others := columns.others):
+            rows = ([*split(text, table.separator), *[""] * len(others)] for text in table.texts)
+            ids += [[row[n] for n in others] for row in rows]
     assert columns is not None
     headed = [column for column in columns.kept if _LABEL_NAME.fullmatch(columns.heading(column))]
     if headed and options.width != len(columns.kept):
         raise columns.ask(f"has a column headed {columns.heading(headed[0])!r}.", headed, True)
-    return Cells(columns, values, np.concatenate(lines), tabular=True)
+    texts = np.array(ids, object) if ids else None
+    return Cells(columns, values, np.concatenate(lines), True, ids=texts, blank=table.blank)
 
 
 def is_index_name(heading: str) -> bool:
@@ -166,5 +181,5 @@ def _refuse_text(table: Table, columns: Columns) -> None:
             raise columns.ask(cause, text)
         raise InputError(
             f"{columns.name} {cause} Write each value as a number, or for "
-            f" categories pass {passing('visible', 'potts', 'potts')}."
+            f"categories pass {passing('visible', 'potts', 'potts')}."
         )

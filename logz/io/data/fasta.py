@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterable
 from itertools import chain, dropwhile
 from statistics import mode
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,13 +18,20 @@ _INSERTED = re.compile(r"[a-z.]")
 _GAP = "-"
 
 
+class Alignment(NamedTuple):
+    """The numbers of the letters, with their alphabet; and each sequence's title."""
+
+    rows: Any
+    titles: tuple[str, ...]
+
+
 def is_fasta(lines: list[str]) -> bool:
     """Say whether the first lines of a file are those of FASTA."""
     return next(dropwhile(_is_comment, lines), "").lstrip().startswith(">")
 
 
-def parse_fasta(blocks: Iterable[list[str]], name: str, alphabet: str | None) -> np.ndarray:
-    """Return the numbers of the letters, with their alphabet. Note all that was changed."""
+def parse_fasta(blocks: Iterable[list[str]], name: str, alphabet: str | None) -> Alignment:
+    """Read an alignment, and note all that was changed."""
     from Bio.SeqIO.FastaIO import SimpleFastaParser
 
     lines = (line.strip() + "\n" for line in chain.from_iterable(blocks) if not _is_comment(line))
@@ -61,7 +69,8 @@ def parse_fasta(blocks: Iterable[list[str]], name: str, alphabet: str | None) ->
         notes += [f"{sum(each.values()):,} {how.format(', '.join(each))}"] if how else []
     if notes:
         warnings.warn(f"{name}: {'; '.join(notes)}.", stacklevel=2)
-    return remembered(numbers[cells].reshape(len(sequences), -1), None, False, letters)
+    rows = numbers[cells].reshape(len(sequences), -1)
+    return Alignment(remembered(rows, None, False, letters), titles)
 
 
 def as_fasta(rows: np.ndarray, letters: str) -> str:

@@ -59,7 +59,7 @@ def parse_labels(lines: list[str], name: str, options: Options, wanted: Names | 
     columns = Columns(name, cells.shape[1], first if headed else None)
     numbered = headed and (not first[0] or is_index_name(first[0]))
     columns.choose(options, wanted, numbered and max(Counter(cells[:, 0]).values()) == 1)
-    return Cells(columns, cells[:, columns.kept], places)
+    return Cells(columns, cells[:, columns.kept], places, ids=cells[:, [*columns.others]])
 
 
 def _separator(lines: list[str]) -> str:

@@ -12,7 +12,7 @@ from logz.diagnostics import InputError, option, passing
 from logz.io.data import splits
 from logz.io.data.binarize import finished
 from logz.io.data.cells import Cells, from_tables
-from logz.io.data.fasta import is_fasta, parse_fasta
+from logz.io.data.fasta import Alignment, is_fasta, parse_fasta
 from logz.io.data.labels import holds_labels, parse_labels
 from logz.io.data.libsvm import Pairs, is_libsvm, parse_libsvm, settle
 from logz.io.data.options import Options
@@ -21,7 +21,7 @@ from logz.io.parsing.arrays import open_arrays, read_array
 from logz.io.parsing.contents import line_blocks, open_contents
 from logz.io.parsing.tables import parse_blocks
 from logz.rows.binary import check_width
-from logz.rows.columns import Names, Rows
+from logz.rows.columns import Names
 
 _Path = str | os.PathLike[str]
 _BLOCK = 2**23  # characters parsed at a time; each takes some 20 bytes until it is done
@@ -84,7 +84,7 @@ def load_data(
     options = Options(
         drop_column, width, threshold, draw_seed, index_base, pixel_order, visible, alphabet
     )
-    return _finish(_read(path, options, None, split), options)["train"]
+    return finish(read_cells(path, options, None, split), options)["train"]
 
 
 def load_splits(
@@ -101,17 +101,17 @@ def load_splits(
     index base and their columns' names, which are `columns` if a model already has some.
     """
     options = Options(**given)
-    found = _read(path, options, columns, split, every=split is None)
+    found = read_cells(path, options, columns, split, every=split is None)
     like_train = options
     if isinstance(train := found["train"], Cells):
         columns = columns or train.columns.names
         like_train = replace(options, width=train.values.shape[1])
-    elif isinstance(train, Rows):
-        like_train = replace(options, width=train.shape[1], alphabet=str(train.alphabet))
+    elif isinstance(train, Alignment):
+        like_train = replace(options, width=train.rows.shape[1], alphabet=train.rows.alphabet)
     del train
     for role, other in (held_out or {}).items():
-        found[role] = _read(other, like_train, columns, role=role)["train"]
-    return _finish(found, options)
+        found[role] = read_cells(other, like_train, columns, role=role)["train"]
+    return finish(found, options)
 
 
 def load_weights(path: _Path) -> np.ndarray:
@@ -125,7 +125,7 @@ def load_weights(path: _Path) -> np.ndarray:
         ).squeeze()
 
 
-def _read(
+def read_cells(
     path: _Path,
     options: Options,
     wanted: Names | None,
@@ -192,15 +192,17 @@ def _read_text(file: IO[bytes], name: str, options: Options, wanted: Names | Non
         raise InputError(f"{error} {hint}") from None
 
 
-def _finish(found: dict[str, Any], options: Options) -> dict[str, np.ndarray]:
+def finish(found: dict[str, Any], options: Options) -> dict[str, np.ndarray]:
     """Make rows of one width, which is the training split's."""
     if libsvm := {role: each for role, each in found.items() if isinstance(each, Pairs)}:
         width = options.width if "train" in libsvm else found["train"].values.shape[1]
         found |= zip(libsvm, settle([*libsvm.values()], width, options.index_base), strict=True)
     rows = {}
     for role in list(found):
-        if isinstance(found[role], Rows):
-            rows[role] = check_width(found.pop(role), options.width, f"The alignment for {role}")
+        if isinstance(found[role], Alignment):
+            rows[role] = check_width(
+                found.pop(role).rows, options.width, f"The alignment for {role}"
+            )
             options = replace(options, visible="potts")
         else:
             rows[role] = finished(found.pop(role), options)

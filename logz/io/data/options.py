@@ -21,6 +21,7 @@ class Options:
     pixel_order: str | None = None
     visible: str | None = None
     alphabet: str | None = None
+    keep_ids: bool = False  # whether a table's cells that are not units are wanted, as text
 
     def __post_init__(self) -> None:
         if self.width is not None:

@@ -13,6 +13,7 @@ from logz.checks import whole
 from logz.diagnostics import InputError, StoreError, option, worded
 from logz.io.disk import HDF5_SIGNATURE, damaged, is_sealed
 from logz.io.files import PathLike, checked, is_logz_file, open_hdf5, read_dataset, write_dataset
+from logz.io.models import audits
 from logz.io.models.archives import HDF5_ERRORS, is_archive, read_archive
 from logz.io.models.datasets import as_dataset, from_dataset, from_foreign_dataset
 from logz.io.models.nets import NET, net_as_dataset, net_from_dataset
@@ -24,18 +25,19 @@ from logz.io.parsing.stored import DamagedError
 from logz.io.paths import expanded
 from logz.io.store import open_run, unfinished_run
 from logz.io.store.folder import CHECKPOINT, MODEL
-from logz.models.dbn import DBN
-from logz.models.rbm.model import RBM
+from logz.models.dbn import DBN, net_knowing
+from logz.models.rbm.model import RBM, Known, knowing
 
 
-def save_model(rbm: RBM | DBN, path: PathLike, *, overwrite: bool = False) -> None:
+def save_model(rbm: Any, path: PathLike, *, overwrite: bool = False) -> None:
     """Save a model as a netCDF file, in the precision that it has.
 
     Parameters
     ----------
-    rbm : RBM or DBN
+    rbm : RBM, DBN or Estimate
         The model. The file holds ``weights(visible, hidden)``, ``visible_bias``, ``hidden_bias``
-        and whatever else the model has.
+        and whatever else the model has. With an estimate, or a model that came from a run, it
+        holds log Z too, which `score` and `compare` then use.
     path : str or path-like
         The file to write. Missing folders are made.
     overwrite : bool, default False
@@ -48,11 +50,14 @@ def save_model(rbm: RBM | DBN, path: PathLike, *, overwrite: bool = False) -> No
     StoreError
         If the file cannot be written. Whatever was at `path` is then unchanged.
     """
+    if hasattr(rbm, "sd") and isinstance(model := getattr(rbm, "model", None), RBM | DBN):
+        known = Known(rbm.log_z, rbm.sd, rbm.warnings)
+        rbm = knowing(model, known) if isinstance(model, RBM) else net_knowing(model, known)
     if isinstance(rbm, DBN):
         return write_dataset(net_as_dataset(rbm), path, NET, overwrite)
     if not isinstance(rbm, RBM):
         raise InputError(f"save_model takes a logz.RBM, then a path; got {type(rbm).__name__}.")
-    return write_dataset(as_dataset(rbm), path, "model", overwrite)
+    return write_dataset(as_dataset(rbm).assign(audits.variables(rbm)), path, "model", overwrite)
 
 
 def load_model(
@@ -123,7 +128,7 @@ def _from_run(run: xr.Dataset, step: int | None, ignored: str | Sequence[str] = 
             raise InputError(f"The run kept no model at step {step}. {remedy}.")
         return from_dataset(run.sel(model_step=step), "model_")
     if "logz_kind" in run.attrs or "best_step" in run:  # xarray drops attributes easily
-        return from_dataset(run)
+        return knowing(rbm := from_dataset(run), audits.of_run(run) or audits.of_model(run, rbm))
     return from_foreign_dataset(run, _listed(ignored))
 
 
@@ -180,7 +185,10 @@ def _read(
                     "it is not a netCDF, HDF5, npz, safetensors or MATLAB file. Save the model "
                     "with numpy.savez(path, weights=..., visible_bias=..., hidden_bias=...)."
                 )
-            return {0: find_model(arrays, ignored)}
+            rbm = find_model(arrays, ignored)
+        if kind == "model":
+            rbm = knowing(rbm, audits.of_model(read_dataset(path, kind), rbm))
+        return {0: rbm}
     except DamagedError as error:
         if head.startswith(b"CDF"):
             raise damaged(path, "it is truncated, or is not classic netCDF") from error

@@ -3,8 +3,8 @@
 import io
 import re
 import warnings
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -42,12 +42,19 @@ class Table:
         The file's line number for each row.
     skipped : int
         How many unnamed index columns lie before the first column of `frame`.
+    blank : int
+        How many unnamed columns without a value lie after its last.
+    texts : list of str
+        The rows as they were written, with `separator` between their cells.
     """
 
     columns: list[str] | None
     frame: pd.DataFrame
     lines: np.ndarray
     skipped: int
+    blank: int = 0
+    texts: Sequence[str] = ()
+    separator: str = ","
 
     def line(self, row: int) -> int:
         """Return the file's line number, counting from 1, for a row of `frame`."""
@@ -89,7 +96,12 @@ def parse_blocks(
             elif dtype.kind not in "iuf":
                 frame[column] = _convert(frame[column], decimal, line_numbers, name)
         span = span or _named_span(frame, layout)
-        yield _label(frame, layout, span, line_numbers, name)
+        table, texts = (
+            _label(frame, layout, span, line_numbers, name),
+            [lines[n] for n in layout.rows],
+        )
+        blank = frame.shape[1] - span.stop
+        yield replace(table, blank=blank, texts=texts, separator=layout.separator)
     if span is None:
         raise InputError(f"{name} is empty: it has no rows.")
     aside.tell()

@@ -14,6 +14,7 @@ from scipy.special import logsumexp
 from logz.diagnostics import InputError
 from logz.models.rbm.coding import Parts
 from logz.models.rbm.layers import BINARY, Potts
+from logz.numerics.progress import counting
 
 MAX_UNITS = 32
 
@@ -50,8 +51,9 @@ def log_z_of(parts: Parts) -> float:
     if isinstance(parts.hidden, Potts) and (log_z := _under_potts(parts)) is not None:
         return log_z
     count, size = round(2**bits), max(_CELLS // len(parts.hidden_bias), 1)
-    numbers = (np.arange(start, min(start + size, count)) for start in range(0, count, size))
-    return float(logsumexp([logsumexp(parts.log_q(_states(parts, each))) for each in numbers]))
+    with counting("enumerating", range(0, count, size)) as starts:
+        numbers = (np.arange(start, min(start + size, count)) for start in starts)
+        return float(logsumexp([logsumexp(parts.log_q(_states(parts, each))) for each in numbers]))
 
 
 def _bits(parts: Parts) -> float:
@@ -111,15 +113,16 @@ def exact_log_z(weights: np.ndarray, visible_bias: np.ndarray, hidden_bias: np.n
     cost = len(middle) * 2**LOW_UNITS * (len(offsets) + _STATE_FACTORS) * _FACTOR_SECONDS
     inner, outer = np.split(high, [max(int(math.log2(0.02 / cost)), 3)])
     total = -np.inf
-    for state in range(2 ** len(outer)):
-        chosen = state >> np.arange(len(outer)) & 1 == 1
-        table = _table(inner, offsets + outer[chosen].sum(axis=0), tame)
-        peaks = np.full((len(table), 2**LOW_UNITS), -np.inf)
-        sums = np.zeros_like(peaks)
-        arguments = low, middle, table, cuts, peaks, sums
-        share(enumerate_states, arguments, len(table), cost * 1e9)
-        peak = peaks.max()
-        total = np.logaddexp(total, peak + np.log((sums * np.exp(peaks - peak)).sum()))
+    with counting("enumerating", range(2 ** len(outer))) as states:
+        for state in states:
+            chosen = state >> np.arange(len(outer)) & 1 == 1
+            table = _table(inner, offsets + outer[chosen].sum(axis=0), tame)
+            peaks = np.full((len(table), 2**LOW_UNITS), -np.inf)
+            sums = np.zeros_like(peaks)
+            arguments = low, middle, table, cuts, peaks, sums
+            share(enumerate_states, arguments, len(table), cost * 1e9)
+            peak = peaks.max()
+            total = np.logaddexp(total, peak + np.log((sums * np.exp(peaks - peak)).sum()))
     return float(total - idle * math.log(2))
 
 

@@ -15,6 +15,7 @@ from logz.models.rbm.model import RBM, units_of
 from logz.models.rbm.target import AnyRBMTarget, RBMTarget
 from logz.models.target import FLOAT32, FLOAT64
 from logz.numerics.device import Device
+from logz.numerics.progress import swept
 
 
 def target_of(rbm: RBM, rows: np.ndarray | None, device: Device | None = None) -> AnyRBMTarget:
@@ -118,6 +119,7 @@ class Layered(AnyRBMTarget):
         """Return the visible rows after some sweeps of block Gibbs sampling."""
         for _ in range(sweeps):
             visible = self.sample_visible(self.hidden.draw(self.hidden_fields(visible), rng), rng)
+            swept(len(visible))
         return visible if sweeps else visible.copy()
 
     def walk(
@@ -141,6 +143,7 @@ class Layered(AnyRBMTarget):
                 log_weights = log_weights + linear + (summed(beta) - summed(before))
             hidden = self.hidden.draw(fields, rng, beta, bases[1])
             fields = self.hidden_fields(visible := self.sample_visible(hidden, rng, beta, bases[0]))
+            swept(len(visible))
         return visible, Walked(*np.asarray(np.stack([first, log_weights, height(betas[-1])])))
 
     def rounded(self) -> Self:

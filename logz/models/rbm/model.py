@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Mapping, Sequence
 from importlib import import_module
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,7 @@ from logz.diagnostics import Code, InputError
 from logz.models.base import Model, Reference
 from logz.models.rbm import arguments
 from logz.models.rbm.coding import AXES, Coding, Parts, axes_of
+from logz.numerics.progress import counting
 from logz.rows.columns import Alphabet, Names
 from logz.rows.units import Units, checked_alphabet
 
@@ -32,6 +33,14 @@ MAY_BE_SPINS = Code.UNSTATED_UNITS(
 )
 AnyModel = TypeVar("AnyModel", bound=Model)
 AnyRBM = TypeVar("AnyRBM", bound="RBM")
+
+
+class Known(NamedTuple):
+    """An estimate of log Z that came with a model."""
+
+    log_z: float
+    sd: float
+    warnings: list[str]
 
 
 class RBM(Model):
@@ -85,6 +94,7 @@ class RBM(Model):
     alphabet: Alphabet | None = None
     columns: Names | None = None
     _surely_binary = False  # the parameters of a ±1 model look just the same
+    _known: Known | None = None
 
     def __init__(
         self,
@@ -213,9 +223,10 @@ class RBM(Model):
         """Return ``-log q(v)`` for each row; its log-likelihood is ``-free_energy - log Z``."""
         rows, (coding, parts) = visible_rows(self, visible), folded(self)
         energy = np.empty(len(rows))
-        for start in range(0, len(rows), _BLOCK):
-            block = coding.encode(rows[start : start + _BLOCK]).astype(np.float64)
-            energy[start : start + _BLOCK] = -parts.log_q(block)
+        with counting("scoring", range(0, len(rows), _BLOCK)) as starts:
+            for start in starts:
+                block = coding.encode(rows[start : start + _BLOCK]).astype(np.float64)
+                energy[start : start + _BLOCK] = -parts.log_q(block)
         return energy - constant_of(self)
 
     def gibbs(
@@ -288,6 +299,17 @@ def doubt_of_spins(rbm: RBM | None) -> str:
 def surely_binary(rbm: AnyRBM) -> AnyRBM:
     """Mark a new model whose source says that its units are 0/1."""
     rbm._surely_binary = True
+    return rbm
+
+
+def known_of(rbm: RBM) -> Known | None:
+    """Return the estimate that came with a model, if any did."""
+    return rbm._known
+
+
+def knowing(rbm: RBM, known: Known | None) -> RBM:
+    """Return a model that carries this estimate."""
+    (rbm := copy.copy(rbm))._known = known
     return rbm
 
 

@@ -14,6 +14,7 @@ from logz.models.rbm.kernels.products import panel_shape, panel_width
 from logz.models.rbm.kernels.rowwise import STREAM_ROWS
 from logz.models.rbm.kernels.sharing import share
 from logz.models.rbm.kernels.vectors import LANES, ceiling
+from logz.numerics.progress import swept
 
 _CALL_COST = 1e8  # nanoseconds in one kernel call, after which Python can see a Ctrl-C
 _MOST_FOLLOWED = 256  # sweeps in one call, since fields that follow flips gather rounding errors
@@ -198,6 +199,7 @@ class Machine:
             model = *packed, self.visible_bias, self.hidden_bias, *bases, gap
             arguments = visible, *model, part, rng.random(), out[call]
             share(kernel, arguments, len(visible), self._sweep_cost * (len(part) - 1), STREAM_ROWS)
+            swept(len(visible) * (len(part) - 1))
         return visible, out
 
     def _upward(self) -> np.ndarray:

@@ -1,0 +1,142 @@
+"""Held-out rows against a model's samples: what the likelihood alone does not show."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from logz.analysis import drawing, images
+from logz.analysis.drawing import BLUE, GREY, ORANGE
+from logz.checks import whole
+from logz.diagnostics import InputError
+from logz.models.dbn import bottom
+from logz.models.rbm.model import RBM, visible_rows
+
+SIZE = (7.5, 7.0)
+_ROWS, _SWEEPS = 1000, 200  # of each kind; and of each sample, after its mode has been chosen
+_NEIGHBOURS, _BLOCK = 60_000, 2000  # training rows that are searched, and at a time
+_PAIRED, _POINTS = 300, 4000  # columns whose pairs are compared; and points in one scatter
+_MOST_CELLS = 2**24  # of the one-hot rows of one kind
+
+
+def plot_fit(
+    model: Any, rows: Any, valid: Any, *, seed: int = 0, figure: Figure | None = None
+) -> Figure:
+    """Plot a model's samples against held-out rows.
+
+    The panels are the units' means, their pair correlations, the first two principal components,
+    and the distance to the nearest training row. In the first two, training rows show how close
+    real data come. Samples that lie nearer to the training rows than held-out ones do are copies.
+
+    Parameters
+    ----------
+    model : RBM, DBN or xarray.Dataset
+        A model, or a run or sweep for the one that it recommends.
+    rows, valid : array_like of shape (rows, visible)
+        The training rows, and held-out ones.
+    seed : int
+    figure : matplotlib.figure.Figure, optional
+        An empty figure to draw in.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    from logz.estimators.samples import sample  # slow to import
+
+    if figure is not None and not hasattr(figure, "subplots"):
+        raise InputError(f"figure must be a matplotlib Figure, not {type(figure).__name__}.")
+    model, rng = images.model_in(model), np.random.default_rng(whole(seed, "seed", 0))
+    first = bottom(model)
+    rows, valid = visible_rows(first, rows, "rows"), visible_rows(first, valid, "valid")
+    count = max(min(_ROWS, _MOST_CELLS // first.visible_bias.size), 2)
+    drawn = np.asarray(sample(model, count, rows, sweeps=_SWEEPS, seed=seed))
+    rows, valid = _some(rows, _NEIGHBOURS, rng), _some(valid, count, rng)
+    encode = _encoder(first, rows)
+    held, others = encode(valid), {"training rows": encode(rows[:count]), "samples": encode(drawn)}
+
+    figure = figure or drawing.new_figure(SIZE)
+    of_means, of_pairs, of_components, of_distances = figure.subplots(2, 2).flat
+    means = {name: each.mean(axis=0) for name, each in others.items()}
+    _against(of_means, "Means", held.mean(axis=0), means, rng)
+    varied = np.argsort(-held.var(axis=0), kind="stable")[: 2 * _PAIRED]
+    columns = _some(varied, _PAIRED, rng)
+    pairs = {name: _covariances(each, columns, first) for name, each in others.items()}
+    _against(of_pairs, "Pair correlations", _covariances(held, columns, first), pairs, rng)
+    _components(of_components, others["training rows"], held, others["samples"])
+    both = np.concatenate([held, others["samples"]])
+    blocks = (encode(rows[n : n + _BLOCK]) for n in range(0, len(rows), _BLOCK))
+    nearest = np.min([_squared_distances(both, block).min(axis=1) for block in blocks], axis=0)
+    _distances(of_distances, first, *np.split(nearest, [len(held)]))
+    return figure
+
+
+def _some(rows: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+    return rows[rng.permutation(len(rows))[:most]]
+
+
+def _encoder(rbm: RBM, rows: np.ndarray) -> Any:
+    """Return a function from rows to floats: 0/1, one-hot, or in the training rows' sds."""
+    if rbm.visible == "potts":
+        states = np.eye(rbm.weights.shape[1], dtype=np.float32)
+        return lambda some: states[some].reshape(len(some), -1)
+    if rbm.visible == "gaussian":
+        centre, spread = rows.mean(axis=0), rows.std(axis=0)
+        return lambda some: (some - centre) / np.where(spread > 0, spread, 1)
+    return lambda some: (some > 0).astype(np.float32)
+
+
+def _covariances(rows: np.ndarray, columns: np.ndarray, rbm: RBM) -> np.ndarray:
+    """Return those of pairs of columns, but for states of one site, which exclude each other."""
+    centred = rows[:, columns] - rows[:, columns].mean(axis=0)
+    sites = columns // (rows.shape[1] // rbm.n_visible)
+    return (centred.T @ centred / len(rows))[sites[:, None] < sites]
+
+
+def _squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.square(a).sum(axis=1)[:, None] + np.square(b).sum(axis=1) - 2 * a @ b.T
+
+
+def _against(
+    ax: Axes, title: str, held: np.ndarray, others: dict[str, np.ndarray], rng: np.random.Generator
+) -> None:
+    shown = _some(np.arange(len(held)), _POINTS, rng)
+    for (name, values), color in zip(others.items(), (GREY, ORANGE), strict=True):
+        if len(held) > 2 and held.std() and values.std():
+            name += f", r = {np.corrcoef(held, values)[0, 1]:.3f}"
+        size = 2 if len(shown) > 500 else 6
+        ax.plot(held[shown], values[shown], ".", color=color, ms=size, alpha=0.6, label=name)
+    ax.axline((0, 0), slope=1, color="k", lw=0.6)
+    _finish(ax, title, "in held-out rows", "in the others")
+
+
+def _components(ax: Axes, train: np.ndarray, held: np.ndarray, drawn: np.ndarray) -> None:
+    centre = train.mean(axis=0)
+    centred = (train - centre).astype(np.float64)
+    # From the rows' Gram matrix, which is small however many columns there are.
+    axes = centred.T @ np.linalg.eigh(centred @ centred.T)[1][:, [-1, -min(len(train), 2)]]
+    axes /= np.maximum(np.linalg.norm(axes, axis=0), 1e-12)
+    for name, rows, color in ("held-out rows", held, BLUE), ("samples", drawn, ORANGE):
+        ax.plot(*((rows - centre) @ axes).T, ".", color=color, ms=3, alpha=0.5, label=name)
+    _finish(ax, "Principal components", "first, of the training rows", "second")
+
+
+def _distances(ax: Axes, rbm: RBM, held: np.ndarray, drawn: np.ndarray) -> None:
+    real, per_site = rbm.visible == "gaussian", 2 if rbm.visible == "potts" else 1
+    both = [np.sqrt(d.clip(0)) if real else np.rint(d / per_site) for d in (held, drawn)]
+    low, high = min(map(min, both)), max(map(max, both))
+    width = np.ceil((high - low + 1) / 40)
+    edges: Any = (
+        np.linspace(low, high + 1e-9, 40) if real else np.arange(low - 0.5, high + width, width)
+    )
+    for name, values, color in zip(("held-out rows", "samples"), both, (BLUE, ORANGE), strict=True):
+        shares, label = np.full(len(values), 1 / len(values)), f"{name}, mean {values.mean():.3g}"
+        ax.hist(values, edges, weights=shares, histtype="step", color=color, lw=1.5, label=label)
+    _finish(ax, "Nearest training row", "distance in sds" if real else "units that differ", "share")
+
+
+def _finish(ax: Axes, title: str, x: str, y: str) -> None:
+    ax.set_title(title, loc="left", fontsize="medium")
+    ax.set(xlabel=x, ylabel=y)
+    ax.legend(fontsize="small", markerscale=2, framealpha=0.7)

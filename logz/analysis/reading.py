@@ -1,0 +1,105 @@
+"""The few figures of a result that most readers want."""
+
+import json
+import os
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from logz.diagnostics import FLAGGED, Alarm, InputError
+from logz.io.files import is_logz_file, read_dataset
+from logz.io.paths import expanded
+from logz.io.store import open_run
+
+SWEEP = "sweep.nc"
+_MODELS = {"": "live", "_averaged": "averaged"}
+
+
+def evaluations(run: Any) -> xr.Dataset:
+    """Return a small Dataset with one dimension, ``step``, along the evaluations of a run.
+
+    Parameters
+    ----------
+    run : xarray.Dataset or path
+        A tracked run, a tracker's history, or what `filter_log` makes of either. A selection of
+        its steps is respected.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``log_z``, ``train_likelihood`` and ``valid_likelihood``, each with its ``_sd`` from log Z;
+        and ``warning``, the codes of the step's warnings, or an empty string. The averaged model
+        has the same with ``_averaged``, as in ``valid_likelihood_averaged_sd``.
+    """
+    run = within_steps(opened(run))
+    if "train_likelihood" not in run or run["train_likelihood"].dims != ("eval_step",):
+        raise InputError("This has no evaluations. Give a tracked run, or a tracker's history.")
+    steps, found = np.intersect1d(run["eval_step"], run["step"]), {}
+    for suffix, model in _MODELS.items():
+        if f"log_z{suffix}_sd" not in run:
+            continue
+        for name in f"log_z{suffix}", f"log_z{suffix}_sd":
+            if name in run:
+                found[name] = "step", run[name].sel(step=steps).values, run[name].attrs
+        for name in f"train_likelihood{suffix}", f"valid_likelihood{suffix}":
+            if name in run:
+                found[name] = "step", run[name].sel(eval_step=steps).values, run[name].attrs
+                about = {"long_name": f"sd of {name}, from log Z"}
+                found[f"{name}_sd"] = "step", found[f"log_z{suffix}_sd"][1], about
+        about = {"long_name": f"codes of the {model} model's warnings"}
+        found[f"warning{suffix}"] = "step", _codes(run.get(f"warning{suffix}"), steps), about
+    return xr.Dataset(found, {"step": ("step", steps, {"long_name": "updates"})})
+
+
+def warnings_of(result: Any) -> list[Alarm]:
+    """Return the warnings about a result, as a list that is empty if all is well.
+
+    Parameters
+    ----------
+    result : xarray.Dataset, path or Estimate
+        A run, a sweep, a filtered log or an evaluation. Its attribute ``warnings`` is JSON, and so
+        is never empty.
+
+    Returns
+    -------
+    list of str
+        Each has its ``code`` as an attribute.
+    """
+    if isinstance(getattr(result, "warnings", None), list):
+        return list(map(Alarm, result.warnings))
+    if "warnings" not in (result := opened(result)).attrs:
+        raise InputError("This Dataset has lost its attributes, and with them its warnings.")
+    return list(map(Alarm, json.loads(result.attrs["warnings"])))
+
+
+def opened(result: Any) -> xr.Dataset:
+    """Return a Dataset, or the one that logz has stored at a path."""
+    if isinstance(result, xr.Dataset):
+        return result
+    if not isinstance(result, str | os.PathLike):
+        raise InputError(f"A path or a Dataset is needed, not {type(result).__name__}.")
+    path = expanded(result)
+    for file in path / SWEEP, path:
+        if file.is_file() and (kind := is_logz_file(file)) in ("sweep", "evaluation"):
+            return read_dataset(file, kind)
+    return open_run(path)
+
+
+def within_steps(run: xr.Dataset) -> xr.Dataset:
+    """Cut the other time axes to the range of ``step``, which a user may have sliced."""
+    if not run.sizes.get("step") or "step" not in run.indexes:
+        return run
+    first, last = run.indexes["step"].min(), run.indexes["step"].max()
+    times = {name: index for name, index in run.indexes.items() if str(name).endswith("_step")}
+    return run.isel({name: slice(*index.slice_locs(first, last)) for name, index in times.items()})
+
+
+def _codes(variable: xr.DataArray | None, steps: np.ndarray) -> np.ndarray:
+    if variable is None:
+        return np.full(len(steps), "")
+    codes = variable.attrs.get("flag_meanings", " ".join(FLAGGED)).split()
+    bits = np.nan_to_num(variable.sel(step=steps).values).astype(int)
+    return np.array(
+        [" ".join(c for n, c in enumerate(codes) if each >> n & 1) for each in bits], str
+    )

@@ -1,0 +1,56 @@
+"""Say which of two models gives the same rows the higher likelihood."""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+
+import logz
+from logz.cli import options, score
+from logz.cli.printing import Result, table
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    """Add the flags of ``logz compare``."""
+    parser.usage = "%(prog)s A B --data DATA [flags]"
+    add = parser.add_argument
+    add("a", metavar="A", help="a run, a net or a model file")
+    add("b", metavar="B", help="another")
+    add("--data", metavar="DATA", required=True, help="the rows; of several splits, the test rows")
+    add("--row-weights", metavar="FILE", help="one number for each of those rows")
+    add("--sequence-weights", action="store_true", help="1 / the rows at 80%% identity")
+    options.add_estimation(parser)
+    options.add_data_flags(parser)
+
+
+def run(args: Namespace) -> Result:
+    """Score the rows under both models, and give the verdict."""
+    from logz.estimators import scoring
+    from logz.io.data.load import load_weights
+    from logz.models.likelihood import likelihood_of
+    from logz.rows.weights import as_weights
+
+    paths = args.a, args.b
+    models = [logz.load_model(path, ignore_arrays=args.ignore_arrays) for path in paths]
+    scoring.check_comparable(*models)
+    data, weights = [score.rows_for(args, model) for model in models], None
+    if args.row_weights is not None:
+        weights = as_weights(load_weights(args.row_weights), data[0].rows, "row_weights")
+    elif args.sequence_weights:
+        weights = logz.sequence_weights(data[0].rows)
+    a, b = (score.estimate(args, *each) for each in zip(paths, models, data, strict=True))
+    of_a, of_b = (
+        scoring.per_row(each, rows.rows, False, args.draws, args.seed)
+        for each, rows in zip((a, b), data, strict=True)
+    )
+    found = scoring.compared(a, b, of_a, of_b, weights)
+
+    details, rows = {}, []
+    for name, path, each, scores in ("a", args.a, a, of_a), ("b", args.b, b, of_b):
+        mean = asdict(likelihood_of(scores["log_likelihood"], weights, 0, each.sd))
+        details[name] = {"model": path, "log_z": each.log_z, "method": each.method} | mean
+        rows.append([f"{name.upper()}: {path}", *mean.values()])
+    rows.append(["A less B", found.difference, found.log_z_sd, found.sample_sd])
+    header = [f"{data[0].name}, {len(of_a):,} rows", "log-likelihood", "sd from log Z"]
+    lines = [*table([*header, "sd from the rows"], rows), "", found.verdict]
+    names = "difference", "difference_sd", "sample_sd", "verdict"
+    details |= {name: getattr(found, name) for name in names}
+    return Result(lines, None, found.log_z_sd, [*found.warnings], details)

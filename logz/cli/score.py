@@ -1,0 +1,68 @@
+"""Give the log-likelihood of each row under a saved model."""
+
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+import logz
+from logz.cli import options, outputs
+from logz.cli.printing import Result, bound_note, likelihood_table, plus_minus
+
+if TYPE_CHECKING:
+    from logz.io.data.scored import Scored
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    """Add the flags of ``logz score``."""
+    parser.usage = "%(prog)s MODEL DATA --out FILE.csv [flags]"
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="a run, a net or a model file")
+    add("data", metavar="DATA", help="the rows; of several splits, the test rows")
+    outputs.add_output(parser, "a line for each row, as .csv")
+    add("--hidden", action="store_true", help="add the hidden units' means")
+    options.add_estimation(parser)
+    options.add_data_flags(parser)
+
+
+def run(args: Namespace) -> Result:
+    """Score the rows, and describe their mean."""
+    import pandas as pd
+
+    from logz.estimators.scoring import per_row
+    from logz.models.likelihood import likelihood_of
+
+    outputs.check_output(args, (".csv",), args.model, args.data)
+    model = logz.load_model(args.model, ignore_arrays=args.ignore_arrays)
+    found = estimate(args, args.model, model, data := rows_for(args, model))
+    table = per_row(found, data.rows, args.hidden, args.draws, args.seed)
+    mean = {data.name: asdict(likelihood_of(table["log_likelihood"], None, 0, found.sd))}
+    lines = [f"log Z = {plus_minus(found.log_z, found.sd)} ({found.method})"]
+    lines += likelihood_table(mean) + bound_note(args.draws) * isinstance(model, logz.DBN)
+    if args.out:
+        ids = data.ids if data.ids.size else pd.DataFrame({"row": table.index})
+        ids = ids.rename(columns=lambda name: f"given_{name}" if name in table else name)
+        outputs.save(outputs.as_csv(pd.concat([ids, table], axis=1)), args)
+        lines += ["", f"Saved {len(table):,} rows to {args.out}"]
+    details = {"model": args.model, "method": found.method, "likelihood": mean}
+    details |= {"count": len(table), "out": args.out}
+    return Result(lines, found.log_z, found.sd, [*found.warnings], details)
+
+
+def rows_for(args: Namespace, model: Any) -> "Scored":
+    """Read the rows to score, as this model needs them."""
+    from logz.io.data.scored import load_scored
+    from logz.models.dbn import bottom
+
+    first = bottom(model)
+    return load_scored(args.data, args.split, first.columns, options.reading(args, first))
+
+
+def estimate(args: Namespace, path: str, model: Any, data: "Scored") -> "logz.Estimate":
+    """Return a model's stored log Z, or else a new estimate. A run adds its checkpoints."""
+    from logz.estimators.scoring import estimate_for
+    from logz.io.store import run_at
+
+    names = "budget", "tolerance", "seed", "device", "threads"
+    stored = run_at(path) if args.budget or args.tolerance else None
+    given = model if stored is None else stored
+    return estimate_for(given, data.guide, {name: getattr(args, name) for name in names})

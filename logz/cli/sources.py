@@ -1,0 +1,39 @@
+"""Which files a run was trained on, so that its report can find them again."""
+
+import json
+import warnings
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import logz
+from logz.cli import options
+from logz.diagnostics import InputError
+from logz.io.disk import write_file
+from logz.io.paths import resolved
+
+_NAME, _FILES = "data.json", ("data", "valid", "test")
+
+
+def remember(args: Namespace) -> None:
+    """Note the data's paths and reading options in the run's folder."""
+    found = {name: getattr(args, name) for name in (*_FILES, "split", *options.READER_OPTIONS)}
+    found |= {name: str(resolved(found[name])) for name in _FILES if found[name]}
+    write_file(resolved(args.out) / _NAME, json.dumps(found, indent=1).encode())
+
+
+def rows_of(args: Namespace, folder: Path, model: "logz.RBM") -> tuple[Any, Any]:
+    """Return the training and held-out rows that the flags name, or else those of the run."""
+    if args.data is None and args.valid is not None:
+        raise InputError("--valid needs --data, the training rows.")
+    if args.data is not None or not (folder / _NAME).is_file():
+        splits = options.read_splits(args, model)
+    else:
+        try:
+            with warnings.catch_warnings(action="ignore"):  # the training has given them
+                noted = Namespace(**json.loads((folder / _NAME).read_bytes()))
+                splits = options.read_splits(noted, model)
+        except (ValueError, TypeError, AttributeError, OSError) as error:
+            warnings.warn(f"The run's data cannot be read, so give --data. {error}", stacklevel=2)
+            splits = {}
+    return splits.get("train"), splits.get("valid", splits.get("test"))

@@ -1,0 +1,227 @@
+"""Use a trained model: the likelihood of each new row, and the comparison of two models."""
+
+import math
+import os
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from logz.checks import DRAWS
+from logz.diagnostics import Alarm, InputError, worded
+from logz.estimators.fixed_model import estimate_log_z
+from logz.estimators.result import Estimate
+from logz.io.models import load_model
+from logz.models import families
+from logz.models.dbn import DBN, bottom
+from logz.models.own import parameters_of
+from logz.models.rbm.model import RBM, known_of
+from logz.rows.weights import as_weights, mean_and_error
+
+_Z = 1.96
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """Two models on the same rows. Figures are in nats per row.
+
+    Attributes
+    ----------
+    difference : float
+        The mean log-likelihood of A less that of B.
+    difference_sd : float
+        Its sd: `sample_sd` and `log_z_sd` together.
+    sample_sd : float
+        The standard error of the paired differences, in which most of the rows' spread cancels.
+    log_z_sd : float
+        The sd from both log Z.
+    verdict : str
+        In words.
+    warnings : list of str
+        Those of either estimate.
+    a, b : Estimate
+    """
+
+    difference: float
+    difference_sd: float
+    sample_sd: float
+    log_z_sd: float
+    verdict: str
+    warnings: list[Alarm]
+    a: Estimate
+    b: Estimate
+
+    def __str__(self) -> str:
+        return "\n".join([self.verdict, *self.warnings])
+
+
+def score(
+    model: Any, rows: Any, *, hidden: bool = False, draws: int = DRAWS, **options: Any
+) -> pd.DataFrame:
+    """Return the log-likelihood of each row.
+
+    Parameters
+    ----------
+    model : run, path, Estimate, or any model that `estimate_log_z` takes
+        The log Z that comes with a run, an estimate or a saved model is used at once. Otherwise it
+        is estimated, with `rows` to guide the samplers.
+    rows : array_like of shape (rows, visible)
+    hidden : bool
+        Add the hidden units' means given each row, as ``hidden_0`` and so on.
+    draws : int
+        For a deep belief net, whose figures are lower bounds: see `DBN.log_q`.
+    **options
+        Those of `estimate_log_z`. With a `method`, a `budget` or a tighter `tolerance`, log Z is
+        estimated even if the model has one.
+
+    Returns
+    -------
+    pandas.DataFrame
+        With the column ``log_likelihood``, and the index of `rows` if it has one. Its ``attrs`` are
+        ``log_z``, ``log_z_sd``, which is an error that all rows share, and ``warnings``. Those are
+        given as Python warnings too.
+    """
+    found = estimate_for(model, rows, options)
+    table = per_row(found, rows, hidden, draws, options.get("seed", 0))
+    if isinstance(rows, pd.DataFrame):
+        table.index = rows.index
+    elif isinstance(rows, xr.DataArray):
+        table.index = rows.get_index(rows.dims[0])
+    for text in found.warnings:
+        warnings.warn(text, stacklevel=2)
+    table.attrs = {"log_z": found.log_z, "log_z_sd": found.sd, "warnings": found.warnings}
+    return table
+
+
+def compare(
+    a: Any, b: Any, rows: Any, row_weights: Any = None, *, draws: int = DRAWS, **options: Any
+) -> Comparison:
+    """Say which of two models gives held-out rows the higher likelihood.
+
+    Parameters
+    ----------
+    a, b : run, path, Estimate or model
+        As for `score`. They may differ in their sizes and their hidden units.
+    rows : array_like of shape (rows, visible)
+        Rows that neither was trained or chosen on.
+    row_weights : array_like of shape (rows,), optional
+    draws, **options
+        As for `score`.
+
+    Returns
+    -------
+    Comparison
+    """
+    check_comparable(*(models := [_model_of(each) for each in (a, b)]))
+    for model in models:  # refuse the rows before any sampling
+        checked = families.as_states(bottom(model), rows, "the data")
+    weights = as_weights(row_weights, checked, "row_weights")
+    first, second = (estimate_for(each, rows, options) for each in (a, b))
+    seed = options.get("seed", 0)
+    of_a, of_b = (per_row(each, rows, False, draws, seed) for each in (first, second))
+    return compared(first, second, of_a, of_b, weights)
+
+
+def estimate_for(given: Any, guide: Any, options: dict[str, Any]) -> Estimate:
+    """Return the estimate that a model comes with, unless it has none or more is asked for."""
+    model = _model_of(given)
+    families.guide(bottom(model), guide)
+    known = given if isinstance(given, Estimate) else _stored(model)
+    afresh = options.get("budget") is not None or options.get("method", "auto") != "auto"
+    if known and not afresh and known.sd <= (options.get("tolerance") or math.inf):
+        return known
+    return estimate_log_z(model if isinstance(given, Estimate) else given, guide, **options)
+
+
+def per_row(found: Estimate, rows: Any, hidden: bool, draws: int, seed: int) -> pd.DataFrame:
+    """Return the table of `score`."""
+    model = found.model
+    if hidden and not isinstance(model, RBM):
+        raise InputError(
+            f"{worded('hidden', '--hidden')} needs an RBM, not a {type(model).__name__}."
+        )
+    rows = families.as_states(bottom(model), rows, "the data")
+    log_q = model.log_q(rows, draws, seed) if isinstance(model, DBN) else model.log_q(rows)
+    table = pd.DataFrame(model.hidden_probabilities(rows) if hidden else None, range(len(rows)))
+    table = table.add_prefix("hidden_")
+    table.insert(0, "log_likelihood", np.asarray(log_q, np.float64) - found.log_z)
+    return table
+
+
+def check_comparable(a: Any, b: Any) -> None:
+    """Refuse to set a density against a probability."""
+    if (bottom(a).levels is None) != (bottom(b).levels is None):
+        raise InputError(
+            "One model gives densities of real values and the other gives probabilities, so their "
+            "likelihoods cannot be compared."
+        )
+
+
+def compared(
+    a: Estimate, b: Estimate, of_a: pd.DataFrame, of_b: pd.DataFrame, weights: np.ndarray | None
+) -> Comparison:
+    """Return the comparison of two tables of scores."""
+    gaps = (of_a["log_likelihood"] - of_b["log_likelihood"]).to_numpy()
+    (difference, sample_sd), log_z_sd = mean_and_error(gaps, weights), math.hypot(a.sd, b.sd)
+    if same := _same(a.model, b.model):
+        difference = sample_sd = log_z_sd = 0.0
+    alarms = [
+        Alarm(f"{text} This concerns model {name}.")
+        for name, each in (("A", a), ("B", b))
+        for text in each.warnings
+    ]
+    bounded = [name for name, each in (("A", a), ("B", b)) if isinstance(each.model, DBN)]
+    verdict = _verdict(difference, sample_sd, log_z_sd, bool(alarms), bounded)
+    return Comparison(
+        difference=difference,
+        difference_sd=math.hypot(sample_sd, log_z_sd),
+        sample_sd=sample_sd,
+        log_z_sd=log_z_sd,
+        verdict="A and B are the same model." if same else verdict,
+        warnings=alarms,
+        a=a,
+        b=b,
+    )
+
+
+def _verdict(gap: float, of_rows: float, of_log_z: float, warned: bool, bounded: list[str]) -> str:
+    sd, (ahead, behind) = math.hypot(of_rows, of_log_z), "AB" if gap > 0 else "BA"
+    margin = f"{abs(gap):.3f} ± {sd:.3f} nats per row"
+    if warned:
+        return f"No verdict: {ahead} looks better by {margin}, but there is a warning."
+    if abs(gap) <= _Z * sd:
+        remedy = "More rows" if of_rows > of_log_z else "A smaller tolerance for log Z"
+        return f"They cannot be told apart: {ahead} leads by {margin}. {remedy} would help most."
+    if behind in bounded:
+        return f"No verdict: {ahead} leads by {margin}, but {behind} has only a lower bound."
+    return f"{ahead} is better, by {'at least ' * bool(bounded)}{margin}."
+
+
+def _model_of(given: Any) -> Any:
+    if isinstance(given, str | os.PathLike | xr.Dataset):
+        return load_model(given)
+    if isinstance(given, Estimate):
+        return given.model
+    return given if isinstance(given, DBN) else families.as_model(given)
+
+
+def _stored(model: Any) -> Estimate | None:
+    known: Any = known_of(model) if isinstance(model, RBM) else None
+    if isinstance(model, DBN) and model.log_z is not None:
+        known = model.log_z, model.log_z_sd, model.warnings
+    if known is None:
+        return None
+    log_z, sd, alarms = known
+    return Estimate(log_z=log_z, sd=sd, warnings=alarms, model=model, method="stored")
+
+
+def _same(a: Any, b: Any) -> bool:
+    if not (isinstance(a, RBM) and isinstance(b, RBM)):
+        return a is b
+    if any(getattr(a, n) != getattr(b, n) for n in ("visible", "hidden", "columns", "alphabet")):
+        return False
+    one, other = parameters_of(a), parameters_of(b)
+    return one.keys() == other.keys() and all(np.array_equal(one[n], other[n]) for n in one)
