@@ -1,8 +1,9 @@
 """SML, SML-PT and SML-APT on the five-mode data: figure 3.1 of Desjardins's thesis proposal.
 
 python benchmarks/five_modes.py
+python benchmarks/five_modes.py recycling  # with waste recycling, and the proposal's grid of rates
 
-It takes 23 CPU-minutes, and goes on from the runs in benchmarks/results/five_modes/. The figures
+Each takes half an hour or more, and goes on from the runs in benchmarks/results/five_modes/. The figures
 are in docs/reproductions.md.
 """
 
@@ -26,7 +27,7 @@ METHODS = {
 REFERENCES = "uniform", "data"
 
 
-def train(method, reference, seed):
+def train(method, reference, seed, changes=None):
     source, clock = logz.five_modes(), []
 
     def timed_source(rng, count):
@@ -52,6 +53,7 @@ def train(method, reference, seed):
         "seed": seed,
         "threads": 1,
     }
+    settings |= changes or {}
     logz.train(source, updates=2, **settings)  # compiles the kernels, off the clock
     run = logz.train(timed_source, updates=UPDATES, **settings)
     steps, models = checkpoints(run)

@@ -17,8 +17,8 @@ DATA = np.split(np.load(STORED / "rows.npy"), [40])
 TOTALS = json.loads((STORED / "totals.json").read_text())
 
 
-def assert_whole(dataset, name):
-    for variable, (dims, shape, total) in TOTALS[name].items():
+def assert_whole(dataset, name, totals=TOTALS):
+    for variable, (dims, shape, total) in totals[name].items():
         found = dataset[variable]
         assert (found.dims, found.shape) == (tuple(dims), tuple(shape))
         assert np.nansum(found.values, dtype=float) == pytest.approx(total, rel=1e-9, abs=1e-9)

@@ -73,7 +73,14 @@ def test_scikit_learn_trains_alike_with_and_without_a_tracker():
 
 def test_pytorch(example):
     pytest.importorskip("torch")
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
     names = example("PyTorch")
+    logged = EventAccumulator("logs").Reload().Scalars("valid_likelihood")[-1]
+    assert (logged.step, logged.value) == (
+        300,
+        pytest.approx(names["tracker"].estimate().valid_likelihood),
+    )
     assert names["W"].requires_grad
     assert names["tracker"].history.step[-1] == 300
     assert_tracked(names, logz.RBM(*(names[name].detach().numpy() for name in "Wbc")))
