@@ -3,10 +3,11 @@
 python benchmarks/five_modes.py
 python benchmarks/five_modes.py recycling  # with waste recycling, and the proposal's grid of rates
 
-Each takes half an hour or more, and goes on from the runs in benchmarks/results/five_modes/. The figures
-are in docs/reproductions.md.
+Each takes about half an hour, and goes on from the runs in benchmarks/results/five_modes/. The
+figures are in docs/reproductions.md.
 """
 
+import sys
 import time
 
 import numpy as np
@@ -139,10 +140,32 @@ def plot(results):
     figure.savefig(RESULTS / "five-modes.png", dpi=80)
 
 
+def with_recycling(method):
+    """Return the row of the rates that have the best late likelihood."""
+    found = {}
+    for rate in 1e-3, 1e-4:
+        for beta_rate in (1e-3, 1e-4, 1e-5) if method == "SML-APT" else (None,):
+            changes = {"recycle": True, "learning_rate": rate}
+            changes |= {"beta_rate": beta_rate} if beta_rate else {}
+            name = f"five_modes/recycling-{method.replace(' ', '')}-{rate}-{beta_rate}"
+            found[rate, beta_rate or ""] = [
+                cached(f"{name}-{seed}", train, method, "uniform", seed, changes) for seed in SEEDS
+            ]
+
+    def late(runs):
+        return stack(runs, "likelihood")[:, runs[0]["step"] > LATE].mean()
+
+    rates = max(found, key=lambda each: late(found[each]))
+    return [method, *rates, *row(method, found[rates])[1:6]]
+
+
 def main():
     results = {}
     header = ["method", "late likelihood", "its median", "best likelihood", "CPU s", "rungs"]
     header += ["f_up off the line", "return time", "late round trips"]
+    if sys.argv[1:] == ["recycling"]:
+        header = ["method", "rate", "β rate", *header[1:6]]
+        return table("With waste recycling", header, map(with_recycling, [*METHODS][1:]))
     for reference in REFERENCES:
         results[reference] = {method: runs_of(method, reference) for method in METHODS}
         rows = [row(method, runs) for method, runs in results[reference].items()]
