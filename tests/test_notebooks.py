@@ -38,6 +38,7 @@ def test_notebook(path, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "data", tmp_path / "data")
     (folder := tmp_path / "notebooks").mkdir()
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
+    monkeypatch.setenv("TQDM_DISABLE", "1")
     monkeypatch.delenv("MPLBACKEND", raising=False)
     notebook.cells.append(nbformat.v4.new_code_cell(CLAIMS[path.stem]))
     nbclient.execute(notebook, cwd=str(folder), timeout=900, startup_timeout=300)

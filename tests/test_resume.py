@@ -49,7 +49,7 @@ def ctrl_c():
 def at_step(step, action):
     """Do something in the middle of a run."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Progress, "show", lambda _, record, __: record.step == step and action())
+        patch.setattr(Progress, "show", lambda _, now, __: now == step and action())
         yield
 
 

@@ -146,19 +146,12 @@ def _curve(
     diverged = {"log_z": math.nan, "log_z_sd": math.nan, "warnings": [diverged_rbm()]}
     diverged |= {"method": None, "likelihood": dict.fromkeys(splits, blank)}
     sound = {step: model for step, model in models.items() if not has_diverged(model)}
-    with counting("checkpoints", sound.values()) as bar:
-        if is_trajectory(list(sound.values()), args.method):
-            found = along(
-                bar,
-                guide,
-                args.seed,
-                args.budget,
-                args.tolerance,
-                args.threads,
-                device_of(args.device),
-            )
-        else:
-            found = [_estimate(model, guide, args) for model in bar]
+    if is_trajectory(chosen := [*sound.values()], args.method):
+        effort = args.seed, args.budget, args.tolerance, args.threads
+        found = along(chosen, guide, *effort, device_of(args.device))
+    else:
+        with counting("checkpoints", chosen) as counted:
+            found = [_estimate(model, guide, args) for model in counted]
     scored = {step: _scored(each, splits, args) for step, each in zip(sound, found, strict=True)}
     return [{"step": step} | scored.get(step, diverged) for step in models]
 

@@ -57,7 +57,8 @@ class ProbeObserver(Observer):
         jumps = self._jumps[2] / (self._jumps[0] + 1)
         value = max(value + bias * min(nominal, _MOST_CORRECTED), floor)
         # Once the weights have collapsed, a jump as large as their spread may come at any time.
-        moved = abs(probe["log_ratio"] - probe.get("constant", 0.0))
+        constant = probe.get("constant", math.nan)  # format 1 has none
+        moved = abs(probe["log_ratio"] - (0.0 if math.isnan(constant) else constant))
         reach = max(spread - 2, probe["peak_spread"] - 2, 0.15 * (moved - 5), 0)
         # Until it has been compared with a few refinements, the whole correction is in doubt.
         reach += min(spread**2, 3 * spread) / (self._jumps[0] + 1) ** 3

@@ -17,7 +17,7 @@ class Probe(Memoryless):
     kind = "probe"
     fields = {
         "log_ratio": ("", "log Z of the live model less the averaged, by one reweighting"),
-        "constant": ("", "the part of log_ratio that is known exactly, with real visible units"),
+        "constant": ("", "the part of log_ratio that is known exactly"),
         "spread": ("", "sd of the log weights"),
         "usual_spread": ("", "its root mean square over the last updates; NaN on islands"),
         "particles": ("", "particles reweighted"),
@@ -32,8 +32,7 @@ class Probe(Memoryless):
         """Reweight to the live model."""
         record = self.follower.probe(context.live)
         record["usual_spread"] = self.follower.usual(record["spread"])
-        if not context.live.levels:
-            record["constant"] = context.live.constant - self.follower.model.constant
+        record["constant"] = context.live.constant - self.follower.model.constant
         glance = self.searcher.search.glance(context.live) if self.searcher else (-np.inf, 0.0)
         record["floor"], record["peak_spread"] = glance
         return record

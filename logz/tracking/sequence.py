@@ -1,7 +1,6 @@
 """Log Z along a sequence of saved models, each of which informs its neighbours."""
 
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -15,8 +14,9 @@ from logz.models import families
 from logz.models.base import Model
 from logz.models.rbm.model import RBM
 from logz.numerics.device import Device
+from logz.numerics.progress import counting
 from logz.numerics.threads import limit
-from logz.observers.entries import LIVE, SUFFIX, mean_and_sd
+from logz.observers.entries import LIVE, mean_and_sd
 from logz.observers.outcome import Outcome
 from logz.observers.routes import GapObserver, LevelObserver, TrajectoryObserver
 from logz.samplers.plan import PERIOD
@@ -25,10 +25,21 @@ from logz.samplers.recorder import Recorder
 from logz.statespace.smoother import step_back
 from logz.tracking.monitor import Monitor
 
-# A level looks surest when it is low, so a weighted mean of many falls short by up to this many
-# times their variance. That does not average out, so it is part of the sd.
-_SHARED_BIAS = 2.0
-_ROOM = 0.9  # of a tolerance, which leaves room for that
+# A level looks surest when it is low, so a weighted mean of many falls short by about this many
+# times their variance. Above a variance of `_ROUGH`, one level outweighs the rest.
+_SHARED_BIAS, _ROUGH = 2.0, 0.25
+
+
+class _OneOfMany(LevelObserver):
+    """Gives each of so many levels a share of their bias, which does not average out."""
+
+    def __init__(self, count: int) -> None:
+        super().__init__()
+        self.count = count
+
+    def _honest(self, name: str, variance: float, sweeps: float) -> float:
+        variance = super()._honest(name, variance, sweeps)
+        return variance + self.count * (_SHARED_BIAS * min(variance, _ROUGH)) ** 2
 
 
 def is_trajectory(models: Sequence[RBM], method: str) -> bool:
@@ -41,7 +52,7 @@ def is_trajectory(models: Sequence[RBM], method: str) -> bool:
 
 
 def along(
-    models: Iterable[Model],
+    models: Sequence[Model],
     rows: np.ndarray | None,
     seed: int,
     budget: int | None,
@@ -52,43 +63,39 @@ def along(
     """Track models of one shape, with `budget` sweeps for each at most, and smooth the result."""
     seed, tolerance = whole(seed, "seed", 0), checked_tolerance(tolerance)
     budget = checked_budget(budget, tolerance, device)
-    observers = TrajectoryObserver(), LevelObserver(), GapObserver()
+    observers = TrajectoryObserver(), _OneOfMany(2 * len(models)), GapObserver()
     monitor, taken = None, list[tuple[Model, Outcome, int]]()
-    variances: list[float] = []
-    for count, model in enumerate(models, 1):
-        if monitor is None:
-            rows = families.guide(model, rows)
-            target = families.checked_target_of(model, rows, device)
-            rows = target.encode(rows)
-            reference = target.reference(rows if len(rows) else None)
-            kinds = {kind for observer in observers for kind in observer.needs}
-            # With no averaging, the trajectory runs through the models themselves.
-            options: Any = {"averaging": 1, "seed": seed, "budget": budget}
-            options["tolerance"] = tolerance and _ROOM * tolerance
-            recorder = Recorder(kinds, (), target, reference, rows, None, **options)
-            monitor = Monitor(recorder, observers, ())
-            monitor.filter.keep_pairs = True
-        with limit(threads):
-            monitor.step(Record(count * PERIOD), target.like(model), refine=True, shown=model)
-        taken.append((model, monitor.outcome(), monitor.spent))
-        variances += [min(monitor.record["level"][f"variance{s}"], 1) for s in SUFFIX.values()]
+    with counting("checkpoints", models) as counted:
+        for count, model in enumerate(counted, 1):
+            if monitor is None:
+                rows = families.guide(model, rows)
+                target = families.checked_target_of(model, rows, device)
+                rows = target.encode(rows)
+                reference = target.reference(rows if len(rows) else None)
+                kinds = {kind for observer in observers for kind in observer.needs}
+                # With no averaging, the trajectory runs through the models themselves.
+                options: Any = {
+                    "averaging": 1,
+                    "seed": seed,
+                    "budget": budget,
+                    "tolerance": tolerance,
+                }
+                recorder = Recorder(kinds, (), target, reference, rows, None, **options)
+                monitor = Monitor(recorder, observers, ())
+                monitor.filter.keep_pairs = True
+            with limit(threads):
+                monitor.step(Record(count * PERIOD), target.like(model), refine=True, shown=model)
+            taken.append((model, monitor.outcome(), monitor.spent))
     for (_, later, _), (_, earlier, _) in pairwise(reversed(taken)):
         assert later.pair is not None
         earlier.belief = step_back(later.belief, later.pair, earlier.belief)
         earlier.drop_outvoted()
-    bias = _SHARED_BIAS * sum(variances) / max(len(variances), 1)
-    return [_estimate(*each, tolerance, target.rounding, bias) for each in taken]
+    return [_estimate(*each, tolerance, target.rounding) for each in taken]
 
 
 def _estimate(
-    model: Model,
-    outcome: Outcome,
-    sweeps: int,
-    tolerance: float | None,
-    rounding: float,
-    bias: float,
+    model: Model, outcome: Outcome, sweeps: int, tolerance: float | None, rounding: float
 ) -> Estimate:
     log_z, sd = mean_and_sd(outcome.belief, LIVE, rounding)
-    sd = math.hypot(sd, bias)
     warnings = outcome.warnings(LIVE) + over_budget(sd, tolerance, sweeps)
     return Estimate(log_z=log_z, sd=sd, warnings=warnings, model=model, method="trajectory")
