@@ -23,11 +23,11 @@ install: $(VENV)/.logz-test
 
 # The lint tools come after the rest, so that mypy sees the same packages everywhere.
 $(VENV)/.logz-lint: $(VENV)/.logz-test
-	"$(BIN)/python" -m pip install --quiet -e '.[lint]'
+	"$(BIN)/python" -m pip install --quiet --no-compile -e '.[lint]'
 	touch "$@"
 
 $(VENV)/.logz-test: pyproject.toml setup.cfg | $(BIN)/pip
-	"$(BIN)/python" -m pip install --quiet -e '.[test]'
+	"$(BIN)/python" -m pip install --quiet --no-compile -e '.[test]'
 	touch "$@"
 
 # Named for pip, which comes last, so that a half-made environment is made again.

@@ -225,6 +225,7 @@ def test_a_density_is_in_the_datas_own_units_and_variances_are_learnt():
     truth = np.log(0.5) - np.log(0.5 * 2 * np.pi * np.e)
     for objective in "likelihood", "score-matching":
         options = {"visible": "gaussian", "n_hidden": 2, "updates": 3000, "objective": objective}
+        options["observers"] = [logz.ExactObserver()]
         run = logz.train(rows * [1000, 0.1] + [1e5, 0], learning_rate=0.1, **options)
         assert run["best_train_likelihood"] + np.log(100) == pytest.approx(truth, abs=0.1)
         sds = logz.load_model(run).visible_precision ** -0.5

@@ -29,9 +29,9 @@ def asked_bar(shown: bool | None, total: int, done: int) -> Any:
 class _Task:
     """Work of about a known size: in sweeps, or else in the steps of its own loop."""
 
-    def __init__(self, name: str, total: float, in_sweeps: bool) -> None:
+    def __init__(self, name: str, total: float, in_sweeps: bool, wait: float) -> None:
         self.name, self.total, self.in_sweeps, self.note = name, total, in_sweeps, ""
-        self.done, self.bar, self.start = 0.0, None, time.monotonic()
+        self.done, self.bar, self.start = 0.0, None, time.monotonic() + wait
 
     def advance(self, amount: float) -> None:
         self.done += amount
@@ -50,12 +50,15 @@ _task: ContextVar[_Task | None] = ContextVar("task", default=None)
 
 
 @contextmanager
-def working(name: str, sweeps: float = 0) -> Iterator[None]:
-    """Show how many of these sweeps are done. A task within another adds no bar of its own."""
+def working(name: str, sweeps: float = 0, recurring: bool = False) -> Iterator[None]:
+    """Show how many of these sweeps are done. A task within another adds no bar of its own.
+
+    A `recurring` task waits longer for its bar, so as not to fill a log with them.
+    """
     if _task.get():
         yield
         return
-    token = _task.set(task := _Task(name, sweeps, in_sweeps=sweeps > 0))
+    token = _task.set(task := _Task(name, sweeps, sweeps > 0, 2 * PATIENCE * recurring))
     try:
         yield
     finally:

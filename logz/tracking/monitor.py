@@ -67,7 +67,8 @@ class Monitor:
 
     def refine(self) -> None:
         """Do the costly sampling of the open step, and let its models compete."""
-        with working("refining log Z", self.recorder.plan.budget if self.recorder.plan else 0):
+        budget = self.recorder.plan.budget if self.recorder.plan else 0
+        with working("refining log Z", budget, recurring=True):
             self.recorder.refine(self.record, self._live)
             self._filtered = None
             if not self.filter.observers:
