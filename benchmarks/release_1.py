@@ -1,7 +1,8 @@
 """This checkout beside release 1.0: seeded results and CPU time, and the speed of single steps.
 
-python benchmarks/release_1.py          # both sections
+python benchmarks/release_1.py          # every section
 python benchmarks/release_1.py steps
+python benchmarks/release_1.py runs steps 112   # only the cases with this in their names
 
 Release 1.0 is taken from git. Each case runs in both, by turns. The figures are in docs/speed.md.
 """
@@ -32,20 +33,33 @@ def environment(old):
     return os.environ | {"PYTHONPATH": str(folder if old else ROOT), "OMP_NUM_THREADS": "1"}
 
 
+def starts():
+    """The weights and the tracked log Z of seeded runs, before rounding can have changed a draw."""
+    from speed_tools import load
+
+    import logz
+
+    def train(data, n_hidden, **settings):
+        run = logz.train(load(data), n_hidden=n_hidden, updates=5, tracking="paper", **settings)
+        return {name: run[name].values for name in ("final_weights", "log_z")}
+
+    return {
+        "MNIST × 200, SML-APT": lambda: train("mnist", 200),
+        "MNIST × 500, PCD": lambda: train("mnist", 500, sampler="pcd"),
+        "mushrooms × 20, SML-APT": lambda: train("mushrooms", 20),
+    }
+
+
 @cache
 def runs():
-    """Whole runs under the observers of 1.0. Each returns its seeded results."""
+    """Whole runs under the observers of 1.0."""
     import logz
 
     def rows(name):
         return logz.load_data(Path(os.environ["LOGZ_DATA"]) / f"{name}.npz", "train")
 
     def train(data, **settings):
-        run = logz.train(data, data[:1000], **settings)
-        # An audit of a wide model is today's estimate, and so is the model that it picks.
-        return {k: v.values for k, v in run.data_vars.items() if v.ndim and "step" in v.dims[0]} | {
-            "final_weights": run.final_weights.values
-        }
+        logz.train(data, data[:1000], progress=False, **settings)
 
     def track(data):
         tracker, rng = (
@@ -56,7 +70,7 @@ def runs():
         for _ in range(600):
             weights += rng.normal(0, 0.02, weights.shape)
             tracker.update(logz.RBM(weights, -weights.sum(1) / 2, -weights.sum(0) / 2))
-        return {name: each.values for name, each in tracker.history.data_vars.items()}
+        assert len(tracker.history.step)
 
     mnist, mushrooms = rows("mnist"), rows("mushrooms")
     islands = [logz.PopulationObserver(), logz.LinkObserver(), logz.ScoutObserver()]
@@ -158,19 +172,23 @@ def main(sections):
         return pickle.load(worker.stdout)
 
     def by_turns(section):
-        for name in ask(workers[1], section)[0]:
+        words = {*sections} - {"starts", "runs", "steps"} or {""}
+        for name in (n for n in ask(workers[1], section)[0] if any(w in n for w in words)):
             yield (
                 name,
                 [[ask(each, f"{section} {name}") for each in workers] for _ in range(ROUNDS)],
             )
 
+    if "starts" in sections:
+        print("| first 5 updates | largest difference |\n|---|--:|")
+        for name in ask(workers[1], "starts")[0]:
+            old, new = (ask(each, f"starts {name}")[0] for each in workers)
+            print(f"| {name} | {max(abs(old[key] - new[key]).max() for key in old):.1e} |")
     if "runs" in sections:
-        print("| case | variables | that differ | CPU s, 1.0 | ratio |\n|---|--:|--:|--:|--:|")
+        print("\n| case | CPU s, 1.0 | ratio |\n|---|--:|--:|")
         for name, rounds in by_turns("runs"):
-            (old, _), (new, _) = rounds[0]
-            differ = sum(not np.array_equal(old[key], new[key], equal_nan=True) for key in old)
             before, now = np.min([[seconds for _, seconds in pair] for pair in rounds], axis=0)
-            print(f"| {name} | {len(old)} | {differ} | {before:.1f} | {now / before:.2f} |")
+            print(f"| {name} | {before:.1f} | {now / before:.2f} |")
     if "steps" in sections:
         print("\n| step | µs, 1.0 | µs | speed over 1.0 |\n|---|--:|--:|--:|")
         for name, rounds in by_turns("steps"):
@@ -182,4 +200,4 @@ def main(sections):
 
 
 if __name__ == "__main__":
-    serve() if sys.argv[1:] == ["serve"] else main(sys.argv[1:] or ["runs", "steps"])
+    serve() if sys.argv[1:] == ["serve"] else main(sys.argv[1:] or ["starts", "runs", "steps"])

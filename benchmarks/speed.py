@@ -26,6 +26,7 @@ from logz.numerics.threads import limit
 SECTIONS = {
     "sweep": speed_peers.sweep,
     "pcd": speed_peers.pcd,
+    "fit": speed_peers.fit,
     "potts": speed_peers.potts,
     "ais": speed_peers.ais,
     "exact": speed_peers.exact,

@@ -109,6 +109,20 @@ def pcd():
     table("PCD-1 update", {name: _pcd(SIZES[name]) for name in SIZES})
 
 
+def fit():
+    rows, epochs = load("mushrooms"), 100
+    peer = BernoulliRBM(20, batch_size=CHAINS, n_iter=epochs, random_state=0)
+    options = UNTRACKED | PCD | {"optimizer": "momentum", "updates": epochs * len(rows) // CHAINS}
+    calls = {
+        "logz": partial(logz.train, rows, n_hidden=20, **options),
+        "scikit-learn": partial(peer.fit, rows.astype(np.float32)),
+    }
+    times = interleaved({name: partial(timed, call) for name, call in calls.items()}, 7)
+    cells = {f"{name}, ms": micro(values / 1000) for name, values in times.items()}
+    cells["speed over scikit-learn"] = ratio(times["scikit-learn"] / times["logz"])
+    table("A whole fit", {"112 × 20": cells})
+
+
 def potts():
     table("Potts PCD-1 update", {name: _potts(alignment(name)) for name in ("kunitz", "rf00379")})
 

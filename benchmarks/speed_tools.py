@@ -18,7 +18,13 @@ SIZES = {
     "784 × 500": ("mnist", 500),
     "784 × 500, dense": ("caltech101_silhouettes", 500),
 }
-UNTRACKED = {"optimizer": "sgd", "tracking": None, "chain_log": False, "threads": 1}
+UNTRACKED = {
+    "optimizer": "sgd",
+    "tracking": None,
+    "chain_log": False,
+    "threads": 1,
+    "progress": False,
+}
 APT = {"sampler": "apt", "batch_size": 10, "rungs": 10, "max_rungs": 10, "chains": 10}
 PCD = {"sampler": "pcd", "batch_size": CHAINS}
 

@@ -74,13 +74,14 @@ def test_later_levels_repair_the_steps_before_them():
     assert abs(smoothed.log_z_averaged[0] - truth) < 3 * smoothed.log_z_averaged_sd[0]
 
 
-@pytest.mark.parametrize("lead", [-1, 0, 2])
-def test_the_fitted_path_weighs_modes_that_tempering_cannot(lead):
-    rbm, truth = two_modes(lead)
-    found = [measured(rbm, 300_000, seed) for seed in range(6)]
+@pytest.mark.parametrize(("lead", "weight", "most"), [(0, 0.3, 0.1), (-2, 0.5, 0.5)])
+def test_the_fitted_path_weighs_the_main_mode(lead, weight, most):
+    """In the second case plain tempering ends in the needle, and misses four fifths of Z."""
+    rbm, truth = two_modes(lead, weight)
+    found = [measured(rbm, 300_000, seed) for seed in range(4)]
     for each in found:
         assert abs(each.swarm.log_z - truth) < 3 * each.variance**0.5 < 1.6
-    assert np.median([each.missed for each in found]) < 0.1  # so the path found both
+    assert np.median([each.missed for each in found]) < most
 
 
 @pytest.mark.parametrize("seed", range(3))

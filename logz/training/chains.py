@@ -49,7 +49,7 @@ class Persistent:
     def negative(self, model: Any, batch: np.ndarray) -> Negative:
         """Run the chains on."""
         self.visible = model.gibbs(self.visible, self.rng, self.sweeps)
-        return Negative(self.visible, model.hidden_fields(self.visible))
+        return Negative(self.visible)
 
     def adopt(self, model: Target, states: np.ndarray) -> None:
         """Put some chains in these states."""
@@ -117,7 +117,8 @@ class FastPersistent:
         """Run the chains under the sum of both sets of weights, then update the fast set."""
         fast = self.fast
         both = model.made(Parts(*map(np.add, model.parts[:3], fast.parts), *model.parts[3:]))
-        negative = self.chains.negative(both, batch)
+        visible = self.chains.negative(both, batch).visible
+        negative = Negative(visible, both.hidden_fields(visible))
         for parameter in (fast.weights, fast.visible_bias, fast.hidden_bias):
             parameter *= _FAST_DECAY
         fast.changed()

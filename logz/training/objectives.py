@@ -1,5 +1,6 @@
 """What training climbs: the gradients of the likelihood, and of ratio and score matching."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,9 @@ class Negative(NamedTuple):
     """Samples of the model, with their hidden fields, and their shares if those are not equal."""
 
     visible: np.ndarray
-    fields: np.ndarray
+    fields: Any = (
+        None  # unless the sampler has them anyway, they are computed with those of the data
+    )
     shares: np.ndarray | None = None
 
 
@@ -37,16 +40,23 @@ class Gradient(NamedTuple):
     precision: np.ndarray | None = None  # of Gaussian visible units, unless the phases give it
 
 
+@lru_cache(maxsize=4)
+def _even_signs(rows: int, chains: int) -> np.ndarray:
+    return np.repeat(np.array([1 / rows, -1 / chains], np.float32), [rows, chains])
+
+
 def contrast(model: Any, batch: np.ndarray, negative: Negative) -> Phases:
     """Stack the data and the samples."""
-    signs = np.empty(len(batch) + len(negative.visible), np.float32)
-    signs[: len(batch)] = 1 / len(batch)
-    signs[len(batch) :] = (
-        -1 / len(negative.visible) if negative.shares is None else -negative.shares
-    )
+    signs = _even_signs(len(batch), len(negative.visible))
+    if negative.shares is not None:
+        signs = signs.copy()
+        signs[len(batch) :] = -negative.shares
     batch = model.placed(batch)
-    fields = np.concatenate([model.hidden_fields(batch), negative.fields])
     visible = np.concatenate([batch, negative.visible])
+    if negative.fields is None:
+        fields = model.hidden_fields(visible)
+    else:
+        fields = np.concatenate([model.hidden_fields(batch), negative.fields])
     return Phases(visible, model.hidden.mean(fields), beside(fields, signs), fields)
 
 
@@ -60,9 +70,10 @@ def ascend(model: Any, phases: Phases, rate: float) -> None:
 def likelihood_gradient(phases: Phases, zeros: np.ndarray) -> Gradient:
     """Return the gradient of the mean log-likelihood; that of the weights is added to `zeros`."""
     visible, hidden, signs, _ = phases
-    biases = beside(zeros, np.zeros(sum(zeros.shape), zeros.dtype))
-    biases[: len(zeros)] = column_sums(visible, signs)
-    add_outer(visible, hidden * signs[:, None], zeros, biases[len(zeros) :])
+    rows, columns = zeros.shape
+    biases = beside(zeros, np.zeros(rows + columns, zeros.dtype))
+    biases[:rows] = column_sums(visible, signs)
+    add_outer(visible, hidden * signs[:, None], zeros, biases[rows:])
     return Gradient(zeros, biases, phases)
 
 

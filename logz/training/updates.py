@@ -35,8 +35,10 @@ class UpdateRule:
         self.hidden_offset = placed(np.full(model.n_hidden, 0.5 * bool(model.hidden.levels), dtype))
         self.buffer = np.zeros_like(model.weights)  # for the gradient; each step clears it
         # Both moments of the weights, and of the biases as one row.
-        self._weights = placed(np.zeros((2, *model.weights.shape), dtype))
-        self._biases = placed(np.zeros((2, 1, len(model.biases)), dtype))
+        self._weights = [placed(np.zeros(model.weights.shape, dtype)) for _ in range(2)]
+        self._biases = [placed(np.zeros((1, len(model.biases)), dtype)) for _ in range(2)]
+        of_hidden = self.hidden_offset[None]  # a view, which follows it
+        self._offsets = of_hidden if self.centered else 0 * of_hidden, self.visible_offset
         zeros = placed(np.zeros(len(model.biases) + 1, dtype))
         self._uncentred = zeros, (zeros[None, 1:], zeros[None, :1])
 
@@ -73,9 +75,8 @@ class UpdateRule:
             if self.centered:
                 mean = np.maximum(phases.signs, 0) @ phases.hidden
                 self.hidden_offset += _OFFSET_RATE * (mean - self.hidden_offset)
-            offsets = self.hidden_offset[None] * float(self.centered), self.visible_offset
             arrays = model.weights, weights, *self._weights
-            model.biases -= step(self.rule, arrays, biases, offsets, constants)
+            model.biases -= step(self.rule, arrays, biases, self._offsets, constants)
             arrays = model.biases[None], biases[None], *self._biases
             step(self.rule, arrays, *self._uncentred, (rate, 0, 0, *rest))
         model.changed()
@@ -105,5 +106,5 @@ class UpdateRule:
 
     def _moment(self, order: int) -> list[np.ndarray]:
         """Return views of one moment of the weights, the visible bias and the hidden bias."""
-        biases, split = self._biases[order, 0], len(self.buffer)
+        biases, split = self._biases[order][0], len(self.buffer)
         return [self._weights[order], biases[:split], biases[split:]]

@@ -135,11 +135,12 @@ def step(
     """
     rows, columns = shape = arrays[0].shape
     wanted = (shape, shape) if rule == "natural" else ((1, columns), (rows, 1))
-    require(all(each.shape == shape and each.flags.carray for each in arrays), "writable, alike")
+    for each in arrays:
+        require(each.shape == shape and each.flags.carray, "writable, alike")
     require(
         (offsets[0].shape, offsets[1].shape, len(of_biases)) == (*wanted, rows + columns), "offsets"
     )
     shifts = np.zeros((ceiling(rows, CHUNK), rows + columns), F32)
     arguments = *arrays, of_biases, *offsets, np.array(constants, F32).reshape(7), shifts
     share(learning.STEPS[rule], arguments, rows, 2 * columns * ELEMENT_COST, CHUNK)
-    return np.add.reduce(shifts)
+    return shifts[0] if len(shifts) == 1 else np.add.reduce(shifts)

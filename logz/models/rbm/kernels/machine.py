@@ -13,7 +13,7 @@ from logz.models.rbm.kernels.functions import ELEMENT_COST, F32, F64, U8, WEIGHT
 from logz.models.rbm.kernels.products import panel_shape, panel_width
 from logz.models.rbm.kernels.rowwise import STREAM_ROWS
 from logz.models.rbm.kernels.sharing import share
-from logz.models.rbm.kernels.vectors import LANES, ceiling
+from logz.models.rbm.kernels.vectors import LANES
 from logz.numerics.progress import swept
 
 _CALL_COST = 1e8  # nanoseconds in one kernel call, after which Python can see a Ctrl-C
@@ -193,11 +193,11 @@ class Machine:
         """Return the swept rows, and for `kept` of them what each call to the kernel found."""
         visible, (kernel, *packed) = _states(visible, self.n_visible).copy(), self._walker()
         steps = min(int(_CALL_COST / (self._sweep_cost * len(visible) + 1)) + 1, _MOST_FOLLOWED)
-        out = np.zeros((ceiling(len(betas) - 1, steps), kept, 3))
-        for call in range(len(out)):
-            part = betas[call * steps : (call + 1) * steps + 1]
-            model = *packed, self.visible_bias, self.hidden_bias, *bases, gap
-            arguments = visible, *model, part, rng.random(), out[call]
+        out = np.zeros((calls := -(-(len(betas) - 1) // steps), kept, 3))
+        model = visible, *packed, self.visible_bias, self.hidden_bias, *bases, gap
+        for call in range(calls):
+            part = betas[call * steps : (call + 1) * steps + 1] if calls > 1 else betas
+            arguments = *model, part, rng.random(), out[call]
             share(kernel, arguments, len(visible), self._sweep_cost * (len(part) - 1), STREAM_ROWS)
             swept(len(visible) * (len(part) - 1))
         return visible, out
