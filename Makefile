@@ -5,12 +5,15 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test test-all lint install
 
 demo: install
 	"$(BIN)/logz" demo
 
 test: install
+	OMP_NUM_THREADS=1 "$(BIN)/python" -m pytest -n 2 -m "not slow"
+
+test-all: install
 	OMP_NUM_THREADS=1 "$(BIN)/python" -m pytest -n 2
 
 lint: $(VENV)/.logz-lint

@@ -20,3 +20,25 @@ def real_data():
 @pytest.fixture(autouse=True)
 def _no_bars_on_a_slow_machine(monkeypatch):
     monkeypatch.setattr("logz.numerics.progress.PATIENCE", 1e6)
+
+
+# Tests of many seconds, for parts that seldom change. `make test` leaves them to `make test-all`.
+SLOW = (
+    "test_a_cpu_with_128_bit_registers",
+    "test_the_code_for_the_other_kind_of_cpu",
+    "test_a_damaged_cache_is_rebuilt",
+    "test_notebook[",
+    "test_the_examples_run[docs/sweeps.md]",
+    "test_a_killed_worker_and_a_second_one_change_nothing",
+    "test_real_kills_at_random_moments",
+    "test_a_sweep_runs_over_kinds_of_hidden_unit",
+    "test_a_resumed_run_equals_an_unbroken_one_and_is_reported[gaussian-spin]",
+    "test_a_resumed_run_equals_an_unbroken_one_and_is_reported[spin-spin]",
+    "test_a_wide_model_is_tracked[potts]",
+    "test_with_no_settings_it_comes_near_the_entropy",
+)
+
+
+def pytest_itemcollected(item):
+    if item.name.startswith(SLOW):
+        item.add_marker("slow")

@@ -44,7 +44,7 @@ def source(rng, count):
         Path("sockets").write_text(" ".join(set(found)))
     return (rng.random((count, 1)) < 0.5) ^ (rng.random((count, 8)) < 0.1)
 
-logz.sweep(source, np.load("valid.npy"), {GRID}, out="local", workers=1, **{FIXED})
+logz.sweep(source, np.load("valid.npy"), {GRID}, out="local", workers=1, progress=False, **{FIXED})
 assert "OMP_NUM_THREADS" not in os.environ
 """
 
