@@ -209,9 +209,10 @@ def test_a_fading_weight_and_moment_reach_zero_and_are_never_subnormal():
 
 @shapes
 @pytest.mark.parametrize("rounded", [False, True])
-def test_a_walk_has_the_exact_weight_and_fields_that_keep_up(shape, rounded):
+def test_a_walk_has_the_exact_weight_and_fields_that_keep_up(monkeypatch, shape, rounded):
     machine, truth, visible, _ = example(shape)
     if rounded:
+        monkeypatch.setattr(kernels.machine, "_FEWEST_ROUNDED", 0)
         machine = machine.rounded()
         assert_within(machine.weights, truth.weights, abs(truth.weights).sum() / 2**15)
         truth.weights = machine.weights

@@ -35,9 +35,7 @@ class Flow:
         `memory` steps; the default is the return time.
         """
         self.steps += 1
-        self.labels = self.labels.take(order).reshape(self.labels.shape)
-        self.ages = self.ages.take(order).reshape(self.ages.shape)
-        _count(self.labels, self.ages, self.counts, self.trips, memory or 0.0)
+        _count(order, self.labels, self.ages, self.counts, self.trips, memory or 0.0)
         _average_swaps(self.swap_rates, log_swap, 1 / min(memory or _SWAP_MEMORY, self.steps))
 
     @property
@@ -81,9 +79,17 @@ class Flow:
 
 @jit
 def _count(
-    labels: np.ndarray, ages: np.ndarray, counts: np.ndarray, trips: np.ndarray, memory: float
+    order: np.ndarray,
+    labels: np.ndarray,
+    ages: np.ndarray,
+    counts: np.ndarray,
+    trips: np.ndarray,
+    memory: float,
 ) -> None:
     rungs, chains = labels.shape
+    old_labels, old_ages = labels.flatten(), ages.flatten()
+    for place, origin in enumerate(order):
+        labels.flat[place], ages.flat[place] = old_labels[origin], old_ages[origin]
     total_age = 0.0
     for chain in range(chains):
         if labels[0, chain] == _DOWN:

@@ -49,9 +49,7 @@ class Ladder:
         self.ids = np.arange(rungs, dtype=np.float32)  # a rung keeps its id when others are added
         self.flow = Flow(rungs, chains)
         self.log_q = np.full(rungs * chains, np.nan)  # under the model last seen
-        self.cold = Particles(
-            self.states[:chains]
-        )  # with that model's work on them, for a gradient
+        self.cold = Particles(self.states[:chains])  # with its work on them, for a gradient
 
     def advance(self, model: Target) -> dict[str, Any]:
         """Adapt, sweep and swap under this model; return the ladder record."""
@@ -74,25 +72,23 @@ class Ladder:
         for _ in range(self.sweeps):
             particles = path.move(particles, beta, self.rng)
         log_q = path.log_q(particles, around)
-        colder, hotter = (log_q[:, ::2] - log_q[:, 1:2]).T.reshape(2, *shape)
+        steps, log_swap = _differences(log_q, forward, *shape)
 
         partner = SCHEDULES[self.swaps](shape[0], self.flow.steps, self.rng)
         if self.swaps == "ape":
             offered = self.betas[partner].repeat(self.chains)
             log_q[:, 0] = log_q[:, 2] = path.log_q(particles, offered)
         order, self.log_q = _exchange(log_q, partner, self.rng.standard_exponential(shape))
-        self.states, self.cold = (
-            particles.states.take(order, 0),
-            particles.take(order[: self.chains]),
-        )
-        self.flow.follow(order, hotter[:-1] + colder[1:], memory)
+        self.states = particles.states.take(order, 0)
+        self.cold = particles.take(order[: self.chains])
+        self.flow.follow(order, log_swap, memory)
         return {
             "beta": self.betas,
             "id": self.ids,
             "reference_log_z": self.reference.log_z,
-            "to_colder": colder.astype(np.float32),
-            "to_hotter": hotter.astype(np.float32),
-            "from_previous": forward.reshape(shape).astype(np.float32),
+            "to_colder": steps[0],
+            "to_hotter": steps[1],
+            "from_previous": steps[2],
         }
 
     @property
@@ -216,6 +212,22 @@ def _around(betas: np.ndarray, chains: int) -> np.ndarray:
         for side in range(3):
             around[row, side] = betas[min(max(row // chains + side - 1, 0), rungs - 1)]
     return around
+
+
+@jit
+def _differences(
+    log_q: np.ndarray, forward: np.ndarray, rungs: int, chains: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the record's three changes in log q, and the log acceptance of all neighbours."""
+    steps, log_swap = np.empty((3, rungs, chains), np.float32), np.empty((rungs - 1, chains))
+    for row in range(rungs * chains):
+        rung, chain = divmod(row, chains)
+        colder, hotter = log_q[row, 0] - log_q[row, 1], log_q[row, 2] - log_q[row, 1]
+        steps[0, rung, chain], steps[1, rung, chain] = colder, hotter
+        steps[2, rung, chain] = forward[row]
+        if rung < rungs - 1:
+            log_swap[rung, chain] = hotter + (log_q[row + chains, 0] - log_q[row + chains, 1])
+    return steps, log_swap
 
 
 @jit

@@ -20,7 +20,8 @@ _CALL_COST = 1e8  # nanoseconds in one kernel call, after which Python can see a
 _MOST_FOLLOWED = 256  # sweeps in one call, since fields that follow flips gather rounding errors
 _COINS = 3 / 16  # the variance of the product of two units, if both are fair coins
 _ROUNDING = 0.5  # the most variance that rounding may then add to a log weight
-_UNUSED = np.empty(0)
+_FEWEST_ROUNDED = 4096  # weights; fewer stay in the L1 cache, and widening sums costs more
+_UNUSED, _UNWEIGHED = np.empty(0), np.empty((3, 0))
 _ones = lru_cache(maxsize=8)(np.ones)
 
 
@@ -104,8 +105,8 @@ class Machine:
 
     def gibbs(self, visible: np.ndarray, rng: np.random.Generator, sweeps: int = 1) -> np.ndarray:
         """Return the visible rows after some sweeps of block Gibbs sampling."""
-        bases = self.visible_bias, self.hidden_bias  # at beta = 1 they play no part
-        return self._walk(visible, bases, _UNUSED, _ones(sweeps + 1), rng, 0)[0]
+        bases = self.visible_bias, self.hidden_bias, _UNUSED  # at beta = 1 they play no part
+        return self._walk(visible, bases, _ones(sweeps + 1), rng, _UNWEIGHED)
 
     def walk(
         self,
@@ -123,13 +124,13 @@ class Machine:
         require(tuple(map(len, bases)) == self.weights.shape, "a base logit for each unit")
         require(len(betas := contiguous(betas, F64)) > 1, "at least one sweep")
         bias_gap = np.subtract(self.visible_bias, bases[0], dtype=F64)
-        visible, out = self._walk(visible, bases, bias_gap, betas, rng, len(visible))
-        return visible, Walked(out[0, :, 0], out[:, :, 1].sum(axis=0), out[-1, :, 2])
+        found = np.zeros((3, len(visible)))
+        return self._walk(visible, (*bases, bias_gap), betas, rng, found), Walked(*found)
 
     def rounded(self) -> "Machine":
         """Return a copy that walks faster, since its weights are rounded so that sums fit int16.
 
-        Its weights are for reading only. If rounding would matter, it is a plain copy.
+        Its weights are for reading only. If rounding would matter or not pay, it is a plain copy.
         """
         weights = self.weights
         sums = [
@@ -139,7 +140,8 @@ class Machine:
         ]
         # Each weight may be rounded up by a half.
         scale = np.float32(max(*sums, 1e-9) / max(2**15 - 2 - max(weights.shape) / 2, 1))
-        if _COINS * weights.size * scale**2 / 12 > _ROUNDING or max(weights.shape) > 2**15:
+        coarse = _COINS * weights.size * scale**2 / 12 > _ROUNDING or max(weights.shape) > 2**15
+        if coarse or weights.size < _FEWEST_ROUNDED:
             return Machine(weights, self.visible_bias, self.hidden_bias)
         return _Rounded(self, scale)
 
@@ -182,25 +184,19 @@ class Machine:
         return out
 
     def _walk(
-        self,
-        visible: np.ndarray,
-        bases: Any,
-        gap: np.ndarray,
-        betas: np.ndarray,
-        rng: Any,
-        kept: int,
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the swept rows, and for `kept` of them what each call to the kernel found."""
-        visible, (kernel, *packed) = _states(visible, self.n_visible).copy(), self._walker()
-        steps = min(int(_CALL_COST / (self._sweep_cost * len(visible) + 1)) + 1, _MOST_FOLLOWED)
-        out = np.zeros((calls := -(-(len(betas) - 1) // steps), kept, 3))
-        model = visible, *packed, self.visible_bias, self.hidden_bias, *bases, gap
-        for call in range(calls):
-            part = betas[call * steps : (call + 1) * steps + 1] if calls > 1 else betas
-            arguments = *model, part, rng.random(), out[call]
-            share(kernel, arguments, len(visible), self._sweep_cost * (len(part) - 1), STREAM_ROWS)
-            swept(len(visible) * (len(part) - 1))
-        return visible, out
+        self, visible: np.ndarray, bases: Any, betas: np.ndarray, rng: Any, found: np.ndarray
+    ) -> np.ndarray:
+        """Return the swept rows. The kernel fills in `found`, unless that is empty."""
+        visible, rows = _states(visible, self.n_visible).copy(), len(visible)
+        kernel, *packed = self._walker()
+        model = visible, *packed, self.visible_bias, self.hidden_bias, *bases, found
+        steps = min(int(_CALL_COST / (self._sweep_cost * rows + 1)) + 1, _MOST_FOLLOWED)
+        for done in range(0, len(betas) - 1, steps):
+            count = min(steps, len(betas) - 1 - done)
+            arguments = *model, betas, done, count, rng.random()
+            share(kernel, arguments, rows, self._sweep_cost * count, STREAM_ROWS)
+            swept(rows * count)
+        return visible
 
     def _upward(self) -> np.ndarray:
         if self._up is None:

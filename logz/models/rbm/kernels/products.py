@@ -130,11 +130,17 @@ class Product:
         self._buckets = scratch((length + LANES) * 2**GROUP, I32)
         self._ends, self._patterns = scratch(constant(2**GROUP), I64), scratch(length + 8, I8)
 
-    def of_rows(self, states: Array, rows: Value, follow: Value | None = None) -> None:
-        """Multiply consecutive rows. To `follow` the last ones, only the flips may be summed."""
+    def of_rows(
+        self, states: Array, rows: Value, follow: Value | None = None, needed: Any = None
+    ) -> None:
+        """Multiply consecutive rows, or zeros in place of any that is not ``needed(row)``.
+
+        To `follow` the last rows, only the flips may be summed.
+        """
 
         def word(row: Value, first: Value, mask: Mask | None) -> Value:
-            return states.load(row * self._length + first, mask, CHUNK).differs(0).view(I64, 0)
+            bits = states.load(row * self._length + first, mask, CHUNK).differs(0).view(I64, 0)
+            return select(needed and needed(row), bits, 0)
 
         self._multiply(rows, word, None if follow is None else (follow & ~self._is_narrow, states))
 

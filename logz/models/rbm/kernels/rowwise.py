@@ -2,6 +2,7 @@
 
 import math
 import operator
+from functools import reduce
 
 from logz.models.rbm.kernels.products import GROUP
 from logz.models.rbm.kernels.vectors import (
@@ -120,9 +121,8 @@ def softplus_remainder(fields: Array, count: Value, beta: Value) -> Value:
     for start in loop(0, count, _FACTORS):
         product = Variable(constant(1.0, F32, LANES))
         for index, mask in spans(start, minimum(start + _FACTORS, count)):
-            term = exp2(maximum(abs(fields.load(index, mask)) * scale, -60.0), _FINE_EXP2)
-            product.set(select(mask, fma(product, term, product), product))
-        total.set(total + call("log", product.to(F64).reduce(operator.mul)))
+            _gather(product, abs(fields.load(index, mask)) * scale, mask)
+        total.set(total + _log_product(product))
     return total
 
 
@@ -134,12 +134,29 @@ def softplus_sum(fields: Array, count: Value, beta: Value, positive: Value) -> V
     return fma(abs(beta), linear, softplus_remainder(fields, count, beta))
 
 
-def tempered_softplus(fields: Array, count: Value, beta: Value, base: Array, room: Array) -> Value:
-    """Return the sum of ``softplus(beta * fields + (1 - beta) * base)``."""
-    scale, base_scale = beta.to(F32), (1.0 - beta).to(F32)
-    for index, mask in spans(0, count):
-        room.store(index, fma(fields.load(index, mask), scale, base.load(index, mask) * base_scale))
-    return positive_sum(room, count) + softplus_remainder(room, count, constant(1.0, F64))
+def tempered_softplus(fields: Array, count: Value, base: Array, *betas: Value) -> Value:
+    """Sum ``softplus(base + beta * (fields - base))`` at one beta, less that at a second."""
+    linear, total = Variable(constant(0.0, F64, LANES)), Variable(constant(0.0, F64))
+    for start in loop(0, count, _FACTORS):
+        products = [Variable(constant(1.0, F32, LANES)) for _ in betas]
+        for index, mask in spans(start, minimum(start + _FACTORS, count)):
+            first = base.load(index, mask)
+            logits = [fma(fields.load(index, mask) - first, beta.to(F32), first) for beta in betas]
+            linear.set(linear + reduce(operator.sub, (maximum(x, 0.0) for x in logits)).to(F64))
+            for product, logit in zip(products, logits, strict=True):
+                _gather(product, abs(logit) * -LOG2_E, mask)
+        total.set(total + _log_product(reduce(operator.truediv, products)))
+    return total + linear.reduce(operator.add)
+
+
+def _gather(product: Variable, power: Value, mask: Mask | None) -> None:
+    """Multiply by ``1 + 2**power``."""
+    term = exp2(maximum(power, -60.0), _FINE_EXP2)
+    product.set(select(mask, fma(product, term, product), product))
+
+
+def _log_product(factors: Value) -> Value:
+    return call("log", factors.to(F64).reduce(operator.mul))
 
 
 def dot(states: Array, count: Value, vector: Array) -> Value:

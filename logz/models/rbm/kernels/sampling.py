@@ -1,6 +1,8 @@
 """The kernels that sample and score states. Each works on rows `start` to `stop`."""
 
+import operator
 from collections.abc import Iterator
+from functools import partial, reduce
 
 from logz.models.rbm.kernels import rowwise
 from logz.models.rbm.kernels.compiler import (
@@ -17,13 +19,11 @@ from logz.models.rbm.kernels.compiler import (
     scratch,
 )
 from logz.models.rbm.kernels.products import Product, Widened
-from logz.models.rbm.kernels.rowwise import LOG2_E, STREAM_ROWS, Random
+from logz.models.rbm.kernels.rowwise import LOG2_E, STREAM_ROWS, Random, tempered_softplus
 from logz.models.rbm.kernels.vectors import (
-    F32,
     F64,
     I8,
     I64,
-    LANES,
     Array,
     Value,
     ceiling,
@@ -171,8 +171,15 @@ def sample(
     """Draw the other layer's states."""
     tile, random = _tile(panels, start, stop), Random(seed)
     product = Product(panels, states.shape[1], tile)
+
+    def needed(first: Value, row: Value) -> Value:
+        return betas[minimum(first + row, betas.shape[0] - 1)].differs(0.0) | base.shape[0].equals(
+            0
+        )
+
     for first, rows in _tiles(start, stop, tile):
-        product.of_rows(states.row(first), rows)
+        # A ladder's hottest rung has the densest states, and no use for their product.
+        product.of_rows(states.row(first), rows, None, partial(needed, first))
         for row in _random_rows(random, first, rows, 0):
             tempering = betas, base, component
             _draw_tempered(product.fields.row(row), first + row, tempering, random, out)
@@ -191,45 +198,45 @@ def _walk(shorts: bool) -> Kernel:
         reference: Floats,
         hidden_reference: Floats,
         bias_gap: Doubles,
-        betas: Doubles,
-        seed: Real,
         out: DoubleRows,
+        betas: Doubles,
+        done: Integer,
+        count: Integer,
+        seed: Real,
         start: Integer,
         stop: Integer,
     ) -> None:
-        """Reweight and sweep in place at each beta after the first. Equal betas only sweep.
+        """Reweight and sweep in place at the next `count` betas. Equal betas only sweep.
 
-        A row of `out`, unless there are none, has log q at the start, gains the log weight, and
-        gets log q at the end. Log q lacks the visible reference's term.
+        The rows of `out`, unless they are empty, get log q at the first beta, gain the log weights,
+        and get log q at the last. Log q lacks the visible reference's term.
         """
         n_visible, tile, random = visible.shape[1], _tile(upward, start, stop), Random(seed)
-        n_hidden, weighed = hidden_bias.shape[0], out.shape[0] > 0
+        n_hidden, weighed = hidden_bias.shape[0], out.shape[1] > 0
         up = Product(upward, n_visible, tile, shorts)
         down = Product(downward, n_hidden, tile, shorts)
         hidden = Array(scratch(tile * n_hidden, I8).pointer, I8, (tile, n_hidden))
-        mixed = scratch(n_hidden + LANES, F32)
         streams, last = ceiling(visible.shape[0], STREAM_ROWS), betas.shape[0] - 1
 
         def fields(product: Product, row: Value) -> Array:
             sums, bias = product.fields.row(row), hidden_bias if product is up else visible_bias
             return Widened(sums, scale, bias) if shorts else sums
 
-        def height(row: Value, linear: Value, beta: Value) -> Value:
-            tempering = beta, hidden_reference, mixed
-            return beta * linear + rowwise.tempered_softplus(fields(up, row), n_hidden, *tempering)
+        def log_q(row: Value, state: Array, *betas: Value) -> Value:
+            linear = reduce(operator.sub, betas) * rowwise.dot(state, n_visible, bias_gap)
+            return linear + tempered_softplus(fields(up, row), n_hidden, hidden_reference, *betas)
 
         for first, rows in _tiles(start, stop, tile):
-            for step in loop(0, last + weighed.to(I64)):
+            for step in loop(0, count + (weighed & (done + count).equals(last)).to(I64)):
                 up.of_rows(visible.row(first), rows, step > 0)
-                before, beta = betas[step], betas[minimum(step + 1, last)]
-                with when(weighed & (beta.differs(before) | (step % last).equals(0))):
-                    for row in loop(0, rows):
-                        linear = rowwise.dot(visible.row(first + row), n_visible, bias_gap)
-                        found = out.row(first + row)
-                        found[select(step > 0, 2, 0)] = here = height(row, linear, before)
-                        with when(beta.differs(before)):
-                            found[1] += height(row, linear, beta) - here
-                with when(step < last):
+                before, beta = betas[done + step], betas[minimum(done + step + 1, last)]
+                for row in loop(0, select(weighed, rows, 0)):
+                    state, at = visible.row(first + row), first + row
+                    with when(((done + step) % last).equals(0)):
+                        out.row(select(done + step > 0, 2, 0))[at] = log_q(row, state, before)
+                    with when(beta.differs(before)):
+                        out.row(1)[at] += log_q(row, state, beta, before)
+                with when(step < count):
                     for row in _random_rows(random, first, rows, (2 * step + 2) * streams):
                         target = hidden.row(row)
                         rowwise.draw(
