@@ -85,9 +85,9 @@ def test_the_shape_of_the_data_sets_the_width_and_the_sampler():
     assert chosen(50_000, 5000).optimizer == "momentum"
 
 
-def schedule(*gains):
+def schedule(*gains, **given):
     """Return the tuning after stages with these gains, of the training and the validation rows."""
-    tuning = Tuning(chosen(stage=100), 1000, 1000)
+    tuning = Tuning(chosen(stage=100, **given), 1000, 1000)
     for stage, (training, valid) in enumerate(np.cumsum([(-50, -50), *gains], axis=0), 1):
         tuning.consider(Score(100 * stage - 50, -99, -99, 0))  # spoilt, so it does not count
         tuning.consider(Score(100 * stage, training, valid, 0.01))
@@ -97,17 +97,24 @@ def schedule(*gains):
 def test_the_penalty_follows_the_validation_rows():
     first = schedule().l1
     assert schedule((1, 0.9)).l1 < first
-    assert schedule((1, 0.2)).l1 == first == schedule((-1, -1)).l1
+    assert schedule((1, 0.2)).l1 == first
     assert schedule((1, -0.2), (1, 1), (1, 1)).l1 == schedule((1, -0.2)).l1 > first
     assert schedule(*[(1, 1)] * 15).l1 == schedule(*[(1, 1)] * 10).l1 > 0
+
+
+def test_the_penalty_returns_when_a_ladder_loses_on_the_training_rows():
+    first, eased = schedule().l1, [(1, 1)] * 4
+    assert schedule(*eased).l1 < first / 2
+    assert schedule(*eased, (-1, -1), (1, 1)).l1 == 3 / 1000
+    assert schedule(*eased, (-1, -1), sampler="ptt").l1 == schedule(*eased).l1
 
 
 def test_the_rate_halves_when_nothing_is_gained_and_at_the_end():
     assert schedule((1, 1)).values(200)[0] == 0.01
     assert schedule((1, 0), (1, 1), (1, -1)).values(400)[0] == 0.0025
-    assert [schedule().values(step)[0] for step in (1599, 1600, 1999)] == [0.01, 0.005, 0.01 / 16]
-    assert not schedule(*[(0, 0)] * 4).finished
-    assert schedule(*[(0, 0)] * 5).finished
+    assert [schedule().values(step)[0] for step in (1499, 1500, 1999)] == [0.01, 0.005, 0.01 / 32]
+    assert not schedule(*[(0, 0)] * 5).finished
+    assert schedule(*[(0, 0)] * 6).finished
 
 
 def test_a_few_rows_are_not_penalised_into_independence():

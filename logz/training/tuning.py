@@ -17,7 +17,7 @@ _FIRST_PENALTY, _LEAST_PENALTY = 3.0, 0.35
 MILD_PENALTY = 0.01  # on a few rows, more would hold the first small weights at 0
 _FACTOR = 2**0.5  # of the penalty in a stage, so that it can cross that range in seven
 _FULL_RATE = 16_000  # weights; each adds noise to a natural step, so more need a lower rate
-_HALVINGS = 4  # of the rate; a further one gains almost nothing
+_HALVINGS = 5  # of the rate; the last still gains a tenth of a nat where modes are sharp
 _CARRIED = 0.5  # the share of a gain in training that must reach the validation rows
 
 
@@ -59,7 +59,8 @@ class Tuning:
     """The rate and the L1 penalty, stage by stage.
 
     The penalty eases while gains carry over to the validation rows, and tightens for good while the
-    model overfits. The rate halves after each stage that gains nothing, and in the last stages.
+    model overfits or loses on its training rows. The rate halves after each stage that gains
+    nothing, and in the last stages.
     """
 
     def __init__(self, settings: Settings, rows: int, weights: int) -> None:
@@ -68,7 +69,7 @@ class Tuning:
             self._rate *= min(math.cbrt(_FULL_RATE / weights), 1)
         # A penalty that took half of a weight in one update would be near to unstable.
         self._most = 0.5 * (1 - settings.stiffness(0)) / max(settings.stiffness(1, 0), 1e-30)
-        self.l1 = min(_FIRST_PENALTY / rows, MILD_PENALTY, self._most)
+        self.l1 = self._first = min(_FIRST_PENALTY / rows, MILD_PENALTY, self._most)
         self.least, self.halvings = min(_LEAST_PENALTY / rows, self.l1), 0
         # The best evaluation of each stage, at the step of its end; and those since.
         self.stages: list[Score] = []
@@ -101,6 +102,9 @@ class Tuning:
         self.halvings += last is not now and gain - (now.sd - last.sd) < _LEAST_GAIN
         if overfits(stages, _OVERFIT):
             self.l1 = self.least = min(self.l1 * _FACTOR, self._most)
+        elif self.settings.tempered and learnt < -_OVERFIT:
+            # The modes are too sharp for the ladder. Without one, a run is too noisy to tell.
+            self.l1 = self.least = min(max(self.l1 * _FACTOR, self._first), self._most)
         elif last is now or gain > _CARRIED * learnt > 0:
             self.l1 = max(self.l1 / _FACTOR, self.least)
 
