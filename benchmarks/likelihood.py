@@ -15,7 +15,7 @@ from types import SimpleNamespace
 
 import numpy as np
 from accuracy_cases import load
-from paper_common import ALIGNMENTS, alignment, cached
+from paper_common import ALIGNMENTS, RESULTS, alignment, cached
 from summaries import show
 from wide_dense import genome
 
@@ -51,6 +51,8 @@ def tuned(name, seed):
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         run = logz.train(rows, valid, test=test, seed=seed)
     settings = json.loads(run.settings)
+    (folder := RESULTS / "likelihood").mkdir(parents=True, exist_ok=True)
+    logz.save_model(logz.load_model(run), folder / f"{name}-{seed}.nc", overwrite=True)
     return {
         "cpu": time.process_time() - start,
         "size": f"{settings['n_hidden']}, `{settings['sampler']}`",

@@ -209,7 +209,7 @@ if __name__ == "__main__":
     sections = {each.__name__: each for each in (fixed, along)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sections", nargs="*", default=list(sections))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[30, 31, 32])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[40, 41, 42])
     options = parser.parse_args()
     with limit(1):
         for section in options.sections:

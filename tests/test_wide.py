@@ -249,6 +249,22 @@ def test_the_plan_avoids_a_costly_route():
     assert by_level["live"] > 5 * by_level["gap"]
 
 
+def test_a_route_that_failed_on_few_sweeps_does_not_look_cheap():
+    made = planned(gap=1e6, live=1e5)
+    for _ in range(8):
+        made.learn("gap", 50.0, plan.LEAST)
+    made.revise()
+    assert made.sweeps["live"] > 5 * made.sweeps["gap"]
+
+
+def test_both_levels_of_a_rugged_model_keep_sweeps_to_search_with():
+    made = planned(**dict.fromkeys(plan.ROUTES, 0.1))
+    made.rugged = 1.0
+    made.revise()
+    assert min(made.sweeps["live"], made.sweeps["averaged"]) > 20 * plan.LEAST
+    assert sum(made.sweeps.values()) <= made.budget / 1.5
+
+
 def test_an_easy_model_gets_few_sweeps_and_a_hard_one_more_than_usual():
     easy, usual, hard = (
         sum(planned(**dict.fromkeys(plan.ROUTES, cost)).sweeps.values()) for cost in (0.1, 300, 1e5)

@@ -40,9 +40,12 @@ class Plan:
         self.lent = False
 
     def learn(self, route: str, variance: float, sweeps: float) -> None:
-        """Take in the variance that some sweeps of a route gave. Past 1, it says little."""
-        cost = min(variance, 1.0) * sweeps
-        self.costs[route] = max(cost, _MEMORY * self.costs[route] + (1 - _MEMORY) * cost)
+        """Take in the variance that some sweeps of a route gave.
+
+        Past 1 it shows only a least cost, or else the route that was starved would look cheapest.
+        """
+        cost, memory = min(variance, 1.0) * sweeps, _MEMORY if variance < 1 else 1.0
+        self.costs[route] = max(cost, memory * self.costs[route] + (1 - memory) * cost)
 
     def goal(self, spent: int) -> tuple[float, int]:
         """Return the sd that is worth more than so many sweeps, and how many more it may have."""
@@ -54,8 +57,9 @@ class Plan:
         """Give each portion to the route where it lowers the variances by the largest factor."""
         sweeps = dict.fromkeys(self.costs, LEAST)
         if AVERAGED in sweeps:  # no variance shows a mode that has yet to be found
-            share = max(self.rugged, self.lent) / 2
-            sweeps[AVERAGED] = max(round(share * min(self._usual, _BUDGET)), LEAST)
+            room = min(self._usual, _BUDGET) - 2 * LEAST
+            for route, share in (AVERAGED, max(self.rugged, self.lent)), (LIVE, self.rugged):
+                sweeps[route] = max(round(share / 2 * room), LEAST)
         while True:
             goal, left = self.goal(sum(sweeps.values()))
             if left < LEAST or max(self._variances(sweeps)) <= goal**2:

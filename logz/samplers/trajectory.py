@@ -131,6 +131,7 @@ class Gap(Memoryless):
         self.swarm = trajectory.swarm.drawn(count, context.rng)
         log_ratio = self.swarm.anneal(trajectory.model.line_to(context.live), steps, context.rng)
         # The further apart the models, the more of the variance lies in modes with no particle.
-        variance = self.swarm.variance * (1 + (max(spread, trajectory.usual_spread) / _BLIND) ** 2)
-        trajectory.plan.learn(plan.GAP, variance, sweeps)
+        blind = 1 + (max(spread, trajectory.usual_spread) / _BLIND) ** 2
+        trajectory.plan.learn(plan.GAP, self.swarm.variance, blind * sweeps)
+        variance = blind * self.swarm.variance
         return {"log_ratio": log_ratio, "variance": variance, "sweeps": count * steps}
