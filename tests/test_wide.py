@@ -289,6 +289,43 @@ def test_a_level_that_looks_surer_than_those_before_it_is_doubted():
     assert outcome.estimate("log_z")[1] == pytest.approx(0.02**0.5, rel=0.01)
 
 
+@pytest.mark.parametrize("borrowed", [0, 100])
+def test_the_filter_learns_the_bias_of_particles_that_training_borrows(borrowed):
+    """Log Z stays at 0, but the particles lose 0.4 nat in 1,000 updates and look sure of it."""
+    stepper = filter_for([logz.TrajectoryObserver(), logz.LevelObserver()])
+    rng, found = np.random.default_rng(0), []
+    move = {"log_ratio": -0.04, "variance": 1e-4, "reference_log_z": 0.0, "borrowed": borrowed}
+    for step in range(100, 40_001, 100):
+        record = logz.Record(step, trajectory=move)
+        if step % 500 == 0:
+            level = {"log_z": rng.normal(0, 0.2), "variance": 0.04, "floor": -np.inf}
+            level |= {"sweeps": 1000, "missed": 0, "unseen": 0}
+            record["level"] = level | {f"{name}_averaged": each for name, each in level.items()}
+        found.append((outcome := stepper.step(record)).estimate("log_z_averaged"))
+    errors, sds = np.transpose(found)
+    assert (np.mean(abs(errors) < 2 * sds) > 0.9) == bool(borrowed)
+    if borrowed:
+        assert abs(errors.mean()) < 0.07
+        assert outcome.estimate("trajectory_bias")[0] > 0
+
+
+@pytest.mark.parametrize("sampler", ["ptt", "pcd"])
+def test_only_trajectory_tempering_has_that_bias(sampler):
+    rows = np.random.default_rng(0).random((50, 6)) < 0.3
+    run = logz.train(rows, n_hidden=3, updates=60, eval_every=30, sampler=sampler)
+    assert run.trajectory_borrowed.sum() == 60 * (sampler == "ptt")
+    assert ("trajectory_bias" in run) == (run.gap_variance > 1).all() == (sampler == "ptt")
+
+
+def test_a_plan_gives_levels_the_sweeps_that_biased_routes_would_waste():
+    made = planned(live=1e5, averaged=1e5)
+    assert made.sweeps["gap"] > plan.LEAST
+    made.borrowed = True
+    made.revise()
+    assert made.sweeps["gap"] == plan.LEAST
+    assert min(made.sweeps["live"], made.sweeps["averaged"]) > made.sweeps["trajectory"]
+
+
 @given(st.integers(0, 100), st.floats(0.1, 0.9))
 def test_joined_particles_keep_each_sides_mass(seed, share):
     rng = np.random.default_rng(seed)

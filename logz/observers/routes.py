@@ -12,22 +12,33 @@ from logz.statespace.model import Belief, Entry, Measurement
 _TINY = 1e-10  # a variance, for models so alike that every weight is the same
 _PINNED = 0.1  # with an sd so small, other routes had the mass, and the level was just too short
 _MEMORY = 0.5  # per refinement
+# In nats for 1,000 updates. It is 0.4 on MNIST, and can rise to 4 within ten such spans.
+_BIAS, _BIAS_VARIANCE, _BIAS_DRIFT = "trajectory_bias", 1.0, 0.5**2
 
 
 class TrajectoryObserver(Observer):
-    """Measures the changes of the averaged model's log Z, from particles that follow it."""
+    """Measures the changes of the averaged model's log Z, from particles that follow it.
+
+    Where training borrows them, as ``sampler="ptt"`` does, its gradient lowers their probability.
+    The changes then fall short by the entry ``"trajectory_bias"``, in nats for 1,000 updates.
+    """
 
     needs = ("trajectory",)
 
     def entries(self, record: Record) -> Iterator[Entry]:
         """Declare the averaged model, which starts as the reference."""
         yield Entry(AVERAGED, record["trajectory"]["reference_log_z"], variance=0.0)
+        if span := _borrowed(record):
+            yield Entry(_BIAS, 0.0, _BIAS_VARIANCE, _BIAS_DRIFT * span)
 
     def observe_change(self, record: Record) -> Iterator[Measurement | Doubt]:
         """Yield the change since the last move."""
         move = record["trajectory"]
         variance = move["variance"] + _unseen(record, AVERAGED) ** 2 + _TINY
-        yield Measurement(AVERAGED, move["log_ratio"], variance, previous=-1.0)
+        if span := _borrowed(record):
+            yield Measurement((AVERAGED, _BIAS), move["log_ratio"], variance, [1, -span], [-1, 0])
+        else:
+            yield Measurement(AVERAGED, move["log_ratio"], variance, previous=-1.0)
         yield collapsed(AVERAGED)
 
 
@@ -84,6 +95,12 @@ class GapObserver(_Pooling):
         variance = self._honest("gap", gap["variance"], gap["sweeps"]) + _unseen(record, LIVE) ** 2
         yield Measurement((LIVE, AVERAGED), gap["log_ratio"], variance, [1, -1], may_fall_low=True)
         yield collapsed(LIVE)
+
+
+def _borrowed(record: Record) -> float:
+    """Return the thousands of updates in this move that learnt from the particles."""
+    updates = record["trajectory"].get("borrowed", 0)
+    return updates / 1000 if updates > 0 else 0.0  # NaN or absent where a log predates the field
 
 
 def _unseen(record: Record, entry: str) -> float:

@@ -18,6 +18,7 @@ _BUDGET, _NARROW_BUDGET = 290_000, 70_000  # sweeps of one refinement, with the 
 _ROUGH, _STRETCH = 0.23, 1.5  # an sd that would blur the choice of model stretches the budget
 _ASKED_BUDGET = 20_000_000  # the same, where the user has set a tolerance
 _PORTIONS = 40
+_RESERVOIR = 0.25  # of the budget, to keep particles that training borrows well mixed
 _MEMORY = 0.5  # per refinement; models get harder as they learn, so old costs soon mislead
 
 
@@ -38,6 +39,8 @@ class Plan:
         self.rugged = 0.0  # as the search reports it at each refinement, before `revise`
         # Training that learns from the particles moves mass to where they are not.
         self.lent = False
+        # If its chains are their copies, the trajectory and the gap are biased at any cost.
+        self.borrowed = False
 
     def learn(self, route: str, variance: float, sweeps: float) -> None:
         """Take in the variance that some sweeps of a route gave.
@@ -60,6 +63,8 @@ class Plan:
             room = min(self._usual, _BUDGET) - 2 * LEAST
             for route, share in (AVERAGED, max(self.rugged, self.lent)), (LIVE, self.rugged):
                 sweeps[route] = max(round(share / 2 * room), LEAST)
+        if self.borrowed:
+            sweeps[TRAJECTORY] = max(round(_RESERVOIR * min(self._usual, _BUDGET)), LEAST)
         while True:
             goal, left = self.goal(sum(sweeps.values()))
             if left < LEAST or max(self._variances(sweeps)) <= goal**2:
@@ -76,8 +81,9 @@ class Plan:
 
     def _variances(self, sweeps: dict[str, int]) -> tuple[float, float]:
         """Return where the filter's variances would settle, for the averaged and the live model."""
+        useful = sweeps.keys() - ({TRAJECTORY, GAP} if self.borrowed else set())
         drift, gap, live, averaged = (
-            self.costs[route] / sweeps[route] + 1e-12 if route in sweeps else 1e3
+            self.costs[route] / sweeps[route] + 1e-12 if route in useful else 1e3
             for route in ROUTES
         )
         noise = _combined(averaged, live + gap)

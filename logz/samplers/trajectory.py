@@ -19,6 +19,7 @@ _MOST_STEPS = 60  # for that reason alone; after a longer jump, a fresh level is
 _FIRST_CHECKPOINT = 64  # updates; the next ones come each time that their number has doubled
 _MEMORY = 0.98  # per probe, so that the usual spread outlasts one set of probes
 _BLIND = 1.7  # the spread at which the gap's particles show only half of its variance
+_BORROWED = 3.0**2  # a variance; training that learns from the particles leaves the gap nats low
 _FEWEST = 64  # particles that cross the gap
 
 
@@ -31,6 +32,7 @@ class Trajectory(Follower):
         "variance": ("", "what the move added to the variance of all changes since the last level"),
         "spread": ("", "sd of the log weights, had the move been made in one step"),
         "sweeps": ("", "sweeps of the move, over all particles"),
+        "borrowed": ("", "updates of the move that learnt from copies of the particles"),
         "reference_log_z": ("", "exact log Z of the reference"),
     }
 
@@ -71,7 +73,8 @@ class Trajectory(Follower):
         # A family's errors last from move to move, so only their sum has a variance of its own.
         added = max(self.swarm.variance - self.totals[0], 0.0)
         self.totals = self.totals + np.array([added, steps * self.count, updates])
-        return {"log_ratio": log_ratio, "variance": added, "sweeps": steps * self.count}
+        effort = {"sweeps": steps * self.count, "borrowed": updates * self.plan.borrowed}
+        return {"log_ratio": log_ratio, "variance": added} | effort
 
     def renew(self, level: Level, unseen: float, rng: np.random.Generator) -> float:
         """Join a fresh level's particles to these, as each side's families count; return its share.
@@ -133,5 +136,5 @@ class Gap(Memoryless):
         # The further apart the models, the more of the variance lies in modes with no particle.
         blind = 1 + (max(spread, trajectory.usual_spread) / _BLIND) ** 2
         trajectory.plan.learn(plan.GAP, self.swarm.variance, blind * sweeps)
-        variance = blind * self.swarm.variance
+        variance = blind * self.swarm.variance + _BORROWED * trajectory.plan.borrowed
         return {"log_ratio": log_ratio, "variance": variance, "sweeps": count * steps}

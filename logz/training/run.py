@@ -78,7 +78,8 @@ class Run:
         small = settings.chain_log and model.weights.size <= _MOST_KEPT_WEIGHTS
         if small if settings.keep_models is None else settings.keep_models:
             kinds, logged = kinds | {Parameters.kind}, logged | {Parameters.kind}
-        if lent := isinstance(self.trainer.sampler, Exchanging) or settings.unlearn:
+        borrowed = isinstance(self.trainer.sampler, Exchanging)
+        if lent := borrowed or settings.unlearn:
             kinds = kinds | {Trajectory.kind}
         recorder = Recorder(
             kinds - {Tempering.kind} if settings.tempered else kinds,
@@ -93,7 +94,7 @@ class Run:
             tolerance=settings.tolerance,
         )
         if recorder.plan:
-            recorder.plan.lent = lent
+            recorder.plan.lent, recorder.plan.borrowed = lent, borrowed
         self.monitor = Monitor(recorder, self.observers, logged)
 
     def feed_back(self, record: Record) -> None:
