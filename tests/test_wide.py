@@ -298,9 +298,9 @@ def test_the_filter_learns_the_bias_of_particles_that_training_borrows(borrowed)
     for step in range(100, 40_001, 100):
         record = logz.Record(step, trajectory=move)
         if step % 500 == 0:
-            level = {"log_z": rng.normal(0, 0.2), "variance": 0.04, "floor": -np.inf}
-            level |= {"sweeps": 1000, "missed": 0, "unseen": 0}
-            record["level"] = level | {f"{name}_averaged": each for name, each in level.items()}
+            fields = {"log_z": rng.normal(0, 0.2), "variance": 0.04, "floor": -np.inf}
+            fields |= {"sweeps": 1000, "missed": 0, "unseen": 0}
+            record["level"] = fields | {f"{name}_averaged": each for name, each in fields.items()}
         found.append((outcome := stepper.step(record)).estimate("log_z_averaged"))
     errors, sds = np.transpose(found)
     assert (np.mean(abs(errors) < 2 * sds) > 0.9) == bool(borrowed)
@@ -324,6 +324,19 @@ def test_a_plan_gives_levels_the_sweeps_that_biased_routes_would_waste():
     made.revise()
     assert made.sweeps["gap"] == plan.LEAST
     assert min(made.sweeps["live"], made.sweeps["averaged"]) > made.sweeps["trajectory"]
+
+
+def test_a_collapsed_pilot_spoils_only_levels_that_are_as_bad():
+    def sd(*variances):
+        swarm = Swarm(np.zeros((1, 1)), 0.0)
+        pairs = zip(variances, (10_000, 190_000), strict=True)
+        return (
+            level.pooled([level.Level(swarm, v, 0, -np.inf, n) for v, n in pairs]).variance ** 0.5
+        )
+
+    assert sd(0.19, 0.01) == pytest.approx(0.0095**0.5)
+    assert sd(0.19, 0.01) < sd(400, 0.01) < 0.11
+    assert sd(400, 100) > 9
 
 
 @given(st.integers(0, 100), st.floats(0.1, 0.9))

@@ -92,8 +92,15 @@ def pooled(levels: Sequence[Level]) -> Level:
         total = sweeps + level.sweeps
         swarm, sweeps = swarm.joined(level.swarm, sweeps / total, level.sweeps / total), total
     parts = shares(np.array([each.swarm.log_z + math.log(each.sweeps) for each in levels]))
-    _, variances, missed, floors, _ = zip(*levels, strict=True)
-    return Level(swarm, np.square(parts) @ variances, parts @ missed, max(floors), sweeps)
+    variances = [_capped(each, levels) for each in levels]
+    missed, floor = [each.missed for each in levels], max(each.floor for each in levels)
+    return Level(swarm, np.square(parts) @ variances, parts @ missed, floor, sweeps)
+
+
+def _capped(level: Level, levels: Sequence[Level]) -> float:
+    """Past 1 a variance says little, so a short level that collapsed must not drown longer ones."""
+    cost = min(each.variance * each.sweeps for each in levels if each.sweeps >= level.sweeps)
+    return min(level.variance, max(cost / level.sweeps, 1))
 
 
 def _annealed(
