@@ -95,7 +95,7 @@ if __name__ == "__main__":
     sections = {each.__name__: each for each in (exact, small, published)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sections", nargs="*", default=list(sections))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[30, 31, 32, 33, 34])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[40, 41, 42, 43, 44])
     options = parser.parse_args()
     for section in options.sections:
         sections[section](options.seeds)
