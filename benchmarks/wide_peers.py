@@ -77,7 +77,7 @@ class TrajectoryTempering:
     def _collect(self):
         """Thermalise, and then take a reservoir's worth of samples of the model."""
         works, tau = [self._step()[1]], 1.0
-        while len(works) < self.TIMES * tau:
+        while len(works) < self.TIMES * tau and works[0].any():  # none if it has just been frozen
             works.append(self._step()[1])
             lagged = np.corrcoef(np.ravel(works[1:]), np.ravel(works[:-1]))[0, 1]
             tau = max((1 + lagged) / (1 - lagged) / 2, 1)
