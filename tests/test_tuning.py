@@ -35,7 +35,7 @@ def test_with_no_settings_it_comes_near_the_entropy():
     # Independent units are over 3 nats short.
     assert true_likelihood(logz.load_model(run), fresh) > -entropy - 0.15
     assert run.step[-1] < STAGES * json.loads(run.settings)["stage"]
-    assert run.tuning_rate[-1] == run.tuning_rate[0] / 16
+    assert run.tuning_rate[-1] == run.tuning_rate[0] / 32
     assert "note" not in run.attrs
 
 
