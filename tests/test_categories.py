@@ -37,7 +37,7 @@ def spelt(rows):
     ("text", "note"),
     [
         (CLEAN, None),
-        (gzip.compress(CLEAN.encode()), None),
+        (gzip.compress(CLEAN.encode(), mtime=0), None),
         ("\ufeff" + CLEAN.replace("\n", "\r\n"), None),
         (CLEAN.encode("utf-16"), None),
         ("; a comment\n\n>>a x|y\nMKV\n-LW\n\n>b\nMRV ELW*\n>c\n-KVDIF", None),
