@@ -100,11 +100,11 @@ class Tuning:
         last, now, self.since = stages[-2:][0], stages[-1], []
         learnt, gain = now.train - last.train, now.valid - last.valid
         self.halvings += last is not now and gain - (now.sd - last.sd) < _LEAST_GAIN
-        if overfits(stages, _OVERFIT):
-            self.l1 = self.least = min(self.l1 * _FACTOR, self._most)
-        elif self.settings.tempered and learnt < -_OVERFIT:
-            # The modes are too sharp for the ladder. Without one, a run is too noisy to tell.
-            self.l1 = self.least = min(max(self.l1 * _FACTOR, self._first), self._most)
+        overfit = overfits(stages, _OVERFIT)
+        # The modes are too sharp for the ladder. Without one, a run is too noisy to tell.
+        sharp = self.settings.tempered and learnt < -_OVERFIT and not overfit
+        if overfit or sharp:
+            self.l1 = self.least = min(max(self.l1 * _FACTOR, sharp * self._first), self._most)
         elif last is now or gain > _CARRIED * learnt > 0:
             self.l1 = max(self.l1 / _FACTOR, self.least)
 

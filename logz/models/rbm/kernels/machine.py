@@ -133,17 +133,14 @@ class Machine:
         Its weights are for reading only. If rounding would matter or not pay, it is a plain copy.
         """
         weights = self.weights
-        sums = [
-            side.sum(axis).max()
-            for side in (weights.clip(0), -weights.clip(None, 0))
-            for axis in (0, 1)
-        ]
-        # Each weight may be rounded up by a half.
-        scale = np.float32(max(*sums, 1e-9) / max(2**15 - 2 - max(weights.shape) / 2, 1))
-        coarse = _COINS * weights.size * scale**2 / 12 > _ROUNDING or max(weights.shape) > 2**15
-        if coarse or weights.size < _FEWEST_ROUNDED:
-            return Machine(weights, self.visible_bias, self.hidden_bias)
-        return _Rounded(self, scale)
+        if weights.size >= _FEWEST_ROUNDED and max(weights.shape) <= 2**15:
+            sides = weights.clip(0), -weights.clip(None, 0)
+            largest = max(1e-9, *(side.sum(axis).max() for side in sides for axis in (0, 1)))
+            # Each weight may be rounded up by a half.
+            scale = np.float32(largest / (2**15 - 2 - max(weights.shape) / 2))
+            if _COINS * weights.size * scale**2 / 12 <= _ROUNDING:
+                return _Rounded(self, scale)
+        return Machine(weights, self.visible_bias, self.hidden_bias)
 
     def _walker(self) -> tuple[Any, ...]:
         return sampling.walk, self._upward(), self._downward(), 1.0

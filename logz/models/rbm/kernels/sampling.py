@@ -60,17 +60,21 @@ def _random_rows(random: Random, first: Value, rows: Value, stream: Value | int)
         yield from loop(group, minimum(group + STREAM_ROWS, rows))
 
 
+def _entry(values: Array, row: Value) -> Value:
+    """Read from an array that has an entry per row, or one for all."""
+    return values[minimum(row, values.shape[0] - 1)]
+
+
 def _draw_tempered(
     fields: Array, row: Value, tempering: tuple[Array, Array, Array], random: Random, out: Array
 ) -> None:
-    """Draw one row; `betas` and `component` have an entry per row, or one for all."""
     betas, base, component = tempering
-    count, beta = out.shape[1], betas[minimum(row, betas.shape[0] - 1)]
+    count, beta = out.shape[1], _entry(betas, row)
     plain = beta.equals(1.0) | base.shape[0].equals(0)
     with when(plain):
         rowwise.draw(fields, count, beta, None, random, out.row(row))
     with when(~plain):
-        logits = base.row(component[minimum(row, component.shape[0] - 1)])
+        logits = base.row(_entry(component, row))
         rowwise.draw(fields, count, beta, logits, random, out.row(row))
 
 
@@ -173,9 +177,7 @@ def sample(
     product = Product(panels, states.shape[1], tile)
 
     def needed(first: Value, row: Value) -> Value:
-        return betas[minimum(first + row, betas.shape[0] - 1)].differs(0.0) | base.shape[0].equals(
-            0
-        )
+        return _entry(betas, first + row).differs(0.0) | base.shape[0].equals(0)
 
     for first, rows in _tiles(start, stop, tile):
         # A ladder's hottest rung has the densest states, and no use for their product.
