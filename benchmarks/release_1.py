@@ -146,7 +146,7 @@ def steps():
         for threads in 1, 2:
             run = training(SIZES["784 × 500"], **APT, optimizer=rule, threads=threads)
             name = f"SML-APT update, {rule}, 784 × 500, {threads} thread{'s' * (threads > 1)}"
-            found[name] = marginal(run, 20, 520, time.perf_counter)
+            found[name] = marginal(run, 20, 2020, time.perf_counter)
     found["exact log Z, 784 × 18"] = repeated(trained("mnist", 18)[1].exact_log_z, 5, cpu)
     return found
 

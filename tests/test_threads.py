@@ -31,6 +31,7 @@ def everything(count, n_hidden=150):
     rng = np.random.default_rng(0)
     model = kernels.Machine(*(rng.normal(0, 0.2, s) for s in ((301, n_hidden), 301, n_hidden)))
     visible, beta = (rng.random((75, 301)) < 0.2).view(np.uint8), rng.random(75)
+    around = rng.random((75, 3))
     with threads.limit(count):
         start, fields = model.copy(), model.hidden_fields(visible)
         hidden = kernels.bernoulli(fields, rng, beta)
@@ -55,6 +56,7 @@ def everything(count, n_hidden=150):
             kernels.dot_rows(visible, model.visible_bias),
             kernels.column_sums(visible, beta),
             model.gibbs(visible, rng, 3),
+            model.temper(visible, start.visible_bias, (np.ones(301), 0.0), around, rng, 2),
             *(
                 each.walk(visible, start.visible_bias, start.hidden_bias, [0, 0.5, 1], rng)
                 for each in (model, model.rounded())

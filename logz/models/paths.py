@@ -111,6 +111,19 @@ class Line(Path):
             states[position == each] = self.at(each).move(states[position == each], rng)
         return Particles(states)
 
+    def temper(
+        self, states: np.ndarray, around: np.ndarray, rng: np.random.Generator, sweeps: int
+    ) -> tuple[Particles, np.ndarray, np.ndarray]:
+        """Move each state at the second of its three positions, as on a ladder.
+
+        Returns the particles, their log q there before, and their log q at all three afterwards.
+        """
+        own, particles = around[:, 1].copy(), self.place(states)
+        before = self.log_q(particles, own)
+        for _ in range(sweeps):
+            particles = self.move(particles, own, rng)
+        return particles, before, self.log_q(particles, around)
+
 
 def even_schedule(steps: int) -> np.ndarray:
     """Return evenly spaced positions from 0 to 1."""

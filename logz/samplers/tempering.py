@@ -65,14 +65,8 @@ class Ladder:
         """Sweep and swap with the βs as they are; return the ladder record."""
         shape = len(self.betas), self.chains
         path, around = model.tempering(self.reference), _around(self.betas, self.chains)
-        beta = around[:, 1].copy()
-
-        particles = path.place(self.states)
-        forward = path.log_q(particles, beta) - self.log_q
-        for _ in range(self.sweeps):
-            particles = path.move(particles, beta, self.rng)
-        log_q = path.log_q(particles, around)
-        steps, log_swap = _differences(log_q, forward, *shape)
+        particles, before, log_q = path.temper(self.states, around, self.rng, self.sweeps)
+        steps, log_swap = _differences(log_q, before - self.log_q, *shape)
 
         partner = SCHEDULES[self.swaps](shape[0], self.flow.steps, self.rng)
         if self.swaps == "ape":

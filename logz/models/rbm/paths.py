@@ -57,6 +57,16 @@ class Tempering(Line):
         layer = start.visible.towards(end.visible, position)
         return self.place(layer.draw(end.visible_fields(hidden), rng, position, start.visible_bias))
 
+    def temper(
+        self, states: np.ndarray, around: np.ndarray, rng: np.random.Generator, sweeps: int
+    ) -> tuple[Particles, np.ndarray, np.ndarray]:
+        """Do all of a ladder's sweeps in one kernel, if the model has it."""
+        if not hasattr(self.end, "temper"):
+            return super().temper(states, around, rng, sweeps)
+        line = self.start.visible_bias, (self._shift, self._rise)
+        states, fields, log_q = self.end.temper(states, *line, around, rng, sweeps)
+        return Particles(states, (fields,)), log_q[:, 3], log_q[:, :3]
+
     def anneal(
         self, states: np.ndarray, positions: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:

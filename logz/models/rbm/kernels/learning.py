@@ -36,22 +36,25 @@ from logz.models.rbm.kernels.vectors import (
 
 
 @Kernel
-def pack(matrix: FloatRows, bias: Floats, panels: Panels, start: Integer, stop: Integer) -> None:
-    """Pack rows of a matrix, and the bias of its columns."""
-    for row in loop(start, stop):
-        products.pack_row(matrix.row(row), bias.shape[0], panels, row)
-    with when(start.equals(0)):
-        products.pack_row(bias, bias.shape[0], panels, panels.shape[1] - 1)
-
-
-@Kernel
-def pack_transposed(
-    matrix: FloatRows, bias: Floats, panels: Panels, start: Integer, stop: Integer
+def pack(
+    matrix: FloatRows,
+    row_bias: Floats,
+    column_bias: Floats,
+    panels: Panels,
+    transposed: Panels,
+    start: Integer,
+    stop: Integer,
 ) -> None:
-    """Pack rows of a matrix as columns, and the bias of its rows."""
-    products.pack_transposed(matrix, panels, start, stop)
+    """Pack rows of a matrix; and while they are in the cache, its transpose, if there is room."""
+    both, columns = transposed.shape[0] > 0, matrix.shape[1]
+    for first in loop(start, stop, LANES):
+        for row in loop(first, last := minimum(first + LANES, stop)):
+            products.pack_row(matrix.row(row), columns, panels, row)
+        with when(both):
+            products.pack_transposed(matrix, transposed, first, last)
     with when(start.equals(0)):
-        products.pack_row(bias, bias.shape[0], panels, panels.shape[1] - 1)
+        for bias, target in (column_bias, panels), (row_bias, transposed):
+            products.pack_row(bias, bias.shape[0], target, target.shape[1] - 1)
 
 
 @Kernel

@@ -21,7 +21,7 @@ _MOST_FOLLOWED = 256  # sweeps in one call, since fields that follow flips gathe
 _COINS = 3 / 16  # the variance of the product of two units, if both are fair coins
 _ROUNDING = 0.5  # the most variance that rounding may then add to a log weight
 _FEWEST_ROUNDED = 4096  # weights; fewer stay in the L1 cache, and widening sums costs more
-_UNUSED, _UNWEIGHED = np.empty(0), np.empty((3, 0))
+_UNUSED, _UNWEIGHED, _NO_PANELS = np.empty(0), np.empty((3, 0)), np.empty((0, 0, 0), F32)
 _ones = lru_cache(maxsize=8)(np.ones)
 
 
@@ -55,16 +55,15 @@ class Machine:
         units = self.n_visible + self.n_hidden
         self._sweep_cost = 2 * self._product_cost + units * ELEMENT_COST + 50
         # The packed weights for each direction, made on first use and refreshed when stale.
-        self._up: np.ndarray | None = None
-        self._down: np.ndarray | None = None
-        self._up_stale = self._down_stale = True
+        self._up = self._down = _NO_PANELS
+        self._stale = True
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.weights, self.visible_bias, self.hidden_bias)
 
     def changed(self) -> None:
         """Note that the parameters were written to."""
-        self._up_stale = self._down_stale = True
+        self._stale = True
 
     def copy(self) -> Self:
         """Return an independent machine with the same parameters."""
@@ -127,6 +126,29 @@ class Machine:
         found = np.zeros((3, len(visible)))
         return self._walk(visible, (*bases, bias_gap), betas, rng, found), Walked(*found)
 
+    def temper(
+        self,
+        visible: np.ndarray,
+        base: np.ndarray,
+        slope: tuple[np.ndarray, float],
+        betas: np.ndarray,
+        rng: np.random.Generator,
+        sweeps: int,
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Sweep each row at the second of its three betas, with these visible logits at beta = 0.
+
+        Returns the rows, their hidden fields, and four log q for each: after the sweeps at its
+        three betas, and before them at its own. The `slope` in beta of their linear term is a
+        vector that multiplies the row, and a constant.
+        """
+        visible, rows = _states(visible, self.n_visible).copy(), len(visible)
+        require(base.shape == slope[0].shape == (self.n_visible,), "an entry for each unit")
+        require(betas.shape == (rows, 3), "three betas for each row")
+        found = visible, np.empty((rows, self.n_hidden), F32), np.empty((rows, 4))
+        arguments = *found, *self._both_ways(), base, *slope, betas, rng.random(2 * sweeps)
+        share(sampling.temper, arguments, rows, self._sweep_cost * sweeps, STREAM_ROWS)
+        return found
+
     def rounded(self) -> "Machine":
         """Return a copy that walks faster, since its weights are rounded so that sums fit int16.
 
@@ -143,14 +165,13 @@ class Machine:
         return Machine(weights, self.visible_bias, self.hidden_bias)
 
     def _walker(self) -> tuple[Any, ...]:
-        return sampling.walk, self._upward(), self._downward(), 1.0
+        return sampling.walk, *self._both_ways(), 1.0
 
     def set_biases(self, visible_bias: ArrayLike, hidden_bias: ArrayLike) -> None:
         """Replace both biases, without packing the weights again."""
         self.visible_bias[:], self.hidden_bias[:] = visible_bias, hidden_bias
-        for panels, bias in (
-            (self._upward(), self.hidden_bias),
-            (self._downward(), self.visible_bias),
+        for panels, bias in zip(
+            self._both_ways(), (self.hidden_bias, self.visible_bias), strict=True
         ):
             panels[:, -1].flat[: len(bias)] = bias
 
@@ -196,23 +217,23 @@ class Machine:
         return visible
 
     def _upward(self) -> np.ndarray:
-        if self._up is None:
-            self._up = _empty_panels(self.n_visible, self.n_hidden)
-        if self._up_stale:
-            arguments = self.weights, self.hidden_bias, self._up
-            share(learning.pack, arguments, self.n_visible, self.n_hidden * ELEMENT_COST)
-            self._up_stale = False
+        if self._stale:
+            if self._up is _NO_PANELS:
+                self._up = _empty_panels(self.n_visible, self.n_hidden)
+            arguments = self.weights, self.visible_bias, self.hidden_bias, self._up, self._down
+            share(learning.pack, arguments, self.n_visible, self.n_hidden * ELEMENT_COST, LANES)
+            self._stale = False
         return self._up
 
     def _downward(self) -> np.ndarray:
-        if self._down is None:
-            self._down = _empty_panels(self.n_hidden, self.n_visible)
-        if self._down_stale:
-            arguments = self.weights, self.visible_bias, self._down
-            cost = self.n_hidden * ELEMENT_COST
-            share(learning.pack_transposed, arguments, self.n_visible, cost, LANES)
-            self._down_stale = False
+        if self._down is _NO_PANELS:
+            self._down, self._stale = _empty_panels(self.n_hidden, self.n_visible), True
+        self._upward()
         return self._down
+
+    def _both_ways(self) -> tuple[np.ndarray, np.ndarray]:
+        down = self._downward()
+        return self._up, down
 
 
 class _Rounded(Machine):
@@ -229,9 +250,7 @@ class _Rounded(Machine):
 
 def _short_panels(shorts: np.ndarray) -> np.ndarray:
     pairs = contiguous(np.pad(shorts, [(0, 0), (0, shorts.shape[1] % 2)])).view(F32)
-    panels = _empty_panels(*pairs.shape)
-    share(learning.pack, (pairs, np.zeros(pairs.shape[1], F32), panels), len(pairs), 0)
-    return panels
+    return Machine(pairs, 0, 0)._upward()
 
 
 def _states(states: np.ndarray, units: int) -> np.ndarray:

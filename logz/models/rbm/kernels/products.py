@@ -88,22 +88,21 @@ def pack_row(source: Array, columns: Value, panels: Array, row: Value) -> None:
             target.store(index - first, source.load(index, mask))
 
 
-def pack_transposed(matrix: Array, panels: Array, start: Value, stop: Value) -> None:
-    """Copy rows `start` (a multiple of 16) to `stop` of a matrix into the panels, as columns."""
+def pack_transposed(matrix: Array, panels: Array, first: Value, stop: Value) -> None:
+    """Copy up to 16 rows of a matrix, from a multiple of 16, into the panels as columns."""
     columns, (_, height, width) = matrix.shape[1], panels.shape
-    for first in loop(start, stop, LANES):
-        target = panels.row(first // width * height) + first % width
-        rows = [matrix.row(minimum(first + row, stop - 1)) for row in range(LANES)]
-        for column, mask in spans(0, columns, 4):
-            fours = [row.load(column, mask, 4) for row in rows]
-            # Four 4 × 4 blocks side by side, so that no shuffle crosses a 128-bit boundary.
-            block = [
-                fours[n].join(fours[n + 4]).join(fours[n + 8].join(fours[n + 12])) for n in range(4)
-            ]
-            for _ in range(2):
-                block = [block[n].shuffle(half, block[n + 2]) for n in range(2) for half in _WEAVES]
-            for row, vector in enumerate(block):
-                target.store((column + row) * width, vector)
+    target = panels.row(first // width * height) + first % width
+    rows = [matrix.row(minimum(first + row, stop - 1)) for row in range(LANES)]
+    for column, mask in spans(0, columns, 4):
+        fours = [row.load(column, mask, 4) for row in rows]
+        # Four 4 × 4 blocks side by side, so that no shuffle crosses a 128-bit boundary.
+        block = [
+            fours[n].join(fours[n + 4]).join(fours[n + 8].join(fours[n + 12])) for n in range(4)
+        ]
+        for _ in range(2):
+            block = [block[n].shuffle(half, block[n + 2]) for n in range(2) for half in _WEAVES]
+        for row, vector in enumerate(block):
+            target.store((column + row) * width, vector)
 
 
 class Product:

@@ -60,21 +60,17 @@ def _random_rows(random: Random, first: Value, rows: Value, stream: Value | int)
         yield from loop(group, minimum(group + STREAM_ROWS, rows))
 
 
-def _entry(values: Array, row: Value) -> Value:
-    """Read from an array that has an entry per row, or one for all."""
-    return values[minimum(row, values.shape[0] - 1)]
-
-
 def _draw_tempered(
     fields: Array, row: Value, tempering: tuple[Array, Array, Array], random: Random, out: Array
 ) -> None:
+    """Draw one row; `betas` and `component` have an entry per row, or one for all."""
     betas, base, component = tempering
-    count, beta = out.shape[1], _entry(betas, row)
+    count, beta = out.shape[1], betas[minimum(row, betas.shape[0] - 1)]
     plain = beta.equals(1.0) | base.shape[0].equals(0)
     with when(plain):
         rowwise.draw(fields, count, beta, None, random, out.row(row))
     with when(~plain):
-        logits = base.row(_entry(component, row))
+        logits = base.row(component[minimum(row, component.shape[0] - 1)])
         rowwise.draw(fields, count, beta, logits, random, out.row(row))
 
 
@@ -176,15 +172,59 @@ def sample(
     tile, random = _tile(panels, start, stop), Random(seed)
     product = Product(panels, states.shape[1], tile)
 
-    def needed(first: Value, row: Value) -> Value:
-        return _entry(betas, first + row).differs(0.0) | base.shape[0].equals(0)
-
     for first, rows in _tiles(start, stop, tile):
-        # A ladder's hottest rung has the densest states, and no use for their product.
-        product.of_rows(states.row(first), rows, None, partial(needed, first))
+        product.of_rows(states.row(first), rows)
         for row in _random_rows(random, first, rows, 0):
             tempering = betas, base, component
             _draw_tempered(product.fields.row(row), first + row, tempering, random, out)
+
+
+@Kernel
+def temper(
+    visible: States,
+    fields: FloatRows,
+    out: DoubleRows,
+    upward: Panels,
+    downward: Panels,
+    base: Floats,
+    slope: Doubles,
+    rise: Real,
+    betas: DoubleRows,
+    seeds: Doubles,
+    start: Integer,
+    stop: Integer,
+) -> None:
+    """Do what `Machine.temper` says, with two seeds for each sweep."""
+    n_visible, n_hidden, tile = visible.shape[1], fields.shape[1], _tile(upward, start, stop)
+    up, down = Product(upward, n_visible, tile), Product(downward, n_hidden, tile)
+    hidden = Array(scratch(tile * n_hidden, I8).pointer, I8, (tile, n_hidden))
+
+    def needed(first: Value, row: Value) -> Value:
+        # The hottest rung has the densest states, and no use for their product.
+        return betas.row(first + row)[1].differs(0.0)
+
+    for first, rows in _tiles(start, stop, tile):
+        for seed in loop(0, seeds.shape[0] + 1, 2):
+            up.of_rows(visible.row(first), rows)
+            ended = seed.equals(seeds.shape[0])
+            for row in loop(0, select(ended | seed.equals(0), rows, 0)):
+                at, sums = first + row, up.fields.row(row)
+                linear = rowwise.dot(visible.row(at), n_visible, slope) + rise
+                positive = rowwise.positive_sum(sums, n_hidden)
+                for side in loop(select(ended, 0, 1), select(ended, 3, 2)):
+                    beta = betas.row(at)[side]
+                    softplus = rowwise.softplus_sum(sums, n_hidden, beta, positive)
+                    out.row(at)[select(ended, side, 3)] = beta * linear + softplus
+                for index, mask in spans(0, select(ended, n_hidden, 0)):
+                    fields.row(at).store(index, sums.load(index), mask)
+            with when(~ended):
+                for row in _random_rows(random := Random(seeds[seed]), first, rows, 0):
+                    beta = betas.row(first + row)[1]
+                    rowwise.draw(up.fields.row(row), n_hidden, beta, None, random, hidden.row(row))
+                down.of_rows(hidden, rows, None, partial(needed, first))
+                for row in _random_rows(random := Random(seeds[seed + 1]), first, rows, 0):
+                    beta, target = betas.row(first + row)[1], visible.row(first + row)
+                    rowwise.draw(down.fields.row(row), n_visible, beta, base, random, target)
 
 
 def _walk(shorts: bool) -> Kernel:
