@@ -190,3 +190,21 @@ def test_weights_come_from_a_file_and_bind_a_resumed_run():
 def test_real_alignments(real_data, name, shape, states):
     rows = logz.load_data(real_data / "other" / f"{name}.fasta")
     assert (rows.shape, len(rows.alphabet)) == (shape, states)
+
+
+@pytest.mark.parametrize(
+    ("first", "note"),
+    [
+        (["NA", "x"] * 15, "'NA' is read as a category"),
+        (range(30), "no label of column 'p' recurs"),
+    ],
+)
+def test_labels_that_may_be_no_categories_get_a_note(first, note):
+    pd.DataFrame({"q": ["u", "v"] * 15, "p": first}).to_csv("t.csv", index=False)
+    with pytest.warns(UserWarning, match=note):
+        assert logz.load_data("t.csv", visible="potts").shape == (30, 2)
+
+
+def test_a_first_column_of_ids_is_no_real_valued_unit():
+    Path("t.csv").write_text("sample_id,x\n17,0.5\n4,0.25\n9,0.5\n")
+    assert logz.load_data("t.csv", visible="gaussian").columns == ("x",)

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import tiny_layers as tiny
 import xarray as xr
-from cli_session import answer, refusal
+from cli_session import answer, command, refusal
 from scipy.special import logsumexp
 
 import logz
+from logz.training.batches import Shuffled
 
 QUICK = {"n_hidden": 8, "updates": 300, "eval_every": 100, "batch_size": 20, "chains": 10}
 ROWS, VALID = tiny.two_clusters("binary", 300), tiny.two_clusters("binary", 100, seed=1)
@@ -131,3 +132,21 @@ def test_refusals(first):
         logz.DBN([lower, above(lower, 0)]).likelihood(tiny.draw(lower, 3))
     with pytest.raises(logz.InputError, match="no visible"):
         logz.stack(first, ROWS, visible="spin")
+
+
+@pytest.mark.filterwarnings("ignore:There are no validation rows", "ignore:still-improving")
+def test_a_new_layer_holds_out_the_rows_that_the_run_below_did(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("rows.npy", ROWS)
+    quick = "--hidden 3 --updates 20 --hold-out 0.1 --sampler pcd"
+    answer(f"train rows.npy --out a {quick}")
+    held, hold_out = [], Shuffled.hold_out
+    monkeypatch.setattr(Shuffled, "hold_out", lambda *a: held.append(hold_out(*a)) or held[-1])
+    status, out, _ = command(f"stack a rows.npy --out net {quick}")
+    with logz.open_run("a") as run:
+        assert held[0].positions.tolist() == run["held_out"].values.tolist()
+        alone = logz.score(run, ROWS)["log_likelihood"].mean()
+    assert (status, f"likelihood of {alone:.3f} on its own" in out) == (0, True)
+    assert logz.score("net", ROWS[:5], draws=1).attrs["lower_bound"]
+    assert "same model" in logz.compare("net", "net", ROWS[:5], draws=1).verdict
+    assert "not the net" in logz.report("net/top").read_text()

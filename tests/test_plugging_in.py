@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 import tiny_layers as tiny
 from matplotlib.figure import Figure
@@ -110,3 +111,11 @@ def test_slow_work_shows_progress(call, words, monkeypatch, capsys):
     monkeypatch.setattr("logz.numerics.progress.PATIENCE", 0)
     call()
     assert re.search(words, capsys.readouterr().err, re.DOTALL)
+
+
+def test_the_estimator_s_model_keeps_the_names_of_the_columns():
+    table = pd.DataFrame(ROWS).add_prefix("g")
+    fitted = logz.RBMEstimator(3, 40, sampler="pcd").fit(table)
+    assert fitted.model_.columns == tuple(table)
+    scores = logz.score(fitted.model_, table.iloc[:, ::-1])["log_likelihood"]
+    np.testing.assert_allclose(scores, fitted.score_samples(table))

@@ -170,3 +170,81 @@ def test_labels_are_filled_in_by_name():
     Path("g.csv").write_text("q,p\n,None\nx,some\nNA,some\n")
     answer("sample m.nc --given g.csv --sweeps 2 --out s.csv")
     assert Path("s.csv").read_text() == "p,q\nNone,y\nsome,x\nsome,y\n"
+
+
+NAMES = [f"g{n}" for n in range(8)]
+
+
+def test_given_rows_keep_their_ids_and_names():
+    logz.save_model(logz.RBM(**A, columns=NAMES), "m.nc")
+    Path("g.csv").write_text(",".join([*NAMES[::-1], "who"]) + "\n1,,0,0,0,0,0,0,007\n,,,,,,,1,x\n")
+    answer("sample m.nc --given g.csv --count 2 --sweeps 2 --out s.csv")
+    found = pd.read_csv("s.csv", dtype=str)
+    assert [*found] == ["who", *NAMES]
+    assert [*found["who"]] == ["007", "007", "x", "x"]
+    assert [*found["g0"], *found["g7"][:2]] == ["0", "0", "1", "1", "1", "1"]
+    assert logz.sample("m.nc", given=[None] * 8, sweeps=1).columns == tuple(NAMES)
+
+
+def potts(alphabet, sites=2):
+    shape = sites, len(alphabet)
+    return logz.RBM(np.zeros((*shape, 1)), np.zeros(shape), [0], visible="potts", alphabet=alphabet)
+
+
+def test_given_sequences_keep_their_titles():
+    logz.save_model(potts("-ACGU"), "m.nc")
+    Path("g.fa").write_text(">one two\nAN\n>three\nGU\n")
+    answer("sample m.nc --given g.fa --sweeps 1 --out s.fa")
+    assert Path("s.fa").read_text().startswith(">one two\nA")
+    assert Path("s.fa").read_text().endswith(">three\nGU\n")
+
+
+def test_whole_numbers_that_pandas_made_floats_are_still_their_labels():
+    given = pd.DataFrame({"p": ["x", None], "q": [None, 2]})
+    assert logz.sample(potts(["1", "2", "x"]), given=given, sweeps=1).diagonal().tolist() == [2, 1]
+
+
+def test_a_data_frame_keeps_its_other_columns():
+    table = pd.DataFrame(TEST, columns=NAMES).assign(who="x").iloc[:, ::-1]
+    with pytest.warns(UserWarning, match="'who'") as notes:
+        found = logz.score(logz.RBM(**A, columns=NAMES), table)
+    assert (len(notes), [*found]) == (1, ["who", "log_likelihood"])
+    np.testing.assert_allclose(found["log_likelihood"], truth(A), atol=1e-5)
+
+
+def test_weights_enter_the_mean_of_the_scores():
+    np.save("w.npy", weights := np.arange(len(TEST)) ** 2.0)
+    found = answer("score a.npz d.npz --row-weights w.npy")["likelihood"]["test"]["mean"]
+    assert found == pytest.approx(np.average(truth(A), weights=weights), abs=1e-5)
+
+
+def test_evaluate_takes_test_rows_from_another_file():
+    np.save("t.npy", TEST[:7])
+    found = answer("evaluate a.npz --data d.npz --test t.npy")["likelihood"]["test"]["mean"]
+    assert found == pytest.approx(truth(A)[:7].mean(), abs=1e-5)
+    assert "--test needs --data" in refusal("evaluate a.npz --test t.npy")
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "cause"),
+    [
+        (
+            logz.RBM(**A, columns=NAMES),
+            logz.RBM(**parameters(visible=5), columns=NAMES[:5]),
+            "8 columns and B of 5",
+        ),
+        (logz.RBM(**A, columns=NAMES), logz.RBM(**B, columns=["a", *NAMES[1:]]), "column 'a'"),
+        (potts("-ACGU"), potts("-ACDE"), "alphabet"),
+    ],
+)
+def test_models_of_different_things_are_not_compared(a, b, cause):
+    with pytest.raises(logz.InputError, match=cause):
+        logz.compare(a, b, pd.DataFrame(TEST, columns=NAMES).assign(a=0))
+
+
+def test_an_unknown_option_is_refused_even_if_log_z_is_known():
+    known = sure(logz.RBM(**A), 1.0, 0.1)
+    with pytest.raises(logz.InputError, match="'tolerence'"):
+        logz.score(known, TEST, tolerence=0.1)
+    with pytest.raises(logz.InputError, match="'weights'"):
+        logz.compare(known, known, TEST, weights=np.ones(len(TEST)))

@@ -138,6 +138,7 @@ def test_rows_are_held_out_and_never_trained_on():
     assert set(np.argsort(model.visible_bias[24:])[:6]) == set(held)
 
 
+@pytest.mark.filterwarnings("ignore:.*too few rows to hold any out")
 @pytest.mark.parametrize(
     "source", [{"rows": ROWS, "hold_out": 0}, {"rows": ROWS[:5]}, {"rows": draw}]
 )
@@ -197,6 +198,7 @@ def test_the_command_to_go_on_gives_a_better_model(tmp_path, monkeypatch, count,
     _, first, err = command(f"train 'my rows.npz' --out run {flags}")
     assert err.count(f"note: {code}: ") == 1
     again = shlex.split(err.partition("To go on: ")[2].splitlines()[0])
+    assert max(again.count(word) for word in again if word.startswith("--")) == 1
     status, second, _ = command(shlex.join(again[1:]))
     assert status == 0
     ends = []
@@ -209,3 +211,9 @@ def test_the_command_to_go_on_gives_a_better_model(tmp_path, monkeypatch, count,
 
 def test_a_plain_run_keeps_its_note_in_an_attribute():
     assert train().note.startswith("still-improving: the validation likelihood rose")
+
+
+@pytest.mark.filterwarnings("ignore:still-improving")
+def test_too_few_rows_to_hold_any_out_are_noted():
+    with pytest.warns(UserWarning, match="too few rows to hold any out"):
+        logz.train(ROWS[:8], n_hidden=2, updates=4, tune=True)

@@ -74,10 +74,10 @@ def figures(page: Page, run: xr.Dataset) -> None:
         if math.isnan(log_z):
             page.text("This run was not tracked, so it has no estimate of log Z.")
         else:
-            page.text(
-                f"log Z = {_number(log_z)} ± {_sd(sd)} at step {run['step'].values[-1]:,}. No "
-                "independent estimate has audited this figure."
-            )
+            words = f"log Z = {_number(log_z)} ± {_sd(sd)} at step {run['step'].values[-1]:,}."
+            if run.attrs.get("logz_kind") != "evaluation":
+                words += " No independent estimate has audited this figure."
+            page.text(words)
 
 
 def warnings(page: Page, run: xr.Dataset) -> None:

@@ -22,6 +22,7 @@ from logz.rows.columns import ALPHABETS, Alphabet
 MOST_UNITS = 6  # a logo needs a sixth of a figure's height to be read
 _SMALLEST = 0.02  # of the tallest stack; a smaller letter would be a line
 _LONGEST = 3  # characters of a label
+_MOST_NAMED, _LONGEST_NAME = 40, 16  # columns, and characters of each, that fit below the axis
 _AMINO = {"AVILM": "k", "FWY": ORANGE, "KRH": BLUE, "DE": RED, "STNQ": GREEN, "CGP": SKY}
 _NUCLEIC = {"A": GREEN, "C": BLUE, "G": ORANGE, "TU": RED}
 
@@ -54,6 +55,9 @@ def draw_logos(ax: Axes, model: RBM, count: int) -> None:
     ax.set_yticks(-np.arange(len(order)), list(map(str, order)))
     ax.set_ylabel("hidden unit, each on its own scale")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    if model.columns and sites <= _MOST_NAMED:
+        names = [name[:_LONGEST_NAME] for name in model.columns]
+        ax.set_xticks(np.arange(sites) + 1, names, rotation=90, **drawing.AS_TEXT)
     ax.set_title(f"{len(order)} of {model.n_hidden} hidden units", loc="left", fontsize="medium")
 
 

@@ -22,6 +22,7 @@ from logz.io.models import load_model
 from logz.io.models.datasets import as_dataset
 from logz.io.models.nets import TOP
 from logz.io.paths import expanded, output_file
+from logz.io.store.folder import MODEL
 from logz.models.rbm.model import RBM, has_diverged, visible_rows
 from logz.numerics.progress import working
 
@@ -93,6 +94,11 @@ def report(
 
     name = source and Path(os.path.abspath(source))
     page = Page(f"logz report: {name.parent.name}/{name.name}" if name else "logz report")
+    if name and name.name == TOP and is_logz_file(name.parent / MODEL):
+        page.text(
+            "This is the top RBM of a deep belief net. Its likelihoods are those of draws of the "
+            "hidden layer below, and not the net's."
+        )
     with style.context("default"), warnings.catch_warnings(), working("drawing", _SWEEPS):
         warnings.filterwarnings("ignore", "Glyph .* missing from")  # in a user's observer's name
         (_sweep if "rank" in result else _run)(page, result)

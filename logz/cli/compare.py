@@ -15,8 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("a", metavar="A", help="a run, a net or a model file")
     add("b", metavar="B", help="another")
     add("--data", metavar="DATA", required=True, help="the rows; of several splits, the test rows")
-    add("--row-weights", metavar="FILE", help="one number for each of those rows")
-    add("--sequence-weights", action="store_true", help="1 / the rows at 80%% identity")
+    score.add_weights(parser)
     options.add_estimation(parser)
     options.add_data_flags(parser)
 
@@ -24,18 +23,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> Result:
     """Score the rows under both models, and give the verdict."""
     from logz.estimators import scoring
-    from logz.io.data.load import load_weights
     from logz.models.likelihood import likelihood_of
-    from logz.rows.weights import as_weights
 
     paths = args.a, args.b
     models = [logz.load_model(path, ignore_arrays=args.ignore_arrays) for path in paths]
     scoring.check_comparable(*models)
-    data, weights = [score.rows_for(args, model) for model in models], None
-    if args.row_weights is not None:
-        weights = as_weights(load_weights(args.row_weights), data[0].rows, "row_weights")
-    elif args.sequence_weights:
-        weights = logz.sequence_weights(data[0].rows)
+    data = [score.rows_for(args, model) for model in models]
+    weights = score.weights_for(args, data[0])
     a, b = (score.estimate(args, *each) for each in zip(paths, models, data, strict=True))
     of_a, of_b = (
         scoring.per_row(each, rows.rows, False, args.draws, args.seed)

@@ -26,6 +26,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("model", metavar="MODEL", help="a run, a net, a model file or an rbms archive")
     add("--data", metavar="DATA", help="rows to score; the train split also guides the samplers")
+    add("--valid", metavar="FILE", help="validation rows, in place of those of DATA")
+    add("--test", metavar="FILE", help="test rows, likewise")
     add("--method", choices=METHODS, default="auto", help="auto: exact if quick, else combined")
     add("--budget", type=int, metavar="N", help="Gibbs sweeps for each model, over all chains")
     add("--tolerance", type=float, metavar="X", help="work only until log Z's sd is this small")
@@ -45,7 +47,9 @@ def run(args: Namespace) -> Result:
     """Evaluate every model, and describe the last."""
     from logz.models.dbn import bottom
 
-    outputs.check_output(args, outputs.DATASET_SUFFIXES, args.model, args.data)
+    outputs.check_output(
+        args, outputs.DATASET_SUFFIXES, args.model, args.data, args.valid, args.test
+    )
     models, stored = _models(args.model, args.step, args.ignore_arrays)
     first = bottom(models[max(models)])
     splits, doubts = _plain(options.read_splits(args, first), first)

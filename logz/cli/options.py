@@ -143,14 +143,16 @@ def read_splits(
     """
     from logz.io.data.load import load_splits
 
+    held_out = {
+        role: path for role in ("valid", "test") if (path := getattr(args, role, None)) is not None
+    }
     if args.data is None:
         for name in ("split", *READER_OPTIONS):
             if getattr(args, name) is not None:
                 raise InputError(f"{flag(name)} says how to read --data, which was not given.")
+        if held_out:
+            raise InputError(f"{flag(min(held_out))} needs --data, the training rows.")
         return {}
-    held_out = {
-        role: path for role in ("valid", "test") if (path := getattr(args, role, None)) is not None
-    }
     columns, options = None if model is None else model.columns, reading(args, model, visible)
     return load_splits(args.data, args.split, held_out=held_out, columns=columns, **options)
 

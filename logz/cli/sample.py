@@ -2,7 +2,7 @@
 
 import io
 from argparse import ArgumentParser, Namespace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import logz
 from logz.checks import whole
@@ -43,11 +43,11 @@ def run(args: Namespace) -> Result:
     outputs.check_output(args, _SUFFIXES, args.model, args.data, args.given)
     whole_model = logz.load_model(args.model, step=args.step, ignore_arrays=args.ignore_arrays)
     model = bottom(whole_model)
-    given = None
+    given = ids = None
     if args.given is not None:
         from logz.io.data.scored import load_partial
 
-        given = load_partial(
+        given, ids = load_partial(
             args.given, model.columns, options.reading(args, model), model.alphabet
         )
     if outputs.suffix(args) == ".png":
@@ -73,7 +73,9 @@ def run(args: Namespace) -> Result:
         seed=args.seed,
         threads=args.threads,
     )
-    outputs.save(_encoded(samples, model, outputs.suffix(args), args.shape), args)
+    if ids is not None:
+        ids = ids.loc[ids.index.repeat(args.count or 1)].reset_index(drop=True)
+    outputs.save(_encoded(samples, ids, model, args), args)
     count, width = samples.shape
     return Result(
         [f"Saved {count:,} samples of {width:,} units to {args.out}"],
@@ -88,17 +90,17 @@ def _no_letters() -> InputError:
     )
 
 
-def _encoded(
-    samples: "np.ndarray", model: "logz.RBM", suffix: str, shape: tuple[int, int] | None
-) -> bytes:
+def _encoded(samples: "np.ndarray", ids: Any, model: "logz.RBM", args: Namespace) -> bytes:
+    """Return the file's content. `ids` name the given row of each sample, or are None."""
     import numpy as np
     import pandas as pd
 
+    from logz.estimators.scoring import behind
     from logz.io.data.fasta import as_fasta
     from logz.models.rbm.model import units_of
 
     with io.BytesIO() as file:
-        match suffix:
+        match outputs.suffix(args):
             case ".npy":
                 np.save(file, samples)
             case ".npz":
@@ -106,17 +108,20 @@ def _encoded(
             case ".csv":
                 table = pd.DataFrame(units_of(model).labels(samples), columns=model.columns)
                 named = model.columns is not None and model.visible != "binary"
+                if ids is not None:
+                    table, named = behind(ids, table), bool(model.columns or ids.size)
                 file.write(outputs.as_csv(table, named))
             case ".fasta" | ".fa":
                 if not isinstance(model.alphabet, str):
                     raise _no_letters()
-                file.write(as_fasta(samples, model.alphabet).encode())
+                titles = ids.iloc[:, 0] if ids is not None and ids.size else None
+                file.write(as_fasta(samples, model.alphabet, titles).encode())
             case ".png":
                 from matplotlib.figure import Figure
 
                 from logz.analysis.images import show_rows
 
                 figure = Figure(figsize=(8, 5.5), layout="constrained")
-                show_rows(figure.add_subplot(), samples, units_of(model), shape)
+                show_rows(figure.add_subplot(), samples, units_of(model), args.shape)
                 figure.savefig(file, format="png", dpi=130)
         return file.getvalue()

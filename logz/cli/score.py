@@ -20,28 +20,36 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("data", metavar="DATA", help="the rows; of several splits, the test rows")
     outputs.add_output(parser, "a line for each row, as .csv")
     add("--hidden", action="store_true", help="add the hidden units' means")
+    add_weights(parser)
     options.add_estimation(parser)
     options.add_data_flags(parser)
+
+
+def add_weights(parser: ArgumentParser) -> None:
+    """Add the weights of the rows that are scored."""
+    add = parser.add_argument
+    add("--row-weights", metavar="FILE", help="each row's weight in the mean")
+    add("--sequence-weights", action="store_true", help="1 / the rows at 80%% identity")
 
 
 def run(args: Namespace) -> Result:
     """Score the rows, and describe their mean."""
     import pandas as pd
 
-    from logz.estimators.scoring import per_row
+    from logz.estimators.scoring import behind, per_row
     from logz.models.likelihood import likelihood_of
 
-    outputs.check_output(args, (".csv",), args.model, args.data)
+    outputs.check_output(args, (".csv",), args.model, args.data, args.row_weights)
     model = logz.load_model(args.model, ignore_arrays=args.ignore_arrays)
-    found = estimate(args, args.model, model, data := rows_for(args, model))
+    weights = weights_for(args, data := rows_for(args, model))
+    found = estimate(args, args.model, model, data)
     table = per_row(found, data.rows, args.hidden, args.draws, args.seed)
-    mean = {data.name: asdict(likelihood_of(table["log_likelihood"], None, 0, found.sd))}
+    mean = {data.name: asdict(likelihood_of(table["log_likelihood"], weights, 0, found.sd))}
     lines = [f"log Z = {plus_minus(found.log_z, found.sd)} ({found.method})"]
     lines += likelihood_table(mean) + bound_note(args.draws) * isinstance(model, logz.DBN)
     if args.out:
         ids = data.ids if data.ids.size else pd.DataFrame({"row": table.index})
-        ids = ids.rename(columns=lambda name: f"given_{name}" if name in table else name)
-        outputs.save(outputs.as_csv(pd.concat([ids, table], axis=1)), args)
+        outputs.save(outputs.as_csv(behind(ids, table)), args)
         lines += ["", f"Saved {len(table):,} rows to {args.out}"]
     details = {"model": args.model, "method": found.method, "likelihood": mean}
     details |= {"count": len(table), "out": args.out}
@@ -55,6 +63,16 @@ def rows_for(args: Namespace, model: Any) -> "Scored":
 
     first = bottom(model)
     return load_scored(args.data, args.split, first.columns, options.reading(args, first))
+
+
+def weights_for(args: Namespace, data: "Scored") -> Any:
+    """Return the weights that the flags give those rows, or None."""
+    from logz.io.data.load import load_weights
+    from logz.rows.weights import as_weights
+
+    if args.row_weights is not None:
+        return as_weights(load_weights(args.row_weights), data.rows, "row_weights")
+    return logz.sequence_weights(data.rows) if args.sequence_weights else None
 
 
 def estimate(args: Namespace, path: str, model: Any, data: "Scored") -> "logz.Estimate":

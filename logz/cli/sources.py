@@ -8,7 +8,6 @@ from typing import Any
 
 import logz
 from logz.cli import options
-from logz.diagnostics import InputError
 from logz.io.disk import write_file
 from logz.io.paths import resolved
 
@@ -24,9 +23,7 @@ def remember(args: Namespace) -> None:
 
 def rows_of(args: Namespace, folder: Path, model: "logz.RBM") -> tuple[Any, Any]:
     """Return the training and held-out rows that the flags name, or else those of the run."""
-    if args.data is None and args.valid is not None:
-        raise InputError("--valid needs --data, the training rows.")
-    if args.data is not None or not (folder / _NAME).is_file():
+    if args.data is not None or args.valid is not None or not (folder / _NAME).is_file():
         splits = options.read_splits(args, model)
     else:
         try:

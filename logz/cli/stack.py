@@ -1,12 +1,13 @@
 """Train a further layer on a model, and track the bound on the deep belief net's likelihood."""
 
+import json
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from pathlib import Path
 
 import logz
 from logz.cli import options
-from logz.cli.printing import Result, bound_note, likelihood_table, plus_minus
+from logz.cli.printing import Result, bound_note, likelihood_table, plus_minus, tell
 from logz.io.paths import expanded
 
 
@@ -29,6 +30,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> Result:
     """Train the layer, and score each held-out split under the whole net."""
     from logz.checks import whole
+    from logz.estimators.scoring import stored_estimate
+    from logz.io.models.nets import TOP
+    from logz.io.store import open_run, run_at
     from logz.io.store.folder import MODEL
     from logz.models.dbn import bottom
     from logz.numerics.threads import limit
@@ -37,7 +41,7 @@ def run(args: Namespace) -> Result:
     splits, draws = options.read_splits(args, bottom(below)), whole(args.draws, "draws")
     weights = options.read_weights(args, splits)
     net = logz.stack(
-        below,
+        below if (run := run_at(args.model)) is None else run,
         splits["train"],
         splits.get("valid"),
         out=args.out,
@@ -61,5 +65,12 @@ def run(args: Namespace) -> Result:
     model = str(expanded(Path(args.out) / MODEL))
     lines = [f"Saved {model}", f"log Z of the top RBM = {plus_minus(net.log_z, net.log_z_sd)}"]
     lines += likelihood_table(bounds) + bound_note(draws)
+    if isinstance(below, logz.RBM) and (known := stored_estimate(below)):
+        last = scored[-1]
+        alone = known.likelihood(splits[last], weights.get(options.WEIGHTS[last]))
+        lines.append(f"The RBM below has a {last} likelihood of {alone.mean:.3f} on its own.")
+    with open_run(Path(args.out) / TOP) as top:
+        if "note" in top.attrs and not json.loads(top.attrs["settings"])["tune"]:
+            tell(f"note: {top.attrs['note']}")  # a tuned run has said it
     details = {"model": model, "likelihood": bounds, "draws": draws}
     return Result(lines, net.log_z, net.log_z_sd, [*net.warnings], details)

@@ -3,6 +3,7 @@
 import json
 import shlex
 from argparse import ArgumentParser, Namespace
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -68,9 +69,13 @@ def run(args: Namespace) -> Result:
 
 
 def _next_command(args: Namespace, advice: dict[str, Any]) -> str:
-    """Return the command that follows the advice. Of a repeated flag, the last counts."""
-    words = [word for word in args.argv if word != "--resume"]
-    for name, value in advice.items():
-        words += [flag(name), str(value)]
-    more = ["--resume"] if "updates" in advice else ["--out", f"{Path(args.out)}-l1"]
-    return shlex.join(["logz", *words, *more])
+    """Return the command that follows the advice."""
+    resume = "updates" in advice
+    changed = {flag(name): str(value) for name, value in advice.items()}
+    changed |= {} if resume else {"--out": f"{Path(args.out)}-l1"}
+    words = [
+        word
+        for before, word in pairwise(["", *args.argv])
+        if before not in changed and word.partition("=")[0] not in (*changed, "--resume")
+    ]
+    return shlex.join(["logz", *words, *chain(*changed.items()), *["--resume"] * resume])

@@ -1,15 +1,18 @@
 """Samples of one fixed model, with its modes in proportion."""
 
+import os
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from logz.checks import fits, whole
 from logz.diagnostics import InputError, option
 from logz.estimators import clamped
+from logz.io.models import load_model
 from logz.models import families
 from logz.models.dbn import DBN, Directed, lifted
-from logz.models.rbm.model import RBM, as_rbm
+from logz.models.rbm.model import as_rbm
 from logz.numerics.progress import working
 from logz.numerics.threads import limit
 from logz.rows.columns import remembered
@@ -22,7 +25,7 @@ _STARTS, _APART = (
 
 
 def sample(
-    rbm: RBM | DBN,
+    rbm: Any,
     count: int | None = None,
     rows: Any = None,
     *,
@@ -38,14 +41,15 @@ def sample(
 
     Parameters
     ----------
-    rbm : RBM, DBN or fitted sklearn.neural_network.BernoulliRBM
+    rbm : RBM, DBN, run, path or fitted sklearn.neural_network.BernoulliRBM
     count : int, optional
         The default is 100; with `given` it is the number for each row, by default 1.
     rows : array_like of shape (rows, visible), optional
         Data like the model's training set. It shows the search where to look.
     given : array_like of shape (visible,) or (rows, visible), optional
         Rows whose values are clamped, with NaN or None for the units to draw. The result has
-        `count` completions of the first row, then of the second, and so on.
+        `count` completions of the first row, then of the second, and so on, with the columns in
+        the model's order.
     sweeps : int
         Gibbs sweeps of each chain.
     seed : int
@@ -56,6 +60,8 @@ def sample(
     ndarray of shape (count, visible)
         Rows as the model takes them. Those of Potts units have its ``alphabet``, if it has one.
     """
+    if isinstance(rbm, str | os.PathLike | xr.Dataset):
+        rbm = load_model(rbm)
     if isinstance(rbm, DBN):
         if given is not None:
             raise InputError(f"{option('given')} needs an RBM, not a deep belief net.")
@@ -85,4 +91,4 @@ def sample(
         else:
             states = model.sweep(states, rng, min(sweeps, _APART))
             drawn = clamped.completed(model, states, np.asarray(given), known, count, sweeps, rng)
-    return remembered(drawn, None, False, rbm.alphabet)
+    return remembered(drawn, None if given is None else rbm.columns, False, rbm.alphabet)

@@ -1,5 +1,6 @@
 """Use a trained model: the likelihood of each new row, and the comparison of two models."""
 
+import inspect
 import math
 import os
 import warnings
@@ -19,9 +20,11 @@ from logz.models import families
 from logz.models.dbn import DBN, bottom
 from logz.models.own import parameters_of
 from logz.models.rbm.model import RBM, known_of
+from logz.rows.columns import differ, in_order
 from logz.rows.weights import as_weights, mean_and_error
 
 _Z = 1.96
+_OPTIONS = [*inspect.signature(estimate_log_z).parameters][2:]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,20 +83,30 @@ def score(
     Returns
     -------
     pandas.DataFrame
-        With the column ``log_likelihood``, and the index of `rows` if it has one. Its ``attrs`` are
-        ``log_z``, ``log_z_sd``, which is an error that all rows share, and ``warnings``. Those are
-        given as Python warnings too.
+        With the column ``log_likelihood``, behind a DataFrame's columns that are not units, and
+        with the index of `rows`. Its ``attrs`` are ``log_z``; ``log_z_sd``, an error that all rows
+        share; ``lower_bound``, which is true for a net; and ``warnings``, which are given as Python
+        warnings too.
     """
-    found = estimate_for(model, rows, options)
-    table = per_row(found, rows, hidden, draws, options.get("seed", 0))
+    units = in_order(rows, getattr(bottom(_model_of(model)), "columns", None), "the data")
+    found = estimate_for(model, units, options)
+    table = per_row(found, units, hidden, draws, options.get("seed", 0))
     if isinstance(rows, pd.DataFrame):
         table.index = rows.index
+        table = behind(rows.drop(columns=units.columns), table)
     elif isinstance(rows, xr.DataArray):
         table.index = rows.get_index(rows.dims[0])
     for text in found.warnings:
         warnings.warn(text, stacklevel=2)
     table.attrs = {"log_z": found.log_z, "log_z_sd": found.sd, "warnings": found.warnings}
+    table.attrs["lower_bound"] = isinstance(found.model, DBN)
     return table
+
+
+def behind(ids: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
+    """Return a table with the columns that name its rows in front."""
+    ids = ids.rename(columns=lambda name: f"given_{name}" if name in table else name)
+    return pd.concat([ids, table], axis=1) if ids.size else table
 
 
 def compare(
@@ -104,7 +117,7 @@ def compare(
     Parameters
     ----------
     a, b : run, path, Estimate or model
-        As for `score`. They may differ in their sizes and their hidden units.
+        As for `score`. They must be models of the same columns.
     rows : array_like of shape (rows, visible)
         Rows that neither was trained or chosen on.
     row_weights : array_like of shape (rows,), optional
@@ -127,9 +140,13 @@ def compare(
 
 def estimate_for(given: Any, guide: Any, options: dict[str, Any]) -> Estimate:
     """Return the estimate that a model comes with, unless it has none or more is asked for."""
+    if unknown := options.keys() - _OPTIONS:
+        raise InputError(
+            f"There is no option {min(unknown)!r}. Those for log Z are {', '.join(_OPTIONS)}."
+        )
     model = _model_of(given)
     families.guide(bottom(model), guide)
-    known = given if isinstance(given, Estimate) else _stored(model)
+    known = given if isinstance(given, Estimate) else stored_estimate(model)
     afresh = options.get("budget") is not None or options.get("method", "auto") != "auto"
     if known and not afresh and known.sd <= (options.get("tolerance") or math.inf):
         return known
@@ -152,12 +169,25 @@ def per_row(found: Estimate, rows: Any, hidden: bool, draws: int, seed: int) -> 
 
 
 def check_comparable(a: Any, b: Any) -> None:
-    """Refuse to set a density against a probability."""
-    if (bottom(a).levels is None) != (bottom(b).levels is None):
-        raise InputError(
-            "One model gives densities of real values and the other gives probabilities, so their "
-            "likelihoods cannot be compared."
-        )
+    """Refuse models whose likelihoods are not of the same thing."""
+    a, b = bottom(a), bottom(b)
+    if (a.levels is None) != (b.levels is None):
+        cause = "One model gives densities of real values and the other gives probabilities"
+    elif not (isinstance(a, RBM) and isinstance(b, RBM)):
+        return
+    elif a.n_visible != b.n_visible:
+        cause = f"A is a model of {a.n_visible:,} columns and B of {b.n_visible:,}"
+    elif a.columns and b.columns and differ(a.columns, b.columns):
+        cause = f"Only one of the models has the column {min(differ(a.columns, b.columns))!r}"
+    elif all(isinstance(each.alphabet, str) for each in (a, b)) and _letters(a) != _letters(b):
+        cause = f"A has the alphabet {a.alphabet} and B has {b.alphabet}"
+    else:
+        return
+    raise InputError(f"{cause}, so their likelihoods cannot be compared.")
+
+
+def _letters(model: RBM) -> set[str]:
+    return {*str(model.alphabet).replace("U", "T")}
 
 
 def compared(
@@ -208,7 +238,8 @@ def _model_of(given: Any) -> Any:
     return given if isinstance(given, DBN) else families.as_model(given)
 
 
-def _stored(model: Any) -> Estimate | None:
+def stored_estimate(model: Any) -> Estimate | None:
+    """Return the log Z that a model carries, if any."""
     known: Any = known_of(model) if isinstance(model, RBM) else None
     if isinstance(model, DBN) and model.log_z is not None:
         known = model.log_z, model.log_z_sd, model.warnings
@@ -219,6 +250,8 @@ def _stored(model: Any) -> Estimate | None:
 
 
 def _same(a: Any, b: Any) -> bool:
+    if isinstance(a, DBN) and isinstance(b, DBN):
+        return len(a.layers) == len(b.layers) and all(map(_same, a.layers, b.layers))
     if not (isinstance(a, RBM) and isinstance(b, RBM)):
         return a is b
     if any(getattr(a, n) != getattr(b, n) for n in ("visible", "hidden", "columns", "alphabet")):

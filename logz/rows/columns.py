@@ -149,6 +149,13 @@ def match(
     return [places[fold(each)] for each in wanted]
 
 
+def differ(names: Names, others: Names) -> set[str]:
+    """Return the names that only one side has, in lower case. Mere positions clash with nothing."""
+    if _are_positions(names) or _are_positions(others):
+        return set()
+    return {*map(str.casefold, names)} ^ {*map(str.casefold, others)}
+
+
 def check_same(names: Names | None, earlier: Names | None) -> None:
     """Refuse a model whose columns are not those of the model that it follows."""
     if names and earlier and names != earlier:

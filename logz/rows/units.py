@@ -1,5 +1,6 @@
 """The kinds of visible unit, and the rows that each takes."""
 
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -14,6 +15,8 @@ from logz.rows.columns import Alphabet, Rows, in_order, names_of
 from logz.rows.memory import first_cell
 
 MAX_STATES = 256  # of a Potts unit, so that a site fits a byte
+_MISSING = {"nan", "na", "n/a", "#n/a", "null", "?"}  # "none" is too often a real category
+_FEW_ROWS = 20  # in so few, a column's labels may well all differ
 Place = Callable[[int, int], str]
 
 
@@ -111,7 +114,10 @@ class Units:
         width, recoded = codes.shape[1], np.empty_like(codes)
         sites = zip(_per_site(own, width), _per_site(self.alphabet, width), strict=True)
         for site, (theirs, ours) in enumerate(sites):
-            numbers = np.array([ours.index(each) if each in ours else -1 for each in theirs])
+            # pandas turns a column of whole numbers into floats if a value is missing.
+            known = {_whole(each): n for n, each in enumerate(ours)}
+            known |= {each: n for n, each in enumerate(ours)}
+            numbers = np.array([known.get(each, known.get(_whole(each), -1)) for each in theirs])
             if (found := numbers[codes[:, site]]).min() < 0:
                 row = int(found.argmin())
                 raise InputError(
@@ -141,8 +147,20 @@ def categories(data: Any, name: str, place: Place = by_index) -> tuple[np.ndarra
     if missing := first_cell(text, lambda block: block == ""):
         raise InputError(f"{name} has an empty cell at {place(*missing)}. Give it a label.")
     alphabet, codes = zip(*(_numbered(each, name) for each in text.T), strict=True)
-    _count(alphabet, name, place)
+    if _count(alphabet, name, place) == len(text) > _FEW_ROWS:
+        column = place(0, [*map(len, alphabet)].index(len(text))).partition(", ")[2]
+        warnings.warn(f"{name}: no label of {column} recurs. {_if_names()}", stacklevel=2)
+    if marks := {label for site in alphabet for label in site if label.lower() in _MISSING}:
+        warnings.warn(f"{name}: {min(marks)!r} is read as a category like any other.", stacklevel=2)
     return np.stack(codes, axis=1).astype(np.uint8), alphabet
+
+
+def _whole(label: str) -> str:
+    return re.sub(r"^(-?\d+)\.0$", r"\1", label)
+
+
+def _if_names() -> str:
+    return f"If they are names of rows, leave the column out, as {option('drop_column')} does."
 
 
 def _numbered(cells: np.ndarray, name: str) -> tuple[tuple[str, ...], np.ndarray]:
@@ -197,8 +215,7 @@ def _count(alphabet: tuple[tuple[str, ...], ...], name: str, place: Place) -> in
     if (most := max(counts)) > MAX_STATES:
         column = place(0, counts.index(most)).partition(", ")[2]
         raise InputError(
-            f"{name} has {most:,} labels in {column}; the limit is {MAX_STATES}. If they are "
-            f"names of rows, leave the column out, as {option('drop_column')} does."
+            f"{name} has {most:,} labels in {column}; the limit is {MAX_STATES}. {_if_names()}"
         )
     return max(most, 2)
 

@@ -1,6 +1,7 @@
 """The rows that a tracker holds, from before it has seen a model."""
 
 import sys
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -50,6 +51,8 @@ def _gathered(data: Any, name: str) -> Any:
             rows = batch[0] if isinstance(batch, list | tuple) else batch  # labels come second
             blocks.append(narrowed(np.array(as_numbers(rows, name))))
             check_size(size := size + blocks[-1].nbytes, f"The DataLoader for {name}")
+    if name == "valid" and getattr(data, "drop_last", False):
+        warnings.warn("valid has drop_last, so its last rows may be left out.", stacklevel=2)
     if state is not None:
         generator.set_state(state)
     return np.concatenate(blocks) if blocks else []

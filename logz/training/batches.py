@@ -70,15 +70,18 @@ class Shuffled:
         self.rows, self.size, self.rng = rows, size, rng
         self.queue = np.zeros(0, np.int64)
 
-    def hold_out(self, share: float, clustered: bool) -> HeldOut | None:
-        """Give up a random share of the rows, if any; `clustered` keeps near ones together."""
+    def hold_out(self, share: float, clustered: bool, chosen: Any = None) -> HeldOut | None:
+        """Give up a share of the rows, if any: the `chosen` ones, or else some at random.
+
+        `clustered` keeps near ones together.
+        """
         if not (count := min(int(share * len(self.rows)), _MOST_HELD_OUT)):
             return None
-        if not clustered:
+        if chosen is None and clustered:
+            chosen = whole_clusters(clusters_of(self.rows), count, self.rng).nonzero()[0]
+        elif chosen is None:
             chosen = np.sort(self.rng.choice(len(self.rows), count, replace=False))
-        elif not len(
-            chosen := whole_clusters(clusters_of(self.rows), count, self.rng).nonzero()[0]
-        ):
+        if not len(chosen):
             raise InputError(
                 "The sequences are too alike for any to be held out with none near it in training. "
                 f"Give {worded('valid', '--valid')}, or {passing('hold_out', 0)}."

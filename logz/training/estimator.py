@@ -8,6 +8,7 @@ import numpy as np
 
 from logz.diagnostics import InputError
 from logz.io.models import load_model
+from logz.rows.columns import names_of, remembered
 from logz.training.loop import train
 
 try:
@@ -126,7 +127,7 @@ class RBMEstimator(*_BASES):  # type: ignore[misc]
             return validate_data(self, X, reset=reset, skip_check_array=True)
         rows = validate_data(self, X, reset=reset, accept_sparse="csr")
         rows = rows.toarray() if hasattr(rows, "toarray") else rows
-        return rows if self.binarize is None else rows > self.binarize
+        return remembered(rows if self.binarize is None else rows > self.binarize, names_of(X))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

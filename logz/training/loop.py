@@ -21,6 +21,7 @@ from logz.rows.weights import Weights
 from logz.tracking import presets
 from logz.tracking.interrupts import Interrupts
 from logz.training import recipe, resuming, summary
+from logz.training.batches import Shuffled
 from logz.training.progress import Progress
 from logz.training.run import Run
 from logz.training.settings import Settings, documented
@@ -134,6 +135,12 @@ def train(
                 f"There are no validation rows, so {len(held.rows):,} of the "
                 f"{len(held.rows) + len(run.trainer.rows):,} training rows are held out. Give "
                 f"{worded('valid', '--valid')}, or {passing('hold_out', 0)} to train on all.",
+                stacklevel=2,
+            )
+        elif valid is None and chosen.hold_out and isinstance(run.trainer.batches, Shuffled):
+            warnings.warn(
+                "There are no validation rows, and too few rows to hold any out, so nothing will "
+                "show overfitting.",
                 stacklevel=2,
             )
         with Progress(run, progress) as bar, Interrupts(defer=out is not None) as interrupts:

@@ -14,6 +14,7 @@ from logz.io.files import PathLike
 from logz.io.models import load_model, save_model
 from logz.io.models.nets import TOP
 from logz.io.paths import expanded
+from logz.io.store import run_at
 from logz.io.store.folder import MODEL
 from logz.models.dbn import DBN, Directed, kind_above
 from logz.models.rbm.model import RBM, as_rbm, units_of, visible_rows
@@ -51,7 +52,8 @@ def stack(
         The model to build on. A run stands for its recommended model.
     rows, valid : array_like of shape (rows, visible)
         Data of the bottom layer, as for `train`. The bound is tracked on `valid`, or on the rows
-        that a tuned run holds out, or else on the training rows.
+        that a tuned run holds out, which are those of `run` if it held any out, or else on the
+        training rows.
     out : str or path-like, optional
         A folder for the net, as ``model.nc``, and for the top RBM's run, as ``top``.
     resume : bool
@@ -88,7 +90,8 @@ def stack(
     source = _Source(Directed(layers, rows), rows, weights.rows, rng)
     judged, shares, words = valid, weights.valid, "validation"
     if valid is None:
-        judged, shares, words = source.stand_in(settings.hold_out, isinstance(first.alphabet, str))
+        choice = isinstance(first.alphabet, str), _held_by(run, len(rows))
+        judged, shares, words = source.stand_in(settings.hold_out, *choice)
     if len(judged) > _JUDGED and valid is None:
         some = rng.permutation(len(judged))[:_JUDGED]
         judged, shares = judged[some], None if shares is None else shares[some]
@@ -124,9 +127,9 @@ class _Source:
         self.lower, self._kept = lower, Shuffled(rows, 1, rng)
         self._kept.weights = weights
 
-    def stand_in(self, share: float, clustered: bool) -> tuple[np.ndarray, Any, str]:
+    def stand_in(self, share: float, clustered: bool, chosen: Any) -> tuple[np.ndarray, Any, str]:
         """Return rows in place of validation rows, with their weights and a word for them."""
-        if not (held := self._kept.hold_out(share, clustered)):
+        if not (held := self._kept.hold_out(share, clustered, chosen)):
             return self._kept.rows, self._kept.weights, "training"
         warnings.warn(
             f"There are no validation rows, so {len(held.rows):,} training rows are held out from "
@@ -144,6 +147,14 @@ class _Source:
             len(rows), count, p=None if weights is None else weights / weights.sum()
         )
         return self.lower.up(rows.take(chosen, 0), rng, weigh=False)[0]
+
+
+def _held_by(run: Any, rows: int) -> np.ndarray | None:
+    """Return the positions of the rows that the run below held out, if these rows have them."""
+    found = run_at(run) if isinstance(run, str | Path) else run
+    if isinstance(found, xr.Dataset) and "held_out" in found and found["held_out"].max() < rows:
+        return found["held_out"].values
+    return None
 
 
 def _folder(out: Path) -> Path:

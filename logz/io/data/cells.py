@@ -16,7 +16,7 @@ from logz.rows.columns import Names, match
 from logz.rows.memory import check_size, narrowed
 
 _LABEL_NAME = re.compile(r"(.*[ _.-])?(label|class|target)(s|es)?([ _.-](id|name))?|y", re.I)
-_INDEX_NAME = re.compile(r"(row[ _.]?)?(index|idx|id|#|no\.?|number)|row", re.I)
+_INDEX_NAME = re.compile(r"(row[ _.]?)?(index|idx|id|#|no\.?|number)|row|.*[ _.-]id", re.I)
 _MOST_TEXT_LABELS = 3  # more columns of text than this are not labels
 
 

@@ -200,9 +200,8 @@ def finish(found: dict[str, Any], options: Options) -> dict[str, np.ndarray]:
     rows = {}
     for role in list(found):
         if isinstance(found[role], Alignment):
-            rows[role] = check_width(
-                found.pop(role).rows, options.width, f"The alignment for {role}"
-            )
+            name = "The alignment" + f" for {role}" * (role != "train")
+            rows[role] = check_width(found.pop(role).rows, options.width, name)
             options = replace(options, visible="potts")
         else:
             rows[role] = finished(found.pop(role), options)

@@ -31,20 +31,16 @@ def load_scored(
     options = Options(**given, keep_ids=True)
     found = read_cells(path, options, columns, split, every=split is None)
     role = next(each for each in ("test", "valid", "train") if each in found)
-    source, ids = found[role], pd.DataFrame()
-    if isinstance(source, Alignment):
-        ids = pd.DataFrame({"id": source.titles})
-    elif isinstance(source, Cells) and source.ids is not None:
-        ids = pd.DataFrame(source.ids, columns=[*source.columns.others.values()])
+    ids = _ids(found[role])
     rows = finish(found, options)
     return Scored(split or ("data" if role == "train" else role), rows[role], ids, rows["train"])
 
 
 def load_partial(
     path: str, columns: Names | None, given: dict[str, Any], alphabet: Alphabet | None
-) -> Any:
-    """Read rows with NaN or None for what is missing. In an alignment, that is ?, X or N."""
-    options, unknown = Options(**given), ""
+) -> tuple[Any, pd.DataFrame]:
+    """Read rows with NaN or None for what is missing (?, X or N in an alignment), and their ids."""
+    options, unknown = Options(**given, keep_ids=True), ""
     if options.grey:
         raise InputError("Rows with missing values must be binary already, not grey levels.")
     if isinstance(alphabet, str):
@@ -54,14 +50,22 @@ def load_partial(
     found = read_cells(path, options, columns)["train"]
     if isinstance(found, Alignment):
         labels = [None if each in unknown else each for each in found.rows.alphabet]
-        return np.array(labels, object)[found.rows]
+        return np.array(labels, object)[found.rows], _ids(found)
     if not isinstance(found, Cells):
         raise InputError(f"{path} is libsvm, which cannot leave a value out. Use a table.")
     table = pd.DataFrame(found.values, columns=found.columns.names)
     if found.values.dtype == object:
         states = {label for site in alphabet or () for label in site}
         missing = {"", *(word for word, value in WORDS.items() if np.isnan(value))}
-        return table.map(lambda c: None if c not in states and str(c).lower() in missing else c)
-    if options.width and table.shape[1] < options.width <= table.shape[1] + found.blank:
-        return table.reindex(columns=range(options.width))
-    return table
+        table = table.map(lambda c: None if c not in states and str(c).lower() in missing else c)
+    elif options.width and table.shape[1] < options.width <= table.shape[1] + found.blank:
+        table = table.reindex(columns=range(options.width))
+    return table, _ids(found)
+
+
+def _ids(source: Any) -> pd.DataFrame:
+    if isinstance(source, Alignment):
+        return pd.DataFrame({"id": source.titles})
+    if isinstance(source, Cells) and source.ids is not None:
+        return pd.DataFrame(source.ids, columns=[*source.columns.others.values()])
+    return pd.DataFrame()
