@@ -132,8 +132,8 @@ def report(table):
             rows = table[table.variant == variant]
             errors = [summary(each)[0] for _, each in rows.groupby("case", sort=False)]
             lines.append([variant.replace("default", "nothing"), *errors, *summary(rows)[1:]])
-            lines[-1].append(held(rows[rows.model == "midway"]))
-        show(["without", *table.case.unique(), *columns[1:], "held midway"], lines)
+            lines[-1] += [held(rows[rows.model == "midway"]), f"{cpu(rows):.1f}"]
+        show(["without", *table.case.unique(), *columns[1:], "held midway", "CPU s"], lines)
 
 
 def main():

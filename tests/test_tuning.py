@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +13,8 @@ from test_resume import Crash, at_step, crash
 from training_tools import ROWS, VALID, assert_same_run, draw, train, true_likelihood
 
 import logz
+from logz.diagnostics import Code
+from logz.tracking.selection import Selection
 from logz.training import ending, recipe
 from logz.training.settings import STAGES, Settings
 from logz.training.tuning import Score, Tuning
@@ -217,3 +220,23 @@ def test_a_plain_run_keeps_its_note_in_an_attribute():
 def test_too_few_rows_to_hold_any_out_are_noted():
     with pytest.warns(UserWarning, match="too few rows to hold any out"):
         logz.train(ROWS[:8], n_hidden=2, updates=4, tune=True)
+
+
+@pytest.mark.parametrize(
+    ("code", "tune", "doubted", "stands"),
+    [
+        (Code.COLLAPSED_WEIGHTS, True, 200, False),
+        (Code.COLLAPSED_WEIGHTS, True, 10, True),  # it hid a better model
+        (Code.COLLAPSED_WEIGHTS, False, 200, True),
+        (Code.PROBABILITY_ABOVE_1, True, 200, True),
+    ],
+)
+def test_a_fresh_estimate_can_clear_the_last_evaluation(monkeypatch, code, tune, doubted, stands):
+    def consider(selection, found, consider=Selection.consider):
+        if found[0].step >= doubted:
+            found = [replace(each, sd=100.0, warnings=[code("Rough.")]) for each in found]
+        consider(selection, found)
+
+    monkeypatch.setattr(Selection, "consider", consider)
+    run = logz.train(ROWS, VALID, updates=200, eval_every=10, learning_rate=0.2, tune=tune, **QUICK)
+    assert [each.code for each in logz.warnings_of(run)] == [code] * stands

@@ -22,9 +22,9 @@ _NO_WINNER = Code.NO_WINNER(
     "every estimate had a warning, so the recommended model is just the last one. Lower the "
     "learning rate, or evaluate it on its own."
 )
-_CURABLE = Code.COLLAPSED_WEIGHTS, Code.DISAGREEMENT  # by more sampling
+CURABLE = Code.COLLAPSED_WEIGHTS, Code.DISAGREEMENT  # by more sampling
 _FIGURES = "log_z", "sd", "method", "step", "averaged", "train_likelihood", "valid_likelihood"
-_MISLEADING = 0.5  # nats; a smaller error can hardly have spoilt the choice
+MISLEADING = 0.5  # nats; a smaller error can hardly have spoilt the choice
 
 
 class Selection:
@@ -127,7 +127,7 @@ class Selection:
 def _passed_over(loser: Estimate, winner: Estimate) -> list[Alarm]:
     """Warn if only its audit's warning kept out a model that looks clearly better."""
     lead = _score(loser) - _score(winner)
-    if lead <= _MISLEADING + 2 * loser.sd:
+    if lead <= MISLEADING + 2 * loser.sd:
         return []
     return [
         Alarm(
@@ -153,7 +153,7 @@ def _unpacked(packed: dict[str, Any], like: Model) -> Estimate:
 def _misled(tracked: Estimate, audited: Estimate) -> list[Alarm]:
     """Warn if the audit shows an error that the tracking was silent about."""
     gap = tracked.log_z - audited.log_z
-    if abs(gap) <= max(4 * np.hypot(tracked.sd, audited.sd), _MISLEADING):
+    if abs(gap) <= max(4 * np.hypot(tracked.sd, audited.sd), MISLEADING):
         return []
     return [
         Code.DISAGREEMENT(
@@ -178,14 +178,20 @@ class Auditor(NamedTuple):
         self, tracked: Estimate, budget: int | None, tolerance: float | None = None
     ) -> Estimate:
         """Return an estimate with the figures of its audit."""
-        past = Past(before(self.checkpoints, tracked.step or 0))
-        rng, device = np.random.default_rng([self.seed, 2]), self.device
-        budget = checked_budget(budget, tolerance, device)
-        fresh = estimate(tracked.model, past, self.rows, rng, budget, tolerance, device=device)
-        if self.aim:
-            kept = [each for each in fresh.warnings if each.code != Code.OVER_BUDGET]
-            fresh = replace(fresh, warnings=kept)
-        return _updated(tracked, fresh)
+        return _updated(tracked, self.fresh(tracked.model, tracked.step or 0, budget, tolerance))
+
+    def fresh(
+        self, model: Model, step: int, budget: int | None, tolerance: float | None = None
+    ) -> Estimate:
+        """Return an independent estimate of the model of this step."""
+        past, device = Past(before(self.checkpoints, step)), self.device
+        rng, budget = (
+            np.random.default_rng([self.seed, 2]),
+            checked_budget(budget, tolerance, device),
+        )
+        fresh = estimate(model, past, self.rows, rng, budget, tolerance, device=device)
+        kept = [each for each in fresh.warnings if not self.aim or each.code != Code.OVER_BUDGET]
+        return replace(fresh, warnings=kept)
 
 
 def _updated(tracked: Estimate, fresh: Estimate) -> Estimate:
@@ -227,6 +233,6 @@ def _score(estimate: Estimate) -> float:
 
 def _cautious(estimate: Estimate | None) -> float:
     """Return a score that allows for a doubtful log Z, if more sampling could remove the doubt."""
-    if estimate is None or not all(each.code in _CURABLE for each in estimate.warnings):
+    if estimate is None or not all(each.code in CURABLE for each in estimate.warnings):
         return -np.inf
     return _score(estimate) - estimate.sd

@@ -15,12 +15,13 @@ from logz.estimators.result import Estimate
 from logz.io.models.datasets import descriptions
 from logz.models.families import diverged_rbm
 from logz.models.rbm.model import axes_in, named
-from logz.tracking.selection import Auditor
+from logz.tracking.selection import CURABLE, MISLEADING, Auditor
 from logz.training import ending
 from logz.training.run import Run
 
 _AUDIT_SWEEPS = 25  # per update, so that the audit stays a small part of the run
 _TUNED_SD, _TUNED_SWEEPS = 0.06, 12_000_000  # a tuned run's audit works for this sd, within these
+_LAST_SD = 0.25  # of a second look at the last model: half of that at which an estimate warns
 
 
 def so_far(run: Run) -> xr.Dataset:
@@ -43,8 +44,10 @@ def audited(run: Run) -> xr.Dataset:
         auditor, budget = auditor._replace(most=_TUNED_SWEEPS, aim=_TUNED_SD), DEFAULT_BUDGET
     budget *= run.trainer.model.breadth
     best, tracked = run.monitor.selection.audit(auditor, budget, tolerance)
-    warnings = _troubles(run, cleared=bool(tracked.warnings)) + best.warnings
-    summary = _summary(run, best, warnings + _too_rough(run, ranked))
+    troubles = _troubles(run, cleared=bool(tracked.warnings))
+    if troubles and run.settings.tune and _ended_well(run, troubles, auditor, best):
+        troubles = []
+    summary = _summary(run, best, troubles + best.warnings + _too_rough(run, ranked))
     figures: dict[str, tuple[Any, str]] = {
         "log_z": (best.log_z, "audited log Z"),
         "log_z_sd": (best.sd, "sd of the audited log Z"),
@@ -78,6 +81,19 @@ def _troubles(run: Run, cleared: bool = False) -> list[Alarm]:
         return [Alarm(f"{diverged_rbm()} Training stopped at update {run.trainer.step:,}.")]
     selection = run.monitor.selection
     return [] if cleared or any(each.warnings for each in selection.ranked) else selection.lasting
+
+
+def _ended_well(run: Run, troubles: list[Alarm], auditor: Auditor, best: Estimate) -> bool:
+    """Say whether the last evaluation only lacked sweeps, and hid no decline or better model."""
+    if not all(each.code in CURABLE for each in troubles):
+        return False
+    trainer, model = run.trainer, run.monitor.recorder.average.model.public()
+    last = auditor.fresh(model, trainer.step, _TUNED_SWEEPS, _LAST_SD)
+    training = trainer.rows, run.weights.rows
+    watched = training if run.valid is None else (run.valid, run.weights.valid)
+    lead = last.likelihood(*watched).mean - best.likelihood(*watched).mean
+    learnt = last.likelihood(*training).mean > (run.monitor.selection.start or 0)
+    return not last.warnings and learnt and lead <= MISLEADING + 2 * last.sd
 
 
 def _too_rough(run: Run, leaders: list[Estimate]) -> list[Alarm]:
