@@ -65,7 +65,7 @@ def line(name, seeds):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", nargs="*", default=[*NARROW, *CASES])
-    parser.add_argument("--seeds", nargs="+", type=int, default=[30, 31, 32])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[40, 41, 42])
     options = parser.parse_args()
     with limit(1):
         lines = (line(name, options.seeds) for name in options.cases)
