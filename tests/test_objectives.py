@@ -10,7 +10,7 @@ from training_tools import PARAMETERS, true_likelihood
 
 import logz
 from logz.models.families import target_of
-from logz.training.objectives import Negative, contrast, ratio_gradient
+from logz.training.objectives import Negative, ratio_gradient
 from logz.training.settings import Settings
 from logz.training.updates import UpdateRule
 
@@ -41,8 +41,7 @@ def one_step(rbm, rows, samples, **chosen):
     """Return the change in the weights and in both biases."""
     model = target_of(rbm).copy()
     rule = UpdateRule(Settings(**chosen), model, rows)
-    phases = contrast(model, rows[:50], Negative(samples, model.hidden_fields(samples)))
-    rule.apply(model, phases, 0.01, chosen.get("l1", 0))
+    rule.apply(model, rows[:50], Negative(samples), 0.01, chosen.get("l1", 0))
     w, b, c = (getattr(model, name) - getattr(rbm, name) for name in PARAMETERS)
     return w, np.concatenate([b, c])
 

@@ -1,13 +1,15 @@
 """The update rules and the average, against formulas in float64."""
 
+import hypothesis
 import numpy as np
 import pytest
+from hypothesis import strategies as st
 from scipy.special import expit
 
 import logz
 from logz.models.rbm.target import RBMTarget
 from logz.samplers.average import Average
-from logz.training.objectives import Negative, contrast
+from logz.training.objectives import Negative
 from logz.training.settings import Settings
 from logz.training.updates import UpdateRule
 
@@ -31,8 +33,7 @@ def ours(start, rows, phases, **settings):
     model = RBMTarget(*start)
     rule = UpdateRule(Settings(**settings), model, rows)
     for step, (data, chains) in enumerate(phases):
-        both = contrast(model, data, Negative(chains, model.hidden_fields(chains)))
-        rule.apply(model, both, rule.settings.rate(step), rule.settings.l1 or 0)
+        rule.apply(model, data, Negative(chains), rule.settings.rate(step), rule.settings.l1 or 0)
     return model.weights, model.visible_bias, model.hidden_bias
 
 
@@ -152,3 +153,32 @@ def test_settings_that_are_left_out_follow_those_given(problem, given, meant):
 def test_only_the_default_rate_decays_unasked():
     assert Settings().rate(7999) == pytest.approx(Settings().rate(0) / 2)
     assert Settings(learning_rate=0.01).rate(10**6) == 0.01
+
+
+@hypothesis.settings(max_examples=60, deadline=None, derandomize=True)
+@hypothesis.given(
+    st.sampled_from([1, 15, 63, 64, 65, 130, 200]),
+    st.integers(1, 32),
+    st.booleans(),
+    st.booleans(),
+    st.integers(0, 2**32),
+)
+def test_narrow_update_equals_the_general_one(n_visible, n_hidden, centering, weighed, seed):
+    rng = np.random.default_rng(seed)
+    start = [rng.normal(0, 0.3, shape) for shape in ((n_visible, n_hidden), n_visible, n_hidden)]
+    rows = (rng.random((23, n_visible)) < np.linspace(0, 1, 23)[:, None]).astype(np.uint8)
+    chosen = Settings(optimizer="momentum", centering=centering, weight_decay=0.1)
+    negative = Negative(rows[::3], None, rng.dirichlet(np.ones(8)) if weighed else None)
+    found = []
+    for fused in True, False:
+        model = RBMTarget(*start)
+        assert model.updatable
+        model.updatable = fused
+        rule = UpdateRule(chosen, model, rows)
+        for step in range(4):
+            rule.apply(model, rows[step::4], negative, 0.1, 0.05)
+        # The fields come from the packed weights, which the narrow update refreshes itself.
+        fields = model.hidden_fields(rows), model.visible_fields(np.eye(n_hidden, dtype=np.uint8))
+        found.append([*model.parts[:3], *fields, rule.hidden_offset, *rule.state()["first"]])
+    for one, other in zip(*found, strict=True):
+        np.testing.assert_allclose(one, other, rtol=1e-4, atol=3e-5)

@@ -45,12 +45,18 @@ def _even_signs(rows: int, chains: int) -> np.ndarray:
     return np.repeat(np.array([1 / rows, -1 / chains], np.float32), [rows, chains])
 
 
-def contrast(model: Any, batch: np.ndarray, negative: Negative) -> Phases:
-    """Stack the data and the samples."""
+def signs_of(batch: np.ndarray, negative: Negative) -> np.ndarray:
+    """Return each row's weight in the gradient: the data's, and then the samples'."""
     signs = _even_signs(len(batch), len(negative.visible))
     if negative.shares is not None:
         signs = signs.copy()
         signs[len(batch) :] = -negative.shares
+    return signs
+
+
+def contrast(model: Any, batch: np.ndarray, negative: Negative) -> Phases:
+    """Stack the data and the samples."""
+    signs = signs_of(batch, negative)
     batch = model.placed(batch)
     visible = np.concatenate([batch, negative.visible])
     if negative.fields is None:

@@ -17,7 +17,7 @@ from logz.samplers.record import Record
 from logz.samplers.tempering import Tempering
 from logz.training import chains, recipe, start
 from logz.training.batches import Reader, Shuffled, batches_of
-from logz.training.objectives import WITHOUT_SAMPLES, contrast
+from logz.training.objectives import WITHOUT_SAMPLES
 from logz.training.settings import Settings
 from logz.training.tuning import Tuning
 from logz.training.unlearning import Unlearning
@@ -104,8 +104,7 @@ class Trainer:
         while not self.done:
             batch, model, rule = self.coding.encode(self.batches.take()), self.model, self.rule
             if self.sampler:
-                phases = contrast(model, batch, self.sampler.negative(model, batch))
-                rule.apply(model, phases, *self.schedule())
+                rule.apply(model, batch, self.sampler.negative(model, batch), *self.schedule())
             else:
                 gradient = WITHOUT_SAMPLES[self.settings.objective](model, batch, rule.buffer)
                 rule.follow(model, gradient, *self.schedule())

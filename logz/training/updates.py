@@ -9,7 +9,14 @@ from logz.checks import unpack
 from logz.models.rbm.algebra import step
 from logz.training import shapes
 from logz.training.curvature import Curvature
-from logz.training.objectives import Gradient, Phases, ascend, likelihood_gradient
+from logz.training.objectives import (
+    Gradient,
+    Negative,
+    ascend,
+    contrast,
+    likelihood_gradient,
+    signs_of,
+)
 from logz.training.settings import L1_KNEE, Settings
 
 _OFFSET_RATE = 0.01
@@ -41,30 +48,35 @@ class UpdateRule:
         self._offsets = of_hidden if self.centered else 0 * of_hidden, self.visible_offset
         zeros = placed(np.zeros(len(model.biases) + 1, dtype))
         self._uncentred = zeros, (zeros[None, 1:], zeros[None, :1])
+        self._fused = self.rule == "momentum" and getattr(model, "updatable", False)
 
-    def apply(self, model: Any, phases: Phases, rate: float, l1: float = 0.0) -> None:
+    def apply(
+        self, model: Any, batch: np.ndarray, negative: Negative, rate: float, l1: float = 0.0
+    ) -> None:
         """Move the model in place, up the likelihood."""
         settings = self.settings
         more = self.centered or settings.weight_decay or l1 or settings.real
         if settings.optimizer == "sgd" and not more:
             self.steps += 1
-            ascend(model, phases, rate)  # never forms the gradient
+            ascend(model, contrast(model, batch, negative), rate)  # never forms the gradient
+        elif self._fused:
+            self.steps += 1
+            rows = np.concatenate([batch, negative.visible]), signs_of(batch, negative)
+            memory = self._weights[0], self._biases[0], *self._offsets
+            model.update(*rows, memory, self._constants(rate, l1), _OFFSET_RATE * self.centered)
         else:
+            phases = contrast(model, batch, negative)
             self.follow(model, likelihood_gradient(phases, self.buffer), rate, l1)
 
     def follow(self, model: Any, gradient: Gradient, rate: float, l1: float) -> None:
         """Move the model in place, along any gradient."""
         self.steps += 1
-        settings, (weights, biases, phases, _) = self.settings, gradient
+        weights, biases, phases, _ = gradient
         if model.visible.shape:  # before the step, which clears the gradient
             shapes.scale_visible(model, shapes.precision_slope(model, gradient), rate)
         if model.hidden.shape:
             shapes.shape_hidden(model, gradient, rate)
-        memory = settings.momentum * (settings.optimizer != "sgd")
-        if self.rule == "adam":
-            rate *= math.sqrt(1 - _ADAM_DECAY**self.steps) / (1 - memory**self.steps)
-        rest = 1 / L1_KNEE, 1 - memory, 1 - _ADAM_DECAY, _ADAM_EPSILON
-        constants = rate, settings.weight_decay, l1, *rest
+        constants, for_biases = self._constants(rate, l1)
         arrays: tuple[np.ndarray, ...]
         if curvature := self.curvature:
             curvature.take(phases, self.steps)
@@ -78,8 +90,17 @@ class UpdateRule:
             arrays = model.weights, weights, *self._weights
             model.biases -= step(self.rule, arrays, biases, self._offsets, constants)
             arrays = model.biases[None], biases[None], *self._biases
-            step(self.rule, arrays, *self._uncentred, (rate, 0, 0, *rest))
+            step(self.rule, arrays, *self._uncentred, for_biases)
         model.changed()
+
+    def _constants(self, rate: float, l1: float) -> tuple[tuple[float, ...], ...]:
+        """Return what `step` takes for the weights, and for the biases, which have no penalty."""
+        settings = self.settings
+        memory = settings.momentum * (settings.optimizer != "sgd")
+        if self.rule == "adam":
+            rate *= math.sqrt(1 - _ADAM_DECAY**self.steps) / (1 - memory**self.steps)
+        rest = 1 / L1_KNEE, 1 - memory, 1 - _ADAM_DECAY, _ADAM_EPSILON
+        return (rate, settings.weight_decay, l1, *rest), (rate, 0, 0, *rest)
 
     def state(self) -> dict[str, Any]:
         """Return the moving averages, and the number of updates."""

@@ -57,14 +57,14 @@ class Kernel:
     """
 
     def __init__(self, body: Callable[..., None]) -> None:
-        self._body = body
+        self.body = body
         self.run: Any = self._first_run
 
     def compile(self) -> None:
         """Make ``run`` ready."""
         with global_compiler_lock:
             if self.run == self._first_run:
-                self.run = _compile(self._body)
+                self.run = _compile(self.body)
 
     def _first_run(self, *arguments: Any) -> None:
         self.compile()

@@ -8,7 +8,7 @@ import numpy as np
 from numpy import ascontiguousarray as contiguous
 from numpy.typing import ArrayLike
 
-from logz.models.rbm.kernels import functions, learning, sampling
+from logz.models.rbm.kernels import functions, learning, narrow, sampling
 from logz.models.rbm.kernels.functions import ELEMENT_COST, F32, F64, U8, WEIGHT_COST, require
 from logz.models.rbm.kernels.products import panel_shape, panel_width
 from logz.models.rbm.kernels.rowwise import STREAM_ROWS
@@ -51,6 +51,7 @@ class Machine:
         )
         self.weights[:], self.visible_bias[:] = weights, visible_bias
         self.hidden_bias[:] = hidden_bias
+        self.updatable = self.n_hidden <= narrow.MOST_HIDDEN
         self._product_cost = size * WEIGHT_COST
         units = self.n_visible + self.n_hidden
         self._sweep_cost = 2 * self._product_cost + units * ELEMENT_COST + 50
@@ -179,6 +180,22 @@ class Machine:
         """Add ``visible.T @ hidden_values`` to the weights, and its column sums to the bias."""
         functions.add_outer(visible, hidden_values, self.weights, self.hidden_bias)
         self.changed()
+
+    def update(
+        self, visible: np.ndarray, signs: np.ndarray, memory: Any, constants: Any, drift: float
+    ) -> None:
+        """Take a centred step with momentum up ``signs @ log q(visible)``, if `updatable`.
+
+        The `memory` is the moments of the weights and of the biases, and the hidden and visible
+        offsets. The former move by the share `drift` to the means under the rows of positive sign.
+        The `constants` are those of `functions.step`, for the weights and for the biases.
+        """
+        sizes = self.weights.size, len(self.biases), self.n_hidden, self.n_visible
+        require(self.updatable and len(signs) == len(visible), "few hidden units, and signed rows")
+        require(tuple(each.size for each in memory) == sizes, "moments and offsets")
+        rows, model = (_states(visible, self.n_visible), signs), (self.weights, self.biases)
+        constants = np.array(constants, F32).reshape(2, 7)
+        share(narrow.update, (*rows, *model, *self._both_ways(), *memory, constants, drift), 1, 0)
 
     def move_towards(self, other: Self, fraction: float) -> None:
         """Move every parameter this fraction of the way to the other machine's."""

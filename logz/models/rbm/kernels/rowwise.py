@@ -54,6 +54,12 @@ def odds_against(power: Value) -> Value:
     return exp2(minimum(maximum(power, -60.0), 100.0))
 
 
+def sigmoid(logit: Value) -> Value:
+    """Return probabilities. Tiny ones are 0, since their products would be slow subnormals."""
+    odds = odds_against(logit * -LOG2_E)
+    return select(odds > 2.0**60, 0.0, 1.0 / (minimum(odds, 2.0**60) + 1.0))
+
+
 class Random:
     """Sixteen xoshiro128+ generators, seeded by SplitMix64 (Blackman and Vigna 2021)."""
 

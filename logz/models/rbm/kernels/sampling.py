@@ -19,7 +19,7 @@ from logz.models.rbm.kernels.compiler import (
     scratch,
 )
 from logz.models.rbm.kernels.products import Product, Widened
-from logz.models.rbm.kernels.rowwise import LOG2_E, STREAM_ROWS, Random, tempered_softplus
+from logz.models.rbm.kernels.rowwise import STREAM_ROWS, Random, tempered_softplus
 from logz.models.rbm.kernels.vectors import (
     F64,
     I8,
@@ -95,9 +95,7 @@ def bernoulli(
 def sigmoid(fields: Floats, out: Floats, start: Integer, stop: Integer) -> None:
     """Turn logits into probabilities."""
     for index, mask in spans(start, stop):
-        odds = rowwise.odds_against(fields.load(index, mask) * -LOG2_E)
-        # Exact zeros, because products of tiny probabilities would be slow subnormal numbers.
-        out.store(index, select(odds > 2.0**60, 0.0, 1.0 / (minimum(odds, 2.0**60) + 1.0)), mask)
+        out.store(index, rowwise.sigmoid(fields.load(index, mask)), mask)
 
 
 @Kernel
