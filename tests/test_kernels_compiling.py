@@ -86,7 +86,7 @@ def test_kernels_work_while_numba_is_switched_off_for_debugging(install):
 def rerun(prelude="", **variables):
     """Rerun the quicker comparisons with NumPy in another process."""
     script = prelude + "\nimport sys, pytest; sys.exit(pytest.main())"
-    names = "test_kernels.py", "test_exact.py", "test_kernels_random.py"
+    names = "test_kernels.py", "test_exact.py", "test_kernels_random.py", "test_updates.py"
     chosen = "not (any_ or published or blocks or rare or patterns or many or frequencies)"
     arguments = "-qx", "-p", "no:cacheprovider", "-k", chosen, *(TESTS / name for name in names)
     python("-c", script, *arguments, folder=TESTS.parent, **variables)
