@@ -208,3 +208,19 @@ def test_labels_that_may_be_no_categories_get_a_note(first, note):
 def test_a_first_column_of_ids_is_no_real_valued_unit():
     Path("t.csv").write_text("sample_id,x\n17,0.5\n4,0.25\n9,0.5\n")
     assert logz.load_data("t.csv", visible="gaussian").columns == ("x",)
+
+
+@pytest.mark.parametrize("visible", ["gaussian", "potts"])
+def test_a_row_of_totals_is_no_example(visible):
+    rows = np.random.default_rng(0).integers(4, size=(20, 3))
+    table = pd.DataFrame(np.vstack([rows, rows.sum(axis=0)]), columns=list("abc"))
+    table.to_csv("t.csv", index=False)
+    with pytest.raises(logz.InputError, match="line 22 is the sum of the rows above"):
+        logz.load_data("t.csv", visible=visible)
+    table[::-1].to_csv("t.csv", index=False)
+    assert logz.load_data("t.csv", visible=visible).shape == (21, 3)
+
+
+def test_a_sparse_example_may_be_the_sum_of_the_others():
+    Path("t.csv").write_text("a,b\n0,0\n0,0\n0,1.5\n0,0\n0,1.5\n")
+    assert logz.load_data("t.csv", visible="gaussian")[-1].tolist() == [0, 1.5]

@@ -15,6 +15,8 @@ from logz.rows.columns import remembered
 from logz.rows.memory import blocks, first_cell
 from logz.rows.units import Units, categories
 
+_FEWEST_SUMMED = 4  # rows; of fewer, the next could be the sum by chance
+
 
 def finished(cells: Cells, options: Options) -> np.ndarray:
     """Return rows of the kind that the options ask for, which remember their columns' names."""
@@ -30,6 +32,7 @@ def finished(cells: Cells, options: Options) -> np.ndarray:
         rows = Units("gaussian").rows(cells.values, name, place=cells.place)
     if cells.tabular:
         _note_doubtful_header(cells, True)
+        _refuse_totals(cells)
     return remembered(check_width(rows, options.width, name), cells.columns.names, False, alphabet)
 
 
@@ -106,6 +109,20 @@ def _draw(values: np.ndarray, generator: np.random.Generator, name: str) -> np.n
     for part in blocks(values):
         rows[part] = white * generator.random(values[part].shape) < values[part]
     return rows
+
+
+def _refuse_totals(cells: Cells) -> None:
+    """Refuse a spreadsheet's row of sums, which units of many values would take for an example."""
+    above, last = cells.values[:-1], cells.values[-1]
+    if len(above) < _FEWEST_SUMMED or cells.lines is None:
+        return
+    sums = above.sum(axis=0, dtype=float)
+    # In sparse columns an example can be the sum of the others, but then it does not stand out.
+    if np.allclose(last, sums, rtol=1e-3) and (abs(sums) > 2 * abs(above).max(axis=0)).any():
+        raise InputError(
+            f"{cells.columns.name}: line {cells.lines[-1]} is the sum of the rows above it. Remove "
+            "it, or if it is an example, move it up."
+        )
 
 
 def _note_doubtful_header(cells: Cells, grey: bool) -> None:
