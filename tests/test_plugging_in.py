@@ -119,3 +119,11 @@ def test_the_estimator_s_model_keeps_the_names_of_the_columns():
     assert fitted.model_.columns == tuple(table)
     scores = logz.score(fitted.model_, table.iloc[:, ::-1])["log_likelihood"]
     np.testing.assert_allclose(scores, fitted.score_samples(table))
+
+
+def test_a_tracker_is_read_as_its_history_is():
+    rows = np.random.default_rng(0).integers(2, size=(40, 6))
+    tracker = logz.Tracker(rows)
+    tracker.update(logz.RBM(np.zeros((6, 2)), np.zeros(6), np.zeros(2)))
+    assert logz.evaluations(tracker).log_z.item() == pytest.approx(8 * np.log(2), abs=0.01)
+    assert logz.warnings_of(tracker) == []

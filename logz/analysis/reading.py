@@ -21,9 +21,9 @@ def evaluations(run: Any) -> xr.Dataset:
 
     Parameters
     ----------
-    run : xarray.Dataset or path
-        A tracked run, a tracker's history, or what `filter_log` makes of either. A selection of
-        its steps is respected.
+    run : xarray.Dataset, path or Tracker
+        A tracked run, a tracker or its history, or what `filter_log` makes of either. A selection
+        of its steps is respected.
 
     Returns
     -------
@@ -57,7 +57,7 @@ def warnings_of(result: Any) -> list[Alarm]:
 
     Parameters
     ----------
-    result : xarray.Dataset, path or Estimate
+    result : xarray.Dataset, path, Tracker or Estimate
         A run, a sweep, a filtered log or an evaluation. Its attribute ``warnings`` is JSON, and so
         is never empty.
 
@@ -74,9 +74,11 @@ def warnings_of(result: Any) -> list[Alarm]:
 
 
 def opened(result: Any) -> xr.Dataset:
-    """Return a Dataset, or the one that logz has stored at a path."""
+    """Return a Dataset, a tracker's history, or the Dataset that logz has stored at a path."""
     if isinstance(result, xr.Dataset):
         return result
+    if isinstance(history := getattr(result, "history", None), xr.Dataset):
+        return history
     if not isinstance(result, str | os.PathLike):
         raise InputError(f"A path or a Dataset is needed, not {type(result).__name__}.")
     path = expanded(result)
