@@ -2,7 +2,7 @@
 
 python benchmarks/paper_schedules.py
 
-It takes 5 CPU-minutes, and goes on from the runs in benchmarks/results/paper/. The figures are in
+It takes 3 CPU-minutes, and goes on from the runs in benchmarks/results/paper/. The figures are in
 docs/reproductions.md.
 """
 
