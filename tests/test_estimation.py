@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from scipy.linalg import block_diag
-from scipy.special import logsumexp
+from scipy.special import comb, logsumexp
 
 import logz
 from logz.models.families import target_of
@@ -108,6 +108,21 @@ def test_the_scout_samples_and_does_not_enumerate(monkeypatch):
     found = model.search(none, np.random.default_rng(0)).weigh(model, 14_000, none, 8)
     assert found.log_z == pytest.approx(rbm.exact_log_z(), abs=0.05)
     assert 0 < sum(seen) < 20_000
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_census_finds_the_mode_that_one_row_in_thousands_leads_to(seed):
+    """Fourteen units hold it up, if ten others are all off. Random states never manage that."""
+    rng = np.random.default_rng(seed)
+    rows = rng.integers(2, size=(4000, 200), dtype=np.uint8)
+    weights = np.outer(2.0 * rows[7] - 1, [0.3] * 14 + [-2.0] * 10)
+    hidden_bias = np.repeat([-20.1, -400], [14, 10]) - weights.sum(axis=0) / 2
+    model = target_of(logz.RBM(weights, np.zeros(200), hidden_bias))
+    on = np.arange(15)
+    exact = logsumexp(200 * np.log(2 * np.cosh(0.15 * on)) - 20.1 * on, b=comb(14, on))
+    assert exact > 200 * np.log(2) + 2  # so that mode holds most of the mass
+    found = model.search(rows, rng).weigh(model, 5000, rows[:0], 8)
+    assert found.log_z == pytest.approx(exact, abs=0.01)
 
 
 def test_a_clash_is_blamed_on_the_lower_side():

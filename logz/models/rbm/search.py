@@ -48,6 +48,10 @@ class CensusSearch(Search):
         """Estimate log Z in about `sweeps` sweeps of one chain, searching from `hints` too."""
         ends, rng = _explore(self, model, sweeps // 40, [hints]), self.rng
         flipped, score = model.counted == "visible", _narrow_score(model)
+        if many := min(len(self.rows), sweeps, _MOST_ROWS):
+            # A row in a thousand may lead to the heaviest mode, and each costs at most a sweep.
+            screened = self.rows[rng.choice(len(self.rows), many, replace=False)]
+            ends = np.concatenate([ends, model.placed(screened)])
         if not flipped:
             ends = model.hidden.draw(model.hidden_fields(ends), rng)
         starts = np.concatenate([np.asarray(ends), *self.survivors])
