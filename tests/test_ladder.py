@@ -53,6 +53,7 @@ def test_swapping_by_the_tempered_free_energy_would_be_caught(swaps, monkeypatch
         return (beta.T * np.logaddexp(0, fields).sum(axis=1)).T
 
     monkeypatch.setattr(paths, "softplus_sums", scaled_outside)
+    monkeypatch.delattr(paths.Tempering, "temper")  # the fused kernel has its own sums
     assert least_p_value(swaps, "data") < 1e-10
 
 
