@@ -182,3 +182,16 @@ def test_narrow_update_equals_the_general_one(n_visible, n_hidden, centering, we
         found.append([*model.parts[:3], *fields, rule.hidden_offset, *rule.state()["first"]])
     for one, other in zip(*found, strict=True):
         np.testing.assert_allclose(one, other, rtol=1e-4, atol=3e-5)
+
+
+@pytest.mark.parametrize("sampler", ["cd", "pcd", "fpcd", "apt"])
+def test_every_sampler_trains_a_narrow_model_as_the_general_update_would(
+    problem, sampler, monkeypatch
+):
+    def weights():
+        options = {"sampler": sampler, "optimizer": "momentum", "tracking": None}
+        return logz.train(problem[1], n_hidden=HIDDEN, updates=5, **options).final_weights
+
+    narrow = weights()
+    monkeypatch.setattr("logz.models.rbm.kernels.narrow.MOST_HIDDEN", 0)
+    np.testing.assert_allclose(narrow, weights(), atol=1e-6)

@@ -48,7 +48,9 @@ class UpdateRule:
         self._offsets = of_hidden if self.centered else 0 * of_hidden, self.visible_offset
         zeros = placed(np.zeros(len(model.biases) + 1, dtype))
         self._uncentred = zeros, (zeros[None, 1:], zeros[None, :1])
-        self._fused = self.rule == "momentum" and getattr(model, "updatable", False)
+        # The fused update finds the samples' fields itself, and so would miss any fast weights.
+        suits = self.rule == "momentum" and settings.sampler != "fpcd"
+        self._fused = suits and getattr(model, "updatable", False)
 
     def apply(
         self, model: Any, batch: np.ndarray, negative: Negative, rate: float, l1: float = 0.0
