@@ -55,7 +55,7 @@ def _tracking(n_hidden, short=500, long=1500):
     for options in kinds.values():
         run(options, 10)
     runs = {(k, n): partial(timed, run, kinds[k], n) for k in kinds for n in (short, long)}
-    times = interleaved(runs, 3 if n_hidden > 100 else 5, warm=0)
+    times = interleaved(runs, 7, warm=0)
     each = {kind: (times[kind, long] - times[kind, short]) / (long - short) for kind in kinds}
     cells = {f"{kind}, µs per update": micro(values) for kind, values in each.items()}
     ratios = {
