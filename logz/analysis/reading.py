@@ -77,15 +77,22 @@ def opened(result: Any) -> xr.Dataset:
     """Return a Dataset, a tracker's history, or the Dataset that logz has stored at a path."""
     if isinstance(result, xr.Dataset):
         return result
-    if isinstance(history := getattr(result, "history", None), xr.Dataset):
-        return history
     if not isinstance(result, str | os.PathLike):
-        raise InputError(f"A path or a Dataset is needed, not {type(result).__name__}.")
+        return as_tracker(result).history
     path = expanded(result)
     for file in path / SWEEP, path:
         if file.is_file() and (kind := is_logz_file(file)) in ("sweep", "evaluation"):
             return read_dataset(file, kind)
     return open_run(path)
+
+
+def as_tracker(result: Any) -> Any:
+    """Return a result that is neither a path nor a Dataset, if it is a tracker."""
+    from logz.tracking.tracker import Tracker  # slow to import
+
+    if not isinstance(result, Tracker):
+        raise InputError(f"A path, a Dataset or a Tracker is needed, not {type(result).__name__}.")
+    return result
 
 
 def within_steps(run: xr.Dataset) -> xr.Dataset:

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from logz.analysis import curves, drawing, findings, fit, images, ranking, tempering, verdicts
 from logz.analysis.drawing import NothingToPlotError
 from logz.analysis.page import Page, check_target
-from logz.analysis.reading import SWEEP, opened
+from logz.analysis.reading import SWEEP, as_tracker, opened
 from logz.diagnostics import InputError, worded
 from logz.io.files import PathLike, is_logz_file
 from logz.io.models import load_model
@@ -132,8 +132,7 @@ def opened_for_report(run: Any) -> tuple[xr.Dataset, Path | None, tuple[Any, Any
 def _of_tracker(tracker: Any, path: Path | None) -> tuple[xr.Dataset, Path | None, tuple[Any, Any]]:
     from logz.tracking.tracker import Tracker, contents  # slow to import
 
-    if not isinstance(tracker := Tracker.load(path) if path else tracker, Tracker):
-        raise InputError(f"A report needs a path or a Dataset, not {type(tracker).__name__}.")
+    tracker = Tracker.load(path) if path else as_tracker(tracker)
     (best, rows, valid), history = contents(tracker), tracker.history
     if best and isinstance(best.model, RBM):
         history = history.assign(as_dataset(best.model).data_vars)

@@ -118,7 +118,7 @@ class FastPersistent:
         fast = self.fast
         both = model.made(Parts(*map(np.add, model.parts[:3], fast.parts), *model.parts[3:]))
         visible = self.chains.negative(both, batch).visible
-        negative = Negative(visible, both.hidden_fields(visible))
+        negative = Negative(visible, both.hidden_fields(visible), foreign=True)
         for parameter in (fast.weights, fast.visible_bias, fast.hidden_bias):
             parameter *= _FAST_DECAY
         fast.changed()

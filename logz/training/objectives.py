@@ -16,10 +16,9 @@ class Negative(NamedTuple):
     """Samples of the model, with their hidden fields, and their shares if those are not equal."""
 
     visible: np.ndarray
-    fields: Any = (
-        None  # unless the sampler has them anyway, they are computed with those of the data
-    )
+    fields: Any = None  # if the sampler has them anyway; or else they come with those of the data
     shares: np.ndarray | None = None
+    foreign: bool = False  # whether the fields are of other weights than the model's
 
 
 class Phases(NamedTuple):

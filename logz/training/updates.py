@@ -48,9 +48,7 @@ class UpdateRule:
         self._offsets = of_hidden if self.centered else 0 * of_hidden, self.visible_offset
         zeros = placed(np.zeros(len(model.biases) + 1, dtype))
         self._uncentred = zeros, (zeros[None, 1:], zeros[None, :1])
-        # The fused update finds the samples' fields itself, and so would miss any fast weights.
-        suits = self.rule == "momentum" and settings.sampler != "fpcd"
-        self._fused = suits and getattr(model, "updatable", False)
+        self._fused = self.rule == "momentum" and getattr(model, "updatable", False)
 
     def apply(
         self, model: Any, batch: np.ndarray, negative: Negative, rate: float, l1: float = 0.0
@@ -61,7 +59,7 @@ class UpdateRule:
         if settings.optimizer == "sgd" and not more:
             self.steps += 1
             ascend(model, contrast(model, batch, negative), rate)  # never forms the gradient
-        elif self._fused:
+        elif self._fused and not negative.foreign:  # the kernel finds the fields itself
             self.steps += 1
             rows = np.concatenate([batch, negative.visible]), signs_of(batch, negative)
             memory = self._weights[0], self._biases[0], *self._offsets
