@@ -17,6 +17,7 @@ from pathlib import Path
 import numba
 import numpy as np
 from scipy.special import gammaln, logsumexp
+from threadpoolctl import threadpool_limits
 
 import logz
 
@@ -127,7 +128,8 @@ class Trajectory:
         if cache and (cache / "models.npy").exists():
             self.packed = np.load(cache / "models.npy")
             return
-        self.packed = np.array(list(self._train(rate, updates, rng)))
+        with threadpool_limits(1):  # more threads round otherwise, and so train another model
+            self.packed = np.array(list(self._train(rate, updates, rng)))
         if cache:
             cache.mkdir(parents=True, exist_ok=True)
             np.save(cache / f"{os.getpid()}.npy", self.packed)

@@ -46,8 +46,8 @@ def float32(rbm):
     return [np.array(each, np.float32, order="C") for each in parameters]
 
 
-def in_rbms(rbm):
-    return BBRBM(*map(torch.from_numpy, float32(rbm)))
+def in_rbms(rbm, device="cpu"):
+    return BBRBM(*(torch.from_numpy(each).to(device) for each in float32(rbm)))
 
 
 def in_sklearn(rbm, rows):

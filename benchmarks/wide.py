@@ -60,15 +60,16 @@ def without(part):
     return [each for each in logz.default_observers() if each.name not in DROPPED.get(part, ())]
 
 
-def track(name, seed, variant, source=Trajectory):
+def track(name, seed, variant, source=Trajectory, device=None):
     """Return a row for each estimate: both models at each refinement, and the live one midway."""
     trajectory = source.named(name, seed)
-    observers = without(variant) if variant in ABLATIONS else None
-    warm = logz.Tracker(trajectory.data, observers=observers)  # loads the kernels
+    options = {"observers": without(variant) if variant in ABLATIONS else None}
+    options |= {"device": device} if device else {}  # which release 1.0 lacks
+    warm = logz.Tracker(trajectory.data, **options)  # loads the kernels
     warm.update(trajectory.at(1))
     warm.update(trajectory.at(1000), 1000)
     assert len(warm.history.step)  # and what a log imports
-    tracker, found, seconds = logz.Tracker(trajectory.data, observers=observers, seed=seed), [], 0
+    tracker, found, seconds = logz.Tracker(trajectory.data, seed=seed, **options), [], 0
     for step, model in trajectory:
         start, estimates = time.process_time(), {}
         tracker.update(model, step)

@@ -107,17 +107,17 @@ def rbms_ais(rbm, steps, seed):
     return compute_partition_function_ais(CHAINS, steps, in_rbms(rbm))
 
 
-def raised(name, knob, efforts, trial, patience):
+def raised(name, knob, efforts, trial, patience, goal=GOAL):
     """Raise the effort until the goal is met, or the next try would take over `patience` seconds.
 
-    `trial(effort)` returns the errors, and the CPU seconds of one answer.
+    `trial(effort)` returns the errors, and the seconds of one answer.
     """
     for effort in efforts:
         errors, seconds = trial(effort)
         error = np.sqrt(np.mean(np.square(errors)))
-        if error <= GOAL or 3 * seconds > patience:
+        if error <= goal or 3 * seconds > patience:
             break
-    reached = "yes" if error <= GOAL else "no"
+    reached = "yes" if error <= goal else "no"
     return [name, f"{effort:,} {knob}", f"{seconds:.3g}", f"{error:.3g}", reached]
 
 

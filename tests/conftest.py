@@ -34,7 +34,7 @@ SLOW = (
     "test_a_sweep_runs_over_kinds_of_hidden_unit",
     "test_a_resumed_run_equals_an_unbroken_one_and_is_reported[gaussian-spin]",
     "test_a_resumed_run_equals_an_unbroken_one_and_is_reported[spin-spin]",
-    "test_a_wide_model_is_tracked[potts]",
+    "test_a_wide_model_is_tracked[cpu-potts]",
     "test_with_no_settings_it_comes_near_the_entropy",
 )
 

@@ -1,4 +1,6 @@
-"""The PyTorch back end, on the CPU. The model contract covers it too."""
+"""The PyTorch back end, on the CPU and on any GPU. The model contract covers it too."""
+
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -10,9 +12,11 @@ import logz
 from logz.models.families import target_of
 from logz.models.paths import even_schedule
 from logz.numerics.device import DeviceArray, device_of
+from logz.numerics.weights import log_mean_exp, relative_variance
 from logz.samplers.swarm import Swarm
 
 torch = pytest.importorskip("torch")
+DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 PAIRS = [("binary", "binary"), ("potts", "binary"), ("spin", "spin")]
 QUICK = {"n_hidden": 4, "updates": 100, "eval_every": 50, "batch_size": 20, "chains": 10}
 
@@ -22,6 +26,11 @@ def _strays_fail():
     """A tensor that is not put on the device explicitly lands where it cannot meet the others."""
     with torch.device("meta"):
         yield
+
+
+@pytest.fixture(params=DEVICES)
+def device(request):
+    return request.param
 
 
 def wide(visible, blocks=8):
@@ -44,9 +53,9 @@ def wide(visible, blocks=8):
 
 
 @pytest.mark.parametrize("visible", ["binary", "potts"])
-def test_a_wide_model_is_tracked(visible, tmp_path):
+def test_a_wide_model_is_tracked(visible, tmp_path, device):
     model, rows, exact = wide(visible)
-    tracker = logz.Tracker(rows, device="cpu", eval_every=100, tolerance=0.06)
+    tracker = logz.Tracker(rows, device=device, eval_every=100, tolerance=0.06)
     for step in range(20, 201, 20):
         scaled = {name: step / 200 * each for name, each in model.parameters().items()}
         tracker.update(model.rebuild(scaled), step)
@@ -54,8 +63,8 @@ def test_a_wide_model_is_tracked(visible, tmp_path):
             found = tracker.estimate()
             assert found.log_z == pytest.approx(exact(0.6), abs=4 * found.sd)
             tracker.save(tmp_path / "t.nc")
-            tracker = logz.Tracker.load(tmp_path / "t.nc", device="cpu")
-    for found in tracker.estimate(), logz.estimate_log_z(model, budget=60_000, device="cpu"):
+            tracker = logz.Tracker.load(tmp_path / "t.nc", device=device)
+    for found in tracker.estimate(), logz.estimate_log_z(model, budget=60_000, device=device):
         assert found.sd < 0.08
         assert found.log_z == pytest.approx(exact(1), abs=4 * found.sd)
 
@@ -69,33 +78,33 @@ def test_a_wide_model_is_tracked(visible, tmp_path):
     ],
     ids=["natural", "adam"],
 )
-def test_training_learns_and_is_tracked(pair, options):
+def test_training_learns_and_is_tracked(pair, options, device):
     rows, kinds = tiny.two_clusters(pair[0], 200), {"visible": pair[0], "hidden": pair[1]}
-    run = logz.train(rows, device="cpu", **kinds, **QUICK, **options)
+    run = logz.train(rows, device=device, **kinds, **QUICK, **options)
     error = run["log_z"][-1] - logz.load_model(run, step=100).exact_log_z()
     assert abs(error) < min(4 * run["log_z_sd"][-1] + 1e-4, 0.3)
     assert run["train_likelihood"][-1] > run["train_likelihood"][0] + 0.3
 
 
-def test_the_papers_observers_follow_a_slow_run():
+def test_the_papers_observers_follow_a_slow_run(device):
     init, source = (tiny.random_model("potts", "binary", seed) for seed in (0, 1))
     options = QUICK | {"n_hidden": 3, "learning_rate": 0.02, "observers": paper()}
-    run = logz.train(tiny.draw(source, 200), init=init, device="cpu", **options)
+    run = logz.train(tiny.draw(source, 200), init=init, device=device, **options)
     assert run["log_z"][-1] == pytest.approx(logz.load_model(run, step=100).exact_log_z(), abs=0.15)
 
 
-def test_a_resumed_run_equals_an_unbroken_one(tmp_path):
+def test_a_resumed_run_equals_an_unbroken_one(tmp_path, device):
     rows, options = tiny.two_clusters("binary", 100), QUICK | {"checkpoint_every": 50}
-    logz.train(rows, out=tmp_path / "whole", device="cpu", **options).close()
-    logz.train(rows, out=tmp_path / "parts", device="cpu", **options | {"updates": 50}).close()
-    logz.train(rows, out=tmp_path / "parts", device="cpu", resume=True, updates=100).close()
+    logz.train(rows, out=tmp_path / "whole", device=device, **options).close()
+    logz.train(rows, out=tmp_path / "parts", device=device, **options | {"updates": 50}).close()
+    logz.train(rows, out=tmp_path / "parts", device=device, resume=True, updates=100).close()
     assert_same_run(tmp_path / "whole", tmp_path / "parts")
 
 
 @pytest.mark.parametrize("visible", ["binary", "potts"])
-def test_only_log_weights_come_back_and_not_at_each_sweep(visible, monkeypatch):
+def test_only_log_weights_come_back_and_not_at_each_sweep(visible, monkeypatch, device):
     (model, rows, _), rng, sizes = wide(visible), np.random.default_rng(0), []
-    target, fetch = target_of(model, rows, device_of("cpu")), DeviceArray.__array__
+    target, fetch = target_of(model, rows, device_of(device)), DeviceArray.__array__
     reference = target.reference(None)
     states, path = reference.draw(64, rng), target.tempering(reference)
 
@@ -112,17 +121,81 @@ def test_only_log_weights_come_back_and_not_at_each_sweep(visible, monkeypatch):
     assert isinstance(swarm.states, DeviceArray)
 
 
-def test_a_users_low_precision_does_not_reach_log_q():
+def test_a_users_low_precision_does_not_reach_log_q(device):
     model, rows, _ = wide("binary")
-    target, flags = target_of(model, rows, device_of("cpu")), torch.backends.mkldnn.matmul
-    before, flags.fp32_precision = flags.fp32_precision, "bf16"
+    target, zeros = target_of(model, rows, device_of(device)), np.zeros(len(model.weights))
+    torch.set_float32_matmul_precision("medium")
     try:
-        with torch.autocast("cpu"):
-            found = target.log_q(rows.astype("u1"))
-        assert flags.fp32_precision == "bf16"
+        with torch.autocast(device):
+            found = target.log_q(states := rows.astype("u1"))
+            bases = zeros, np.zeros(model.n_hidden)
+            ends, walked = target.walk(states, *bases, [1, 1], np.random.default_rng(0))
+        assert torch.get_float32_matmul_precision() == "medium"
     finally:
-        flags.fp32_precision = before
-    np.testing.assert_allclose(found, model.log_q(rows), atol=1e-4)
+        torch.set_float32_matmul_precision("highest")
+    np.testing.assert_allclose([found, walked.first], [model.log_q(rows)] * 2, atol=1e-4)
+    np.testing.assert_allclose(walked.last, model.log_q(np.asarray(ends)), atol=1e-4)
+
+
+def dense(scale, device):
+    rng = np.random.default_rng(0)
+    arrays = scale * rng.standard_t(5, (784, 500)), rng.normal(size=784), rng.normal(size=500)
+    return target_of(logz.RBM(*arrays), None, device_of(device)), rng.random((300, 784)) < 0.5
+
+
+@pytest.mark.parametrize("scale", [1e-6, 0.3])
+def test_rounded_weights_leave_tensor_cores_nothing_to_round(scale, device):
+    target, states = dense(scale, device)
+    weights = (rounded := target.rounded()).weights.tensor
+    with target.device.precision(exact_in_tf32=True):
+        found = target.device.tensor(states).float() @ weights
+    np.testing.assert_array_equal(found.cpu(), states @ np.asarray(rounded.weights, float))
+    assert not (np.asarray(rounded.weights).view("u4") % 2**13).any()
+    np.testing.assert_allclose(rounded.weights, target.weights, 2**-10, 2e-4 * scale + 1e-7)
+
+
+def test_weights_too_large_to_round_are_kept(device):
+    target = dense(100, device)[0]
+    np.testing.assert_array_equal(target.rounded().weights, target.weights)
+
+
+def test_a_step_of_a_walk_weighs_as_its_definition(device):
+    (target, states), rng = dense(0.3, device), np.random.default_rng(1)
+    rounded, bases = target.rounded(), (rng.normal(size=784), rng.normal(size=500))
+    weights, visible, hidden = (np.asarray(each, float) for each in rounded.parts[:3])
+
+    def height(beta):
+        fields = beta * (states @ weights + hidden) + (1 - beta) * bases[1]
+        return beta * states @ (visible - bases[0]) + np.logaddexp(0, fields).sum(axis=1)
+
+    found = rounded.walk(states.view("u1"), *bases, [0.25, 0.75], rng)[1]
+    np.testing.assert_allclose(found.first, height(0.25), atol=1e-4)
+    np.testing.assert_allclose(found.log_weights, height(0.75) - height(0.25), atol=3e-4)
+
+
+@pytest.mark.parametrize("visible", ["binary", "potts"])
+def test_a_walk_is_unbiased(visible, device):
+    model, rng = tiny.random_model(visible, "binary", 0, 1.2), np.random.default_rng(0)
+    target = target_of(model, None, device_of(device))
+    start = target.reference(target.encode(tiny.draw(model, 20)))
+    log_weights = target.tempering(start).anneal(start.draw(50_000, rng), even_schedule(4), rng)[1]
+    assert (sd := relative_variance(log_weights) ** 0.5) < 0.01
+    found = start.log_z + log_mean_exp(log_weights)
+    assert found == pytest.approx(tiny.marginal(model)[2], abs=4 * sd)
+
+
+def test_sweeps_follow_the_seed_alone_in_any_mode_or_thread(device):
+    target, states = dense(0.1, device)
+
+    def swept(seed):
+        return np.asarray(target.gibbs(states[:170].view("u1"), np.random.default_rng(seed), 3))
+
+    with torch.inference_mode():
+        first = swept(0)
+    with ThreadPoolExecutor(2) as pool:
+        again, other, *more = pool.map(swept, [0, 1] * 4)
+    np.testing.assert_array_equal([again, *more], [first, *[first, other] * 3])
+    assert (first != other).mean() > 0.2
 
 
 def test_an_absent_device_and_real_units_are_refused(tmp_path, monkeypatch):

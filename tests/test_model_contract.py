@@ -20,7 +20,7 @@ from logz.numerics.weights import log_mean_exp, relative_variance
 from logz.samplers.swarm import Swarm
 
 UNITS = 5
-APPROACHES = {"RBMTarget": MixtureSearch, "Layered": MixtureSearch, "Own": AnnealingSearch}
+APPROACHES = {"RBMTarget": MixtureSearch, "OnDevice": MixtureSearch, "Own": AnnealingSearch}
 DEVICES = {"target": None, "torch": "cpu"}
 FAMILIES = {
     "rbm": (partial(random_rbm, UNITS, 4, 1.0), states(UNITS)),

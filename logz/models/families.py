@@ -28,9 +28,9 @@ def as_model(model: Any) -> Model:
 def target_of(model: Model, rows: np.ndarray | None = None, device: Device | None = None) -> Target:
     """Return the samplers' form of what `as_model` gave, to go with these checked rows."""
     if isinstance(model, RBM):
-        from logz.models.rbm import layered  # slow to import
+        from logz.models.rbm import choice  # slow to import
 
-        return layered.target_of(model, rows, device)
+        return choice.target_of(model, rows, device)
     if device:
         raise InputError(
             f"{option('device')} serves RBMs. A {type(model).__name__} computes where it likes."

@@ -198,9 +198,9 @@ class Search(ABC):
         self.survivors, self.heights, self.fit, self.rugged = stored
 
 
-def chains_for(sweeps: int) -> int:
+def chains_for(sweeps: int, breadth: int) -> int:
     """Return how many chains share a search's sweeps: enough for a variance, and then longer."""
-    return min(max(round(sweeps**0.5 / 2), 48), 256)
+    return min(max(round((sweeps * breadth) ** 0.5 / 2), 48), 256 * breadth)
 
 
 class AnnealingSearch(Search):
@@ -210,7 +210,7 @@ class AnnealingSearch(Search):
         self, model: Target, sweeps: int, hints: np.ndarray, samples: int, groups: int = 1
     ) -> Finding:
         """Estimate log Z in about `sweeps` sweeps of one chain, searching from `hints` too."""
-        rng, chains = self.rng, chains_for(sweeps)
+        rng, chains = self.rng, chains_for(sweeps, model.breadth)
         reference = model.reference(self.rows if len(self.rows) else None)
         betas = even_schedule(max(sweeps // chains, 2))
         path = model.tempering(reference)

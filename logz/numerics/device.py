@@ -4,9 +4,10 @@ Arithmetic, indexing and joining stay on the device, and wait for nothing. Any o
 gets a read-only copy on the host. So does ``numpy.asarray``, which is how log weights come back.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, cached_property
+from threading import RLock
 from typing import Any, cast
 
 import numpy as np
@@ -20,6 +21,7 @@ _UFUNCS += " maximum minimum less greater equal bitwise_xor"
 _KEPT = frozenset(_UFUNCS.split())
 # A sweep of a thousand chains takes a GPU no longer than one of a hundred, since launches dominate.
 _BREADTH = 16
+_SWITCHING = RLock()  # PyTorch's precision is one setting for all threads
 
 
 class Device:
@@ -69,20 +71,47 @@ class Device:
         return cast(np.ndarray, DeviceArray(drawn, self))
 
     def product(self, left: Any, right: Any) -> Any:
-        """Multiply tensors in full precision, whatever the user's own training has switched on."""
+        """Multiply tensors in full precision."""
         kind = self.torch.promote_types(left.dtype, right.dtype)
-        with self.torch.autocast(self.place.type, enabled=False), self._ieee():
+        with self.precision():
             return left.to(kind) @ right.to(kind)
 
     @contextmanager
-    def _ieee(self) -> Iterator[None]:
-        backends = self.torch.backends
-        flags = (backends.cuda if self.place.type == "cuda" else backends.mkldnn).matmul
-        before, flags.fp32_precision = flags.fp32_precision, "ieee"
-        try:
-            yield
-        finally:
-            flags.fp32_precision = before
+    def precision(self, exact_in_tf32: bool = False) -> Iterator[None]:
+        """Take products in full, whatever the user's own training has switched on."""
+        backends, cuda = self.torch.backends, self.place.type == "cuda"
+        flags = (backends.cuda if cuda else backends.mkldnn).matmul
+        with _SWITCHING, self.torch.autocast(self.place.type, enabled=False):
+            before = flags.fp32_precision
+            flags.fp32_precision = "tf32" if cuda and exact_in_tf32 else "ieee"
+            try:
+                yield
+            finally:
+                flags.fp32_precision = before
+
+    def recorded(self, work: Callable[[], None], generator: Any) -> Callable[[], None]:
+        """Return work on fixed tensors as a CUDA graph, which is one launch. It may run once."""
+        if self.place.type != "cuda":
+            return work
+        cuda = self.torch.cuda
+        with cuda.device(self.place):
+            graph, usual = cuda.CUDAGraph(), cuda.current_stream()
+            graph.register_generator_state(generator)
+            self._recording.wait_stream(usual)
+            with cuda.stream(self._recording):
+                work()  # cuBLAS cannot set itself up while it is recorded
+                # Other threads, such as a DataLoader's, may go on using the device.
+                graph.capture_begin(capture_error_mode="thread_local")
+                try:
+                    work()
+                finally:
+                    graph.capture_end()
+            usual.wait_stream(self._recording)
+        return graph.replay
+
+    @cached_property
+    def _recording(self) -> Any:
+        return self.torch.cuda.Stream(self.place)
 
     def dtype(self, dtype: Any) -> Any:
         """Return PyTorch's name for a NumPy type."""

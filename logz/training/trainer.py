@@ -8,7 +8,7 @@ import numpy as np
 
 from logz.checks import unpack
 from logz.diagnostics import InputError, option
-from logz.models.rbm.layered import target_from
+from logz.models.rbm.choice import target_from
 from logz.models.rbm.model import RBM, doubt_of_spins
 from logz.numerics.device import Device
 from logz.rows.columns import Names

@@ -1,49 +1,17 @@
-"""An RBM of any two layers, on the host or on a device, whose sweeps go a layer at a time."""
+"""An RBM of any two layers, whose sweeps go a layer at a time."""
 
 from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 
-from logz.diagnostics import InputError, option
 from logz.models.rbm.algebra import add_outer, dot_rows, tempered
 from logz.models.rbm.coding import PLAIN, Coding, Parts
 from logz.models.rbm.kernels import Machine
 from logz.models.rbm.kernels.machine import Walked
-from logz.models.rbm.layers import BINARY
-from logz.models.rbm.model import RBM, units_of
-from logz.models.rbm.target import AnyRBMTarget, RBMTarget
+from logz.models.rbm.target import AnyRBMTarget
 from logz.models.target import FLOAT32, FLOAT64
-from logz.numerics.device import Device
 from logz.numerics.progress import swept
-
-
-def target_of(rbm: RBM, rows: np.ndarray | None, device: Device | None = None) -> AnyRBMTarget:
-    """Return a user's model as a target. Real units are standardised by the checked rows."""
-    coding = Coding(units_of(rbm), rbm.hidden)
-    if rows is not None and len(rows):
-        coding = coding.standardised(rows)
-    elif rbm.visible_precision is not None:  # as if the hidden units were fair coins
-        shifts, spins = rbm.weights / rbm.visible_precision[:, None], rbm.hidden == "spin"
-        centre = rbm.visible_bias / rbm.visible_precision + (not spins) * shifts.sum(axis=1) / 2
-        variance = 1 / rbm.visible_precision + np.square(shifts).sum(axis=1) / (1 if spins else 4)
-        coding = Coding(
-            coding.units, rbm.hidden, centre.astype(float), np.sqrt(variance, dtype=float)
-        )
-    return target_from(coding.folded(rbm.parameters()), coding, rbm.constant, device)
-
-
-def target_from(
-    parts: Parts, coding: Coding, given: float | None = None, device: Device | None = None
-) -> AnyRBMTarget:
-    """Return the quickest target that has these layers."""
-    if device is None and parts.visible is parts.hidden is BINARY:
-        return RBMTarget(*parts[:3], coding, given)
-    if device and not (parts.visible.levels and parts.hidden.levels):
-        raise InputError(
-            f"{option('device')} serves binary, spin and Potts units. Leave it out for real ones."
-        )
-    return Layered(parts, coding, given, device)
 
 
 class Layered(AnyRBMTarget):
@@ -54,14 +22,13 @@ class Layered(AnyRBMTarget):
     """
 
     def __init__(
-        self, parts: Parts, coding: Coding, given: float | None, device: Device | None
+        self, parts: Parts, coding: Coding, given: float | None, compiled: bool = True
     ) -> None:
-        self.coding, self.given, self.device = coding, given, device
+        self.coding, self.given = coding, given
         self.visible, self.hidden, self.levels = parts.visible, parts.hidden, parts.visible.levels
         self.n_visible, self.n_hidden = parts.weights.shape
-        self.breadth = device.breadth if device else 1
         self.rounding = FLOAT32 if self.levels else FLOAT64
-        self._machine = Machine(*parts[:3]) if self.levels and not device else None
+        self._machine = Machine(*parts[:3]) if self.levels and compiled else None
         if self._machine:
             self.weights, self.biases = self._machine.weights, self._machine.biases
         else:
@@ -72,15 +39,11 @@ class Layered(AnyRBMTarget):
         self.hidden_bias = self.biases[self.n_visible :]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.parts, self.coding, self.given, self.device)
+        return type(self), (self.parts, self.coding, self.given)
 
     def made(self, parts: Parts, coding: Coding = PLAIN, given: float | None = None) -> Self:
-        """Return a target on the same device."""
-        return type(self)(parts, coding, given, self.device)
-
-    def placed(self, states: np.ndarray) -> np.ndarray:
-        """Return an array on the model's device."""
-        return self.device.array(states) if self.device else states
+        """Return a target of this class."""
+        return type(self)(parts, coding, given)
 
     def changed(self) -> None:
         """Note that the parameters were written to."""
@@ -126,7 +89,7 @@ class Layered(AnyRBMTarget):
         self, visible: np.ndarray, visible_base: Any, hidden_base: Any, betas: Any, rng: Any
     ) -> tuple[np.ndarray, Walked]:
         """Run AIS along `betas`, from these fields at β = 0. The layers keep their shapes."""
-        bases = [self.placed(b.astype(self.weights.dtype)) for b in (visible_base, hidden_base)]
+        bases = [base.astype(self.weights.dtype) for base in (visible_base, hidden_base)]
         gap, betas = self.visible_bias.astype(np.float64) - bases[0], np.asarray(betas).tolist()
 
         def summed(beta: float) -> np.ndarray:
@@ -135,7 +98,7 @@ class Layered(AnyRBMTarget):
         def height(beta: float) -> np.ndarray:
             return beta * dot_rows(visible, gap) + self.visible.log_base(visible) + summed(beta)
 
-        fields = self.hidden_fields(visible := self.placed(visible))
+        fields = self.hidden_fields(visible)
         log_weights = np.zeros_like(first := height(betas[0]))
         for before, beta in pairwise(betas):
             if beta != before:
@@ -144,7 +107,7 @@ class Layered(AnyRBMTarget):
             hidden = self.hidden.draw(fields, rng, beta, bases[1])
             fields = self.hidden_fields(visible := self.sample_visible(hidden, rng, beta, bases[0]))
             swept(len(visible))
-        return visible, Walked(*np.asarray(np.stack([first, log_weights, height(betas[-1])])))
+        return visible, Walked(first, log_weights, height(betas[-1]))
 
     def rounded(self) -> Self:
         """Return a copy with no constant. Only the fused kernels gain by rounding."""

@@ -248,7 +248,7 @@ class RBM(Model):
 
 
 def _target_of(rbm: RBM, rows: np.ndarray | None) -> Any:
-    return import_module("logz.models.rbm.layered").target_of(rbm, rows)  # slow, and imports this
+    return import_module("logz.models.rbm.choice").target_of(rbm, rows)  # slow, and imports this
 
 
 def units_of(rbm: RBM) -> Units:

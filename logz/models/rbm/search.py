@@ -157,7 +157,7 @@ def _weigh_around(
     model: Any, starts: np.ndarray, sweeps: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """Anneal from a mixture that is fitted to these states; return states and log weights."""
-    chains, fields = chains_for(sweeps), model.hidden_fields(starts)
+    chains, fields = chains_for(sweeps, model.breadth), model.hidden_fields(starts)
     visible = model.visible.mean(model.visible_fields(model.hidden.draw(fields, rng)))
     alike = model.visible is model.hidden is BINARY
     layer = BINARY if alike else Joint(model.visible, model.hidden, model.n_visible)

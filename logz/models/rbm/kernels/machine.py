@@ -25,6 +25,11 @@ _UNUSED, _UNWEIGHED, _NO_PANELS = np.empty(0), np.empty((3, 0)), np.empty((0, 0,
 _ones = lru_cache(maxsize=8)(np.ones)
 
 
+def harmless(squares: float) -> bool:
+    """Say whether weights may be rounded, given the sum of the squared errors."""
+    return _COINS * squares <= _ROUNDING
+
+
 class Walked(NamedTuple):
     """Each row's log q at both ends of a walk, less the visible base's term, and its log weight."""
 
@@ -161,7 +166,7 @@ class Machine:
             largest = max(1e-9, *(side.sum(axis).max() for side in sides for axis in (0, 1)))
             # Each weight may be rounded up by a half.
             scale = np.float32(largest / (2**15 - 2 - max(weights.shape) / 2))
-            if _COINS * weights.size * scale**2 / 12 <= _ROUNDING:
+            if harmless(float(weights.size * scale**2 / 12)):
                 return _Rounded(self, scale)
         return Machine(weights, self.visible_bias, self.hidden_bias)
 
