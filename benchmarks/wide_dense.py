@@ -61,7 +61,7 @@ def compare(name, seed):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sets", nargs="*", default=SETS)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[40])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[40, 41, 42])
     options = parser.parse_args()
     header = "data", "seed", "long estimate", "tracked, less that", "in combined sd"
     show(

@@ -183,6 +183,20 @@ def walked(model, earlier, seed, count=400, steps=48):
     return path, swarm
 
 
+def test_a_short_budget_warns_unless_many_particles_count(monkeypatch):
+    def estimates(scale):
+        rbm = joined([random_rbm(16, 14, scale, seed) for seed in range(4)])[0]
+        return [logz.estimate_log_z(rbm, budget=3000, seed=seed) for seed in range(12)]
+
+    def rough_and_quiet():
+        return sum(each.sd > 0.31 and not each.warnings for each in estimates(1.2))
+
+    assert not any(each.warnings for each in estimates(0.2))
+    assert not rough_and_quiet()
+    monkeypatch.setattr("logz.estimators.methods._SHORT", 0)
+    assert rough_and_quiet()
+
+
 def test_steps_go_where_an_earlier_path_had_its_variance():
     model = target_of(joined([random_rbm(16, 14, 4.0, seed) for seed in range(3)])[0])
     even, shared = [], []

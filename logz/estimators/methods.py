@@ -12,7 +12,7 @@ from logz.estimators.tolerance import over_budget
 from logz.models.target import Target
 from logz.numerics.progress import closing_in
 from logz.numerics.weights import log_sum_exp, shares
-from logz.observers.alarms import hidden_modes
+from logz.observers.alarms import collapsed, hidden_modes
 from logz.observers.entries import LIVE, mean_and_sd
 from logz.observers.outcome import Outcome, disagreement
 from logz.observers.scout import ALARM, WEAK, findings
@@ -20,6 +20,7 @@ from logz.statespace.model import DIFFUSE, Belief
 
 DEFAULT_BUDGET = 2_000_000
 _FIRST = 200_000  # sweeps before a tolerance may end the work, so that the search has had a chance
+_SHORT = 25_000  # sweeps; with fewer, a weak level that escapes a warning is often 2 sd low
 _ROUND = 4_000_000  # the most sweeps of one level; more would not fit its path any better
 
 
@@ -83,6 +84,8 @@ def combined(
         reading, spent = rest(sweeps), spent + sweeps
         readings += [reading] if narrow else []
     more = [*hidden_modes(routes.missed), *over_budget(verdict.sd, tolerance, spent)]
+    if spent < _SHORT and any(each.variance >= WEAK for each in pooled) and not verdict.warnings:
+        more = more or [collapsed(LIVE).text]
     return verdict._replace(warnings=verdict.warnings + more)
 
 
