@@ -198,6 +198,21 @@ def test_sweeps_follow_the_seed_alone_in_any_mode_or_thread(device):
     assert (first != other).mean() > 0.2
 
 
+def test_sweeps_outlast_those_of_other_models_that_are_dropped(device):
+    target, states = dense(0.1, device)
+
+    def swept():
+        return np.asarray(target.gibbs(states.view("u1"), np.random.default_rng(0), 3))
+
+    first = swept()
+    for width in range(1, 40):
+        other = logz.RBM(np.zeros((5, width)), np.zeros(5), np.zeros(width))
+        other = target_of(other, None, device_of(device))
+        other.gibbs(np.zeros((3, 5), "u1"), np.random.default_rng(0))
+        torch.cuda.empty_cache()
+        np.testing.assert_array_equal(swept(), first)
+
+
 def test_an_absent_device_and_real_units_are_refused(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     logz.save_model(tiny.random_model("binary", "binary"), "m.nc")

@@ -50,6 +50,7 @@ class Device:
                 f"({cause}). Leave it out to use the compiled CPU kernels."
             ) from None
         self.torch, self.breadth = torch, 1 if self.place.type == "cpu" else _BREADTH
+        self._latest: Any = None  # the last graph recorded
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _named, (str(self.place),)
@@ -90,23 +91,30 @@ class Device:
                 flags.fp32_precision = before
 
     def recorded(self, work: Callable[[], None], generator: Any) -> Callable[[], None]:
-        """Return work on fixed tensors as a CUDA graph, which is one launch. It may run once."""
+        """Return work on fixed tensors as a CUDA graph, which is one launch.
+
+        The work may run once now. It must keep no tensor that it makes.
+        """
         if self.place.type != "cuda":
             return work
         cuda = self.torch.cuda
         with cuda.device(self.place):
+            work()  # cuBLAS cannot set itself up while it is recorded
             graph, usual = cuda.CUDAGraph(), cuda.current_stream()
             graph.register_generator_state(generator)
+            # Dropping a graph frees the cuBLAS workspace of all that were recorded on its stream.
+            # In a pool that they share, only their own temporaries can then take its place.
+            pool = None if self._latest is None else self._latest.pool()
             self._recording.wait_stream(usual)
             with cuda.stream(self._recording):
-                work()  # cuBLAS cannot set itself up while it is recorded
                 # Other threads, such as a DataLoader's, may go on using the device.
-                graph.capture_begin(capture_error_mode="thread_local")
+                graph.capture_begin(pool, capture_error_mode="thread_local")
                 try:
                     work()
                 finally:
                     graph.capture_end()
             usual.wait_stream(self._recording)
+        self._latest = graph
         return graph.replay
 
     @cached_property
