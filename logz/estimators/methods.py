@@ -85,7 +85,7 @@ def combined(
         readings += [reading] if narrow else []
     more = [*hidden_modes(routes.missed), *over_budget(verdict.sd, tolerance, spent)]
     if spent < _SHORT and any(each.variance >= WEAK for each in pooled) and not verdict.warnings:
-        more = more or [collapsed(LIVE).text]
+        more = more or [Alarm(collapsed(LIVE).text)]
     return verdict._replace(warnings=verdict.warnings + more)
 
 
