@@ -60,6 +60,15 @@ def test_the_audit_corrects_a_flattering_error_and_reports_it():
     assert best.valid_likelihood == pytest.approx(true_likelihood(MODELS[4], VALID), abs=1e-4)
 
 
+def test_a_model_beaten_only_by_an_error_wins_after_all(tmp_path):
+    tracker = tracked(Liar({3: -1.5}), itemgetter(0, 5, 4)(MODELS))
+    tracker.save(tmp_path / "t.nc")
+    for each in tracker, logz.Tracker.load(tmp_path / "t.nc", observers=[Liar()]):
+        best = each.best()
+        assert (best.step, codes(best)) == (2, {"disagreement"})
+        assert best.valid_likelihood == pytest.approx(true_likelihood(MODELS[5], VALID), abs=1e-4)
+
+
 def test_the_audit_of_a_model_too_large_to_enumerate_owes_nothing_to_the_tracker():
     # Without weights, log Z is known at any size.
     biases = np.random.default_rng(0).normal(size=(2, 48))

@@ -37,6 +37,7 @@ class Selection:
 
     def __init__(self) -> None:
         self.leaders: dict[bool, Estimate] = {}  # by whether it is the averaged model
+        self.former: dict[bool, Estimate] = {}  # whom each beat, perhaps only by an error
         self.hopeful: Estimate | None = None
         self.since_best = 0
         self.lasting: list[Alarm] = []  # what was wrong with training at the latest refinement
@@ -53,7 +54,7 @@ class Selection:
         to_beat = max(map(_score, _trusted(self.leaders.values())), default=-np.inf)
         for candidate in candidates:
             if _displaces(candidate, self.leaders.get(candidate.averaged)):
-                self.leaders[candidate.averaged] = candidate
+                self._lead(candidate)
         trusted = _trusted(candidates)
         improved = any(_score(candidate) > to_beat for candidate in trusted)
         last = candidates[-1]
@@ -64,6 +65,12 @@ class Selection:
             self.lasting = self._decline(max(trusted, key=lambda each: each.train_likelihood or 0))
         else:
             self.lasting = [Alarm(f"{text} {_LATE}") for text in candidates[-1].warnings]
+
+    def _lead(self, estimate: Estimate) -> None:
+        beaten = self.leaders.get(estimate.averaged)
+        if beaten and not beaten.warnings and beaten.valid_likelihood is not None:
+            self.former[estimate.averaged] = beaten
+        self.leaders[estimate.averaged] = estimate
 
     def _decline(self, latest: Estimate) -> list[Alarm]:
         """Warn if training has left the model clearly worse than it found it."""
@@ -80,8 +87,9 @@ class Selection:
 
     def state(self) -> dict[str, Any]:
         """Return the kept estimates, and how training has gone."""
+        pairs = [(self.former.get(kind), leader) for kind, leader in self.leaders.items()]
         return {
-            "leaders": list(map(_packed, self.leaders.values())),
+            "leaders": [_packed(each) for pair in pairs for each in pair if each],
             "hopeful": self.hopeful and _packed(self.hopeful),
             "since_best": self.since_best,
             "lasting": self.lasting,
@@ -92,7 +100,9 @@ class Selection:
         """Take back what `state` gave, of models like this one."""
         saved = unpack(state, "the selection", *self.state())
         leaders, hopeful, self.since_best, lasting, self.start = saved
-        self.leaders = {each["averaged"]: _unpacked(each, like) for each in leaders}
+        self.leaders, self.former = {}, {}
+        for each in leaders:
+            self._lead(_unpacked(each, like))
         self.hopeful = hopeful and _unpacked(hopeful, like)
         self.lasting = list(map(Alarm, lasting))
 
@@ -101,13 +111,16 @@ class Selection:
     ) -> tuple[Estimate, Estimate]:
         """Return the winner as an independent estimate has it, and as it was tracked.
 
-        The runner-up is audited too if the leader then looks worse.
+        The runner-up is audited too if the leader then looks worse. So is the model that it beat,
+        if its tracking proves wrong.
         """
         leader, *rivals = self.ranked
         more = budget and max(min(10 * budget, DEFAULT_BUDGET), budget)  # for a hard model
         checked = auditor.audited(leader, budget)
         if checked.warnings and more != budget and not leader.warnings:
             checked = auditor.audited(leader, more)
+        if _misled(leader, checked) and leader.averaged in self.former:
+            rivals.append(self.former[leader.averaged])
         audits = [(checked, leader)]
         for rival in rivals:
             if checked.warnings or _score(checked) < _score(rival):
