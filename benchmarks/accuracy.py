@@ -43,7 +43,7 @@ def report(table):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--data", nargs="+", default=DATA)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[23, 24, 25])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[26, 27, 28])
     parser.add_argument("--rates", nargs="+", type=float, default=[0.01])
     parser.add_argument("--updates", type=int, default=20_000)
     parser.add_argument("--defaults", action="store_true", help="train with the default settings")

@@ -8,6 +8,7 @@ from scipy.special import comb, logsumexp
 import logz
 from logz.models.families import target_of
 from logz.models.paths import thesis_schedule
+from logz.models.rbm import census
 from logz.samplers.islands.smc import carry
 from logz.statespace.gating import blame_on_belief
 
@@ -123,6 +124,19 @@ def test_a_census_finds_the_mode_that_one_row_in_thousands_leads_to(seed):
     assert exact > 200 * np.log(2) + 2  # so that mode holds most of the mass
     found = model.search(rows, rng).weigh(model, 5000, rows[:0], 8)
     assert found.log_z == pytest.approx(exact, abs=0.01)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_census_climbs_from_a_state_that_lies_near_a_better_one(seed):
+    """Two flips from a peak lies the foot of a higher one, and all else is far below."""
+    peak, foot, slope, top = (np.arange(40) < ones for ones in (0, 2, 3, 4))
+
+    def score(states):
+        found = [(states == each).all(axis=1) for each in (peak, foot, slope, top)]
+        return np.select(found, [0.0, -2.0, -1.0, 2.0], -100.0 - states.sum(axis=1))
+
+    count = census.estimate(score, np.array([peak, foot], "u1"), 500, np.random.default_rng(seed))
+    assert count.log_z == pytest.approx(logsumexp([0, -2, -1, 2]), abs=1e-6)
 
 
 def test_a_clash_is_blamed_on_the_lower_side():

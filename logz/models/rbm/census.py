@@ -17,6 +17,8 @@ Score = Callable[[np.ndarray], np.ndarray]  # log q of its states, with the othe
 MAX_UNITS = 40
 _ROUNDS = (0.1, 0.1, 0.15, 0.45)  # shares of the draws; the last round alone is estimated from
 _COMPONENTS, _PEAKS, _CLIMBS = 48, 96, 2
+# On a rugged model, the foot of the heaviest mode can rank below a hundred other states.
+_BEST, _DRAWS_EACH = 256, 20  # states to climb from; fewer if the draws are few
 _MARGIN, _SEED_MARGIN = 0.02, 0.1  # the least chance of either value of a unit, fitted or seeded
 _DEFENCE = 0.15  # the share of the proposal that stays around the best states
 _POWER = 0.7  # flattens the weights that the proposal is fitted to
@@ -57,6 +59,15 @@ class Census:
         units = len(self._powers)
         self.add((starts[:, None] ^ np.eye(units, dtype=np.uint8)).reshape(-1, units))
 
+    def ascend(self, count: int) -> None:
+        """Climb from so many of the best states, and then from half as many each time.
+
+        `peaks` passes over a state near a better one, though it may lead to another mode.
+        """
+        while count:
+            self.climb(self.states[np.argsort(-self.log_q)[:count]])
+            count //= 2
+
     def peaks(self, count: int) -> np.ndarray:
         """Return the best states, best first, leaving out any within two flips of one taken."""
         order = np.argsort(-self.log_q)[:4000]
@@ -75,6 +86,7 @@ def estimate(score: Score, starts: np.ndarray, draws: int, rng: np.random.Genera
     census.add(starts)
     for _ in range(_CLIMBS):
         census.climb(census.peaks(_COMPONENTS))
+    census.ascend(min(draws // _DRAWS_EACH, _BEST))
     seeds = census.peaks(_COMPONENTS)
     proposal = Mixture(seeds, np.ones(len(seeds)), _SEED_MARGIN)
 
