@@ -46,7 +46,7 @@ from logz.models.rbm.kernels.vectors import (
 )
 
 CHUNK = 64  # states whose bits fill one integer
-_PANEL_VECTORS = (8, 5) if WIDE else (7, 4)  # how many may be summed at once, the best first
+_PANEL_VECTORS = (8, 5) if WIDE else (7, 5, 4)  # how many may be summed at once, the best first
 GROUP = 4  # states that share their loads; more would need too many buckets
 _GRAY = [n ^ n >> 1 for n in range(1, 2**GROUP)]
 _SORTING, _BUCKETS = 4, 64  # buckets cost about a load for so many units, and so many more loads
