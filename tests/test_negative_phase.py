@@ -54,7 +54,7 @@ def test_every_sampler_learns_and_can_be_tracked(sampler, tracking):
 def test_cd_starts_from_the_batch_every_time(sweeps):
     sampler = Contrastive(sweeps, np.random.default_rng(0))
     for _ in range(2):
-        visible, fields, _ = sampler.negative(machine(), BATCH)
+        visible, fields, *_ = sampler.negative(machine(), BATCH)
         assert_drawn_from(visible, transition(sweeps)[5])
     np.testing.assert_allclose(fields, visible @ TINY.weights + TINY.hidden_bias, atol=1e-5)
 
@@ -133,7 +133,7 @@ def test_recycling_keeps_the_mean_and_lowers_the_variance():
     plain, recycled = [], []
     for _ in range(2000):
         ladder.advance(model)
-        visible, _, shares = ladder.negative(model, BATCH[:1])
+        visible, _, shares, _ = ladder.negative(model, BATCH[:1])
         plain.append(ladder.visible.mean(axis=0))
         recycled.append(shares @ visible)
     truth = marginal(model.public()) @ states(4)
