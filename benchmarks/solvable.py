@@ -160,8 +160,9 @@ class Trajectory:
         if known and known.exists():
             return float(known.read_text())
         log_z = float(self.family.log_z(*(each.astype(float) for each in arrays)))
-        if known:
-            known.write_text(repr(log_z))
+        if known:  # another process may read it at any moment
+            (own := known.with_suffix(f".{os.getpid()}")).write_text(repr(log_z))
+            own.replace(known)
         return log_z
 
     def fields_of(self, mean):
