@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 import pymbar
 
-from logz.estimators.bennett import filter_tempering_log
+from logz.tempering_logs import filter_tempering_log
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 import tempering_logs as logs

@@ -23,8 +23,8 @@ from tempering_logs import (
     reduced_potentials,
 )
 
-from logz.estimators.bennett import filter_tempering_log
-from logz.estimators.bennett.series import autocorrelation_time, covariance_of_sums
+from logz.tempering_logs import filter_tempering_log
+from logz.tempering_logs.bennett.series import autocorrelation_time, covariance_of_sums
 
 BETAS = np.linspace(1, 0, 6)
 TRUTH = gaussian_log_z(1)

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from tempering_logs import answer, codes, gaussian_energies, long_table, reduced_potentials
 
 from logz.diagnostics import InputError
-from logz.estimators.bennett import filter_tempering_log
+from logz.tempering_logs import filter_tempering_log
 
 BETAS = np.array([1, 0.75, 0.5, 0.25])
 CUBE = gaussian_energies(np.random.default_rng(0), BETAS, 120, chains=3, spread=3)
@@ -163,7 +163,7 @@ def test_text_files(tmp_path, save, table):
 
 @pytest.mark.parametrize("table", [LONG, CHAINS.assign(note="x")], ids=["long", "chains"])
 def test_a_text_file_is_read_in_blocks(tmp_path, monkeypatch, table):
-    monkeypatch.setattr("logz.io.chain_logs.text._BLOCK", 500)
+    monkeypatch.setattr("logz.tempering_logs.readers.text._BLOCK", 500)
     path, lines = tmp_path / "log.csv", table.to_csv(index=False).splitlines()
     lines[300:300] = ["", "# restarted", lines[0]]
     path.write_text("\n".join(lines))

@@ -6,13 +6,13 @@ import numpy as np
 import xarray as xr
 
 from logz.checks import MAX_RUNGS, fits, one_of, whole
-from logz.estimators.bennett import filter_tempering_log
 from logz.models import families
 from logz.models.rbm.model import RBM, as_rbm
 from logz.numerics.progress import swept, working
 from logz.numerics.threads import limit
 from logz.samplers.swaps import SCHEDULES
 from logz.samplers.tempering import DIAGNOSTICS, Ladder
+from logz.tempering_logs import filter_tempering_log
 
 
 def tune_ladder(

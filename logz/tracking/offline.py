@@ -11,7 +11,6 @@ import numpy as np
 import xarray as xr
 
 from logz.diagnostics import InputError, option
-from logz.estimators.bennett import filter_tempering_log
 from logz.io.files import is_logz_file
 from logz.io.paths import resolved
 from logz.io.store import join, open_run
@@ -23,6 +22,7 @@ from logz.observers.entries import LIVE, mean_and_sd, rounding_of
 from logz.observers.outcome import Outcome
 from logz.statespace.model import Belief
 from logz.statespace.smoother import step_back
+from logz.tempering_logs import filter_tempering_log
 from logz.tracking import presets
 from logz.tracking.filter import Filter
 from logz.tracking.log import Log

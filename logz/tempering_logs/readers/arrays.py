@@ -8,14 +8,14 @@ import pandas as pd
 import xarray as xr
 
 from logz.diagnostics import InputError
-from logz.io.chain_logs.hints import missing_role, setting
-from logz.io.chain_logs.ladder import from_grid, to_betas
-from logz.io.chain_logs.openmmtools import is_openmmtools, read_openmmtools
-from logz.io.chain_logs.options import ALTERNATIVES, AXES, Options, axis_role
-from logz.io.chain_logs.pymbar import is_pymbar, read_pymbar
-from logz.io.chain_logs.samples import ChainLog
-from logz.io.chain_logs.tables import read_long
-from logz.io.chain_logs.values import element, load
+from logz.tempering_logs.readers.hints import missing_role, setting
+from logz.tempering_logs.readers.ladder import from_grid, to_betas
+from logz.tempering_logs.readers.openmmtools import is_openmmtools, read_openmmtools
+from logz.tempering_logs.readers.options import ALTERNATIVES, AXES, Options, axis_role
+from logz.tempering_logs.readers.pymbar import is_pymbar, read_pymbar
+from logz.tempering_logs.readers.samples import ChainLog
+from logz.tempering_logs.readers.tables import read_long
+from logz.tempering_logs.readers.values import element, load
 
 # The axes that go with a program's own names for its samples and βs, and the βs' number of axes.
 _LAYOUTS: dict[tuple, tuple[str, ...]] = {

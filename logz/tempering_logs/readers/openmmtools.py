@@ -5,11 +5,11 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 
 from logz.diagnostics import Code, InputError
-from logz.io.chain_logs.ladder import finish
-from logz.io.chain_logs.options import Options
-from logz.io.chain_logs.potentials import from_states
-from logz.io.chain_logs.samples import ChainLog
-from logz.io.chain_logs.values import element, load
+from logz.tempering_logs.readers.ladder import finish
+from logz.tempering_logs.readers.options import Options
+from logz.tempering_logs.readers.potentials import from_states
+from logz.tempering_logs.readers.samples import ChainLog
+from logz.tempering_logs.readers.values import element, load
 
 _DIMS = ("iteration", "replica", "state")
 

@@ -10,17 +10,17 @@ import numpy as np
 from scipy import special
 
 from logz.diagnostics import Code
-from logz.estimators.bennett.bridge import Bridge, solve_bridge
-from logz.estimators.bennett.mixing import Mixing, measure_mixing, transient_bins
-from logz.estimators.bennett.series import (
+from logz.tempering_logs.bennett.bridge import Bridge, solve_bridge
+from logz.tempering_logs.bennett.mixing import Mixing, measure_mixing, transient_bins
+from logz.tempering_logs.bennett.series import (
     autocorrelation_time,
     bin_width,
     covariance_of_sums,
     student_widening,
     variance_of_sum,
 )
-from logz.io.chain_logs.hints import setting
-from logz.io.chain_logs.samples import ChainLog, Rung
+from logz.tempering_logs.readers.hints import setting
+from logz.tempering_logs.readers.samples import ChainLog, Rung
 
 # A log that covers fewer autocorrelation times than this cannot measure them.
 MIN_SPANS = 10

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logz.estimators.bennett.series import bin_count, bin_width
-from logz.io.chain_logs.samples import Rung
+from logz.tempering_logs.bennett.series import bin_count, bin_width
+from logz.tempering_logs.readers.samples import Rung
 
 TINY = 1e-200
 

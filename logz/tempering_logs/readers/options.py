@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from logz.checks import number, whole
 from logz.diagnostics import InputError
-from logz.io.chain_logs.hints import how_to_name, listed, setting
+from logz.tempering_logs.readers.hints import how_to_name, listed, setting
 
 # The names that fill a role without being asked to, as `simplified` leaves them.
 ROLES = {

@@ -7,11 +7,11 @@ from itertools import pairwise
 import numpy as np
 
 from logz.diagnostics import InputError
-from logz.io.chain_logs.blanks import holes_in
-from logz.io.chain_logs.hints import how_to_skip, setting
-from logz.io.chain_logs.ladder import after_burn_in, check_rung_count
-from logz.io.chain_logs.options import Options
-from logz.io.chain_logs.samples import ChainLog, Rung, Where, row_blocks
+from logz.tempering_logs.readers.blanks import holes_in
+from logz.tempering_logs.readers.hints import how_to_skip, setting
+from logz.tempering_logs.readers.ladder import after_burn_in, check_rung_count
+from logz.tempering_logs.readers.options import Options
+from logz.tempering_logs.readers.samples import ChainLog, Rung, Where, row_blocks
 
 
 def from_states(

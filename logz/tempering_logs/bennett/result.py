@@ -12,11 +12,11 @@ import pandas as pd
 import xarray as xr
 
 from logz.diagnostics import InputError, option
-from logz.estimators.bennett.moving import reweight
-from logz.estimators.bennett.pooled import Pooled, pool
-from logz.io.chain_logs.load import read_chain_log
-from logz.io.chain_logs.options import Options
-from logz.io.chain_logs.samples import ChainLog
+from logz.tempering_logs.bennett.moving import reweight
+from logz.tempering_logs.bennett.pooled import Pooled, pool
+from logz.tempering_logs.readers.load import read_chain_log
+from logz.tempering_logs.readers.options import Options
+from logz.tempering_logs.readers.samples import ChainLog
 
 
 def filter_tempering_log(

@@ -7,7 +7,7 @@ at the end, or in the middle if it is then taken up again.
 import numpy as np
 
 from logz.diagnostics import Code
-from logz.io.chain_logs.samples import row_blocks
+from logz.tempering_logs.readers.samples import row_blocks
 
 
 def holes_in(absent: np.ndarray) -> tuple[int, int]:

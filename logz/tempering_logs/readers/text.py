@@ -5,12 +5,12 @@ from typing import IO
 import numpy as np
 import pandas as pd
 
-from logz.io.chain_logs.options import Options
-from logz.io.chain_logs.samples import ChainLog
-from logz.io.chain_logs.tables import needed_columns, read_frame
 from logz.io.parsing.contents import line_blocks
 from logz.io.parsing.tables import parse_blocks
 from logz.rows import check_size
+from logz.tempering_logs.readers.options import Options
+from logz.tempering_logs.readers.samples import ChainLog
+from logz.tempering_logs.readers.tables import needed_columns, read_frame
 
 _BLOCK = 2**22  # characters
 

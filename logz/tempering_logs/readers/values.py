@@ -7,10 +7,10 @@ import pandas as pd
 import xarray as xr
 
 from logz.diagnostics import InputError
-from logz.io.chain_logs.hints import setting
-from logz.io.chain_logs.samples import Where
 from logz.io.parsing.arrays import Stored, read_array
 from logz.rows import check_size
+from logz.tempering_logs.readers.hints import setting
+from logz.tempering_logs.readers.samples import Where
 
 # What netCDF holds where a killed run wrote nothing; xarray masks it only if the file declares it.
 _UNWRITTEN = 9.969209968386869e36

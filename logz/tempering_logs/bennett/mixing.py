@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logz.estimators.bennett.series import (
+from logz.tempering_logs.bennett.series import (
     autocorrelation_time,
     bin_count,
     bin_width,
     variance_of_sum,
 )
-from logz.io.chain_logs.samples import Rung
+from logz.tempering_logs.readers.samples import Rung
 
 
 class Mixing(NamedTuple):

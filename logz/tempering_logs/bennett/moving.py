@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from logz.diagnostics import InputError
-from logz.io.chain_logs.samples import Rung
+from logz.tempering_logs.readers.samples import Rung
 
 
 def reweight(rung: Rung) -> Rung:

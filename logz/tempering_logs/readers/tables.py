@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from logz.diagnostics import InputError
-from logz.io.chain_logs.alchemlyb import is_u_nk, read_u_nk
-from logz.io.chain_logs.hints import how_to_name, listed, missing_role, setting
-from logz.io.chain_logs.ladder import from_grid, from_rows, to_betas
-from logz.io.chain_logs.options import ALTERNATIVES, ROLES, WIDE, Options, simplified
-from logz.io.chain_logs.samples import ChainLog, Where, row_blocks
-from logz.io.chain_logs.values import numbers
 from logz.io.parsing.table_layout import WORDS
+from logz.tempering_logs.readers.alchemlyb import is_u_nk, read_u_nk
+from logz.tempering_logs.readers.hints import how_to_name, listed, missing_role, setting
+from logz.tempering_logs.readers.ladder import from_grid, from_rows, to_betas
+from logz.tempering_logs.readers.options import ALTERNATIVES, ROLES, WIDE, Options, simplified
+from logz.tempering_logs.readers.samples import ChainLog, Where, row_blocks
+from logz.tempering_logs.readers.values import numbers
 
 _HEADER = re.compile(
     r"(?P<words>\D*?)"

@@ -5,10 +5,15 @@ from dataclasses import replace
 import numpy as np
 
 from logz.diagnostics import Code, InputError
-from logz.io.chain_logs.blanks import holes_in, unwritten_rows, unwritten_steps, unwritten_warning
-from logz.io.chain_logs.hints import how_to_name, how_to_skip, setting
-from logz.io.chain_logs.options import Options
-from logz.io.chain_logs.samples import ChainLog, Rung, Where, row_blocks
+from logz.tempering_logs.readers.blanks import (
+    holes_in,
+    unwritten_rows,
+    unwritten_steps,
+    unwritten_warning,
+)
+from logz.tempering_logs.readers.hints import how_to_name, how_to_skip, setting
+from logz.tempering_logs.readers.options import Options
+from logz.tempering_logs.readers.samples import ChainLog, Rung, Where, row_blocks
 
 MAX_RUNGS = 1000
 # Samplers write -1e300 and the like for the log of zero.

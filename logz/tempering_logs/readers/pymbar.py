@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from logz.diagnostics import Code, InputError
-from logz.io.chain_logs.hints import setting
-from logz.io.chain_logs.ladder import finish, to_betas
-from logz.io.chain_logs.options import Options, simplified
-from logz.io.chain_logs.potentials import from_states
-from logz.io.chain_logs.samples import ChainLog, Where
-from logz.io.chain_logs.values import element, load
+from logz.tempering_logs.readers.hints import setting
+from logz.tempering_logs.readers.ladder import finish, to_betas
+from logz.tempering_logs.readers.options import Options, simplified
+from logz.tempering_logs.readers.potentials import from_states
+from logz.tempering_logs.readers.samples import ChainLog, Where
+from logz.tempering_logs.readers.values import element, load
 
 
 def is_pymbar(names: list[Hashable], options: Options) -> bool:

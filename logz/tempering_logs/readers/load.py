@@ -8,13 +8,13 @@ import pandas as pd
 import xarray as xr
 
 from logz.diagnostics import InputError
-from logz.io.chain_logs.arrays import read_arrays
-from logz.io.chain_logs.options import Options
-from logz.io.chain_logs.samples import ChainLog
-from logz.io.chain_logs.tables import read_frame
-from logz.io.chain_logs.text import read_text
 from logz.io.parsing.arrays import open_arrays
 from logz.io.parsing.contents import open_contents
+from logz.tempering_logs.readers.arrays import read_arrays
+from logz.tempering_logs.readers.options import Options
+from logz.tempering_logs.readers.samples import ChainLog
+from logz.tempering_logs.readers.tables import read_frame
+from logz.tempering_logs.readers.text import read_text
 
 _NAMELESS = (
     "has no betas. Give named arrays, as numpy.savez(path, energy=..., beta=...) saves them; "

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 
 from logz.diagnostics import InputError
-from logz.io.chain_logs.hints import how_to_name, listed
-from logz.io.chain_logs.ladder import finish, repeats_warning
-from logz.io.chain_logs.options import WIDE, Options, simplified
-from logz.io.chain_logs.potentials import from_states
-from logz.io.chain_logs.samples import ChainLog, Where
-from logz.io.chain_logs.values import numbers
+from logz.tempering_logs.readers.hints import how_to_name, listed
+from logz.tempering_logs.readers.ladder import finish, repeats_warning
+from logz.tempering_logs.readers.options import WIDE, Options, simplified
+from logz.tempering_logs.readers.potentials import from_states
+from logz.tempering_logs.readers.samples import ChainLog, Where
+from logz.tempering_logs.readers.values import numbers
 
 _DECIMALS = 6  # to which λs are matched, as some pass through single precision
 

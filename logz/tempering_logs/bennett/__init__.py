@@ -1,0 +1,1 @@
+"""Bennett's estimate of log Z along a ladder, with its standard deviation."""
