@@ -158,7 +158,7 @@ def test_julia(hidden):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"hidden_type": "ReLU"}, "hidden_type is ReLU"),
+        ({"hidden_type": "ReLU"}, "hidden_type is ReLU.*never negative"),
         ({"rbm_type": "CenteredRBM", "offset_v": B}, "CenteredRBM"),
         ({"hidden_par": np.ones((3, 2))}, "not the shapes"),
         ({"scale_v": B}, "scale_v"),

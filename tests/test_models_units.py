@@ -32,11 +32,13 @@ def julia_layer(kind, units, rng):
     if kind in ("Binary", "Spin"):
         return theta[:, None], every, every @ theta
     eta = rng.uniform(-0.4, 0.4, units)
+    gamma = np.ones(units) if kind == "nsReLU" else gamma
     stored = {
         "Gaussian": [theta, -gamma],
         "dReLU": [theta, other, gamma, gamma_below],
         "pReLU": [theta, gamma, other, eta],
         "xReLU": [theta, gamma, other, eta / (1 - abs(eta))],
+        "nsReLU": [theta, other, eta / (1 - abs(eta))],
     }[kind]
     sides = 1 + np.where(every > 0, eta, -eta)
     if kind == "dReLU":
@@ -48,7 +50,7 @@ def julia_layer(kind, units, rng):
 
 
 JULIA = [*itertools.product(["Potts"], ["Binary", "Gaussian", "dReLU", "pReLU", "xReLU"])]
-JULIA += [("Spin", "Spin"), ("Binary", "dReLU"), ("Gaussian", "Binary")]
+JULIA += [("Spin", "Spin"), ("Binary", "dReLU"), ("Binary", "nsReLU"), ("Gaussian", "Binary")]
 
 
 @pytest.mark.parametrize("form", ["RBM", "CenteredRBM", "StandardizedRBM"])

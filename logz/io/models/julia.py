@@ -19,6 +19,7 @@ _TYPES = {"RBM": (), "CenteredRBM": _OFFSETS, "StandardizedRBM": (*_OFFSETS, *_S
 _BOTH = {"Binary": ("binary", 1), "Spin": ("spin", 1), "Gaussian": ("gaussian", 2)}
 _VISIBLE = _BOTH | {"Potts": ("potts", 1), "PottsGumbel": ("potts", 1)}
 _HIDDEN = _BOTH | dict.fromkeys(("dReLU", "pReLU", "xReLU"), ("drelu", 4))
+_HIDDEN["nsReLU"] = "drelu", 3
 _WORDS: dict[str, Any] = {
     _VERSION: {"1.0.0": None},
     "rbm_type": _TYPES,
@@ -74,7 +75,13 @@ def from_julia(arrays: Arrays, ignored: Collection[str]) -> RBM:
 
 def _word(arrays: Arrays, key: str) -> str:
     known = _WORDS[key]
-    if (word := "".join(read_text(arrays[key], key)) if key in arrays else "missing") not in known:
+    word = "".join(read_text(arrays[key], key)) if key in arrays else "missing"
+    if word == "ReLU":
+        raise InputError(
+            f"its {key} is ReLU. Such a unit is never negative, and logz has no layer of that "
+            "kind: a dReLU unit would need an infinite precision below 0."
+        )
+    if word not in known:
         raise InputError(
             f"its {key} is {word}, but of RestrictedBoltzmannMachines.jl's files logz reads only "
             f"those with {', '.join(known)}."
@@ -83,17 +90,22 @@ def _word(arrays: Arrays, key: str) -> str:
 
 
 def _layer(side: str, kind: str, parameters: np.ndarray) -> dict[str, Any]:
-    """Return a layer's parameters under our names."""
+    """Return a layer's parameters under our names.
+
+    A dReLU unit has the potential ``|γ±| u² / 2 − θ± u`` on the two sides of 0. A pReLU unit has
+    ``θ± = θ ± Δ / (1 ± η)`` and ``γ± = γ / (1 ± η)``. An xReLU unit stores ξ, where
+    ``η = ξ / (1 + |ξ|)``, and an nsReLU unit is an xReLU unit with γ = 1.
+    """
     theta, *rest = np.moveaxis(parameters, -1, 0)
-    if len(rest) < 3:
+    if not kind.endswith("ReLU"):
         return {f"{side}_bias": theta} | {f"{side}_precision": abs(gamma) for gamma in rest}
     theta, *rest = np.moveaxis(parameters, -1, 0).astype(np.float64)
     if kind == "dReLU":
         thetas, gammas = np.array([theta, rest[0]]), np.array(rest[1:])
     else:
-        gamma, delta, eta = rest
+        gamma, delta, eta = (np.ones_like(theta), *rest) if kind == "nsReLU" else rest
         signs = np.array([[1], [-1]])
-        sides = 1 + signs * (eta / (1 + abs(eta)) if kind == "xReLU" else eta)
+        sides = 1 + signs * (eta if kind == "pReLU" else eta / (1 + abs(eta)))
         thetas, gammas = theta + signs * delta / sides, gamma / sides
     return {
         "hidden_bias": thetas.mean(axis=0),
