@@ -1,4 +1,8 @@
-"""The HDF5 archives of the `rbms` package, which its trainer may be writing as we read."""
+"""The HDF5 archives of the `rbms` package, which its trainer may be writing as we read.
+
+A checkpoint is the group ``update_N/params``. The Potts models of Decelle, Navas and Seoane's
+``couplings_inference`` lie directly in ``update_N``, with the states first and no ``model_type``.
+"""
 
 import re
 import warnings
@@ -9,6 +13,7 @@ import h5py
 from logz.checks import fits
 from logz.diagnostics import InputError
 from logz.io.models.parameters import find_model
+from logz.io.models.potts import STATE_FIRST
 from logz.io.parsing.hdf5 import in_hdf5
 from logz.io.parsing.stored import Arrays
 from logz.models.rbm.model import RBM, kinds_in_rbms, lettered
@@ -34,28 +39,26 @@ def read_archive(
     steps = _steps(file)
     if not steps:
         raise InputError("this rbms archive has no checkpoint yet.")
-    if "model_type" not in file:
-        raise InputError("this rbms archive has no model_type, so its units are not known.")
-    kinds_in_rbms(file["model_type"].asstr()[()])
+    units = _units(file, steps[0])
     if step is not None:
         if step not in steps:
             nearest = sorted(sorted(steps, key=lambda other: abs(other - step))[:3])
             raise InputError(f"it has no checkpoint at step {step}. The nearest are {nearest}.")
-        return {step: _checkpoint(file, step, ignored)}
+        return {step: _checkpoint(file, step, units, ignored)}
     try:
-        last = _checkpoint(file, steps[-1], ignored)
+        last = _checkpoint(file, steps[-1], units, ignored)
     except HDF5_ERRORS:
         if len(steps) == 1:
             raise
         partial = steps.pop()
-        last = _checkpoint(file, steps[-1], ignored)
+        last = _checkpoint(file, steps[-1], units, ignored)
         message = (
             f"The archive's last checkpoint, at step {partial}, is incomplete and is left out."
         )
         warnings.warn(message, stacklevel=2)
     earlier = steps[:-1] if everything else []
     fits(len(earlier) * last.weights.nbytes, f"its {len(steps):,} checkpoints")
-    return {each: _checkpoint(file, each, ignored) for each in earlier} | {steps[-1]: last}
+    return {each: _checkpoint(file, each, units, ignored) for each in earlier} | {steps[-1]: last}
 
 
 def _steps(file: h5py.File) -> list[int]:
@@ -63,14 +66,32 @@ def _steps(file: h5py.File) -> list[int]:
     return sorted(int(name[7:]) for name in file if re.fullmatch(r"update_(0|[1-9]\d*)", name))
 
 
-def _checkpoint(file: h5py.File, step: int, ignored: Collection[str]) -> RBM:
+def _units(file: h5py.File, step: int) -> dict[str, str]:
+    """Return the kinds of both layers, as a model's file would state them."""
+    if "model_type" in file:
+        kinds = kinds_in_rbms(file["model_type"].asstr()[()])
+    elif _is_flat_potts(file[f"update_{step}"]):
+        kinds = "potts", "binary"
+    else:
+        raise InputError(
+            "this rbms archive has no model_type, so its units are not known. Add that dataset: "
+            "BBRBM for 0/1 units, IIRBM for ±1, or PBRBM for Potts units."
+        )
+    return dict(zip(("visible_type", "hidden_type"), kinds, strict=True))
+
+
+def _is_flat_potts(checkpoint: h5py.Group) -> bool:
+    return "params" not in checkpoint and getattr(checkpoint.get("weight_matrix"), "ndim", 0) == 3
+
+
+def _checkpoint(file: h5py.File, step: int, units: dict, ignored: Collection[str]) -> RBM:
     """Read one checkpoint."""
     try:
-        group = file[f"update_{step}/params"]
+        flat = _is_flat_potts(file[f"update_{step}"])
+        group = file[f"update_{step}" if flat else f"update_{step}/params"]
         arrays = {name: in_hdf5(group[name]) for name in sorted({*_PARAMETERS, *group})}
-        kinds = kinds_in_rbms(file["model_type"].asstr()[()])
-        units = dict(zip(("visible_type", "hidden_type"), kinds, strict=True))
-        rbm = find_model(Arrays("rbms", arrays, units), ignored, visible_first=True)
+        found = Arrays("rbms", arrays, units)
+        rbm = find_model(found, ignored, not flat, STATE_FIRST if flat else None)
         return lettered(rbm, _alphabet(file, rbm))
     except InputError as error:
         raise InputError(f"at step {step}, {error}") from error

@@ -10,8 +10,9 @@ import numpy as np
 from logz.diagnostics import InputError, option
 from logz.io.models.extras import account_for, is_harmless, is_ignored
 from logz.io.models.julia import from_julia, is_julia
-from logz.io.models.units import alphabet_from, stated_kinds, uncentred
-from logz.io.parsing.stored import Arrays, read_array, read_parameter, read_text, stored_names
+from logz.io.models.potts import SITE_FIRST, Order, read_potts
+from logz.io.models.units import stated_kinds, uncentred
+from logz.io.parsing.stored import Arrays, read_parameter, read_text, stored_names
 from logz.models.rbm.coding import axes_of
 from logz.models.rbm.model import RBM, surely_binary
 
@@ -35,8 +36,17 @@ _BIASES = [  # visible, hidden
 _PYDEEP = "w", "bv", "bh", "ov", "oh"
 
 
-def find_model(arrays: Arrays, ignored: Collection[str], visible_first: bool = False) -> RBM:
-    """Build the one RBM that the arrays describe. `visible_first` is a format's own promise."""
+def find_model(
+    arrays: Arrays,
+    ignored: Collection[str],
+    visible_first: bool = False,
+    usual: Order | None = None,
+) -> RBM:
+    """Build the one RBM that the arrays describe.
+
+    `visible_first` says that the format guarantees logz's order of axes. `usual` is the order in
+    which files of this layout mostly hold a Potts model's weights.
+    """
     if is_julia(arrays):
         return from_julia(arrays, ignored)
     names = [key for key in arrays if not is_ignored(key, ignored)]
@@ -46,16 +56,20 @@ def find_model(arrays: Arrays, ignored: Collection[str], visible_first: bool = F
     offsets = offsets if (*core, *offsets) == _PYDEEP and not rest else []
     if "logz_kind" in arrays.attrs and "constant" in names:  # only in our files is its sign known
         rest["constant"] = read_parameter(arrays["constant"], "constant").squeeze()
-    stated = account_for(arrays, (*core, *words, *offsets, *rest), ignored)
     kept = Arrays(arrays.format, {key: arrays[key] for key in names})
-    if rest.get("visible") == "potts":
-        linear = [read_parameter(arrays[name], name) for name in core]
+    used = [*core, *words, *offsets, *rest]
+    if len(arrays[core[0]].shape) == 3 and rest.get("visible") == "potts":
+        ours = tuple(map(_simple, core)) == ("weights", "visible_bias", "hidden_bias")
+        usual = SITE_FIRST if visible_first or ours else usual
+        linear, rest["alphabet"], axis, about = read_potts(kept, core, usual, visible_first)
+        stated = account_for(arrays, [*used, *about], ignored)
     else:
+        stated = account_for(arrays, used, ignored)
         linear = _oriented(arrays, *core, visible_first)
+        axis = next(iter(arrays[core[1]].dims), None)
     found: Any = dict(zip(("weights", "visible_bias", "hidden_bias"), linear, strict=True))
     if offsets:
         found = _from_pydeep(linear, [read_parameter(arrays[key], key).ravel() for key in offsets])
-    axis = next(iter(arrays[core[1]].dims), None)
     rbm = RBM(**found, **rest, columns=stored_names(kept, axis, len(linear[1]), "its columns"))
     # scikit-learn's names, too, say that the units are 0/1.
     return surely_binary(rbm) if stated or words or _simple(core[1]) == "intercept_visible" else rbm
@@ -71,8 +85,7 @@ def _units(
     keys = [key for key in ("visible_type", "hidden_type") if not is_ignored(key, ignored)]
     words = {key: arrays.attrs[key] for key in keys if key in arrays.attrs}
     words |= {key: "".join(read_text(arrays[key], key)) for key in keys if key in arrays}
-    shapes = arrays[core[0]].shape, arrays[core[1]].shape
-    potts = len(shapes[0]) == 3 and shapes[0][:2] == shapes[1]
+    potts = (len(arrays[core[0]].shape), len(arrays[core[1]].shape)) == (3, 2)
     try:
         visible, hidden = stated_kinds(words, "potts" if potts else "binary")
     except InputError:  # `account_for` knows more words, and has the remedy
@@ -81,8 +94,6 @@ def _units(
     if (visible, hidden) == ("binary", "binary") or not all(key in arrays for key in needed):
         return [], {}
     rest: dict[str, Any] = {key: read_parameter(arrays[key], key).squeeze() for key in needed}
-    if potts and "alphabet" in arrays and not is_ignored("alphabet", ignored):
-        rest["alphabet"] = alphabet_from(read_array(arrays["alphabet"], "alphabet"))
     return [*words, *rest], rest | {"visible": visible, "hidden": hidden}
 
 
@@ -137,9 +148,13 @@ def _find_names(present: Collection[str], names: Collection[str]) -> tuple[str, 
     biases = [(v, h) for v in names for h in names if (_simple(v), _simple(h)) in _BIASES]
     if len(weights) != 1 or len(biases) != 1:
         problem = "more than one way to read a model" if weights and biases else "no model"
+        remedy = (
+            f"Name those that are no part of the model in {option('ignore_arrays')}"
+            if weights and biases
+            else "Rename the parameters to weights, visible_bias and hidden_bias, and keep the rest"
+        )
         raise InputError(
             f"found {problem} among its arrays ({', '.join(sorted(present)[:20]) or 'none'}). "
-            "Save just three, named weights, visible_bias and hidden_bias"
-            + (f", or name the others in {option('ignore_arrays')}." if weights and biases else ".")
+            f"{remedy}."
         )
     return weights[0], *biases[0]
