@@ -32,6 +32,12 @@ READER_OPTIONS = (
     "index_base",
     "pixel_order",
     "alphabet",
+    "header_rows",
+    "separator",
+    "comment",
+    "exact_labels",
+    "inserts",
+    "genotypes",
 )
 WEIGHTS = {"train": "row_weights", "valid": "valid_weights", "test": "test_weights"}
 
@@ -91,6 +97,17 @@ def add_data_flags(parser: ArgumentParser) -> None:
     add("--index-base", type=int, choices=(0, 1), help="the index of libsvm's first column")
     add("--pixel-order", choices=("rows", "columns"), help="how images are flattened")
     add("--alphabet", metavar="LETTERS", help="of FASTA, or protein, rna or dna (default: found)")
+    add("--header-rows", type=int, metavar="N", help="lines of a table's header; 0 if it has none")
+    add("--separator", metavar="MARK", help="between a table's cells: a character, tab or blank")
+    add("--comment", metavar="MARK", help="what starts a table's comments, or none")
+    add(
+        "--exact-labels",
+        action="store_true",
+        default=None,
+        help="NA is a category, and labels that look alike are different ones",
+    )
+    add("--inserts", choices=("drop", "keep"), help="an alignment's insert columns")
+    add("--genotypes", choices=("haplotypes", "counts"), help="the rows that a VCF file gives")
 
 
 def add_weights(parser: ArgumentParser) -> None:
@@ -160,12 +177,10 @@ def read_splits(
 def reading(args: Namespace, model: "RBM | None", visible: str | None = None) -> dict[str, Any]:
     """Return the options of `load_data` that the flags and a model call for."""
     options = {name: getattr(args, name) for name in READER_OPTIONS}
-    if model is not None and args.width is None:  # this spares the user --width for libsvm
-        options["width"] = model.n_visible
-    options["visible"] = visible if model is None else model.visible
-    if model is not None and isinstance(model.alphabet, str):
-        options["alphabet"] = args.alphabet or model.alphabet
-    return options
+    if model is None:
+        return options | {"visible": visible}
+    width = model.n_visible if args.width is None else args.width
+    return options | {"visible": model.visible, "width": width, "model_alphabet": model.alphabet}
 
 
 def add_settings(parser: ArgumentParser, several: bool = False) -> None:

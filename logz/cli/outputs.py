@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     import xarray as xr
 
 DATASET_SUFFIXES = (".nc", ".csv")
-_FORMULA = re.compile(r"\s*([=@].|[+-](?![\d.,eE+-]*$))")  # but not a number, or a lone sign
+# A spreadsheet evaluates whatever starts like this, except a lone sign or one signed number.
+_FORMULA = re.compile(r"\s*([=@]|[+-](?!(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$)).", re.DOTALL)
 
 
 def add_output(parser: ArgumentParser, about: str, **options: object) -> None:

@@ -47,9 +47,7 @@ def run(args: Namespace) -> Result:
     if args.given is not None:
         from logz.io.data.scored import load_partial
 
-        given, ids = load_partial(
-            args.given, model.columns, options.reading(args, model), model.alphabet
-        )
+        given, ids = load_partial(args.given, model.columns, options.reading(args, model))
     if outputs.suffix(args) == ".png":
         from logz.analysis.images import picture_shape
 
@@ -93,10 +91,9 @@ def _no_letters() -> InputError:
 def _encoded(samples: "np.ndarray", ids: Any, model: "logz.RBM", args: Namespace) -> bytes:
     """Return the file's content. `ids` name the given row of each sample, or are None."""
     import numpy as np
-    import pandas as pd
 
     from logz.estimators.scoring import behind
-    from logz.io.data.fasta import as_fasta
+    from logz.io.data.export import as_fasta, as_table
     from logz.models.rbm.model import units_of
 
     with io.BytesIO() as file:
@@ -106,10 +103,9 @@ def _encoded(samples: "np.ndarray", ids: Any, model: "logz.RBM", args: Namespace
             case ".npz":
                 np.savez_compressed(file, samples=samples)
             case ".csv":
-                table = pd.DataFrame(units_of(model).labels(samples), columns=model.columns)
-                named = model.columns is not None and model.visible != "binary"
+                table, named = as_table(samples, units_of(model), model.columns)
                 if ids is not None:
-                    table, named = behind(ids, table), bool(model.columns or ids.size)
+                    table, named = behind(ids, table), bool(named or model.columns or ids.size)
                 file.write(outputs.as_csv(table, named))
             case ".fasta" | ".fa":
                 if not isinstance(model.alphabet, str):

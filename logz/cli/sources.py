@@ -28,7 +28,8 @@ def rows_of(args: Namespace, folder: Path, model: "logz.RBM") -> tuple[Any, Any]
     else:
         try:
             with warnings.catch_warnings(action="ignore"):  # the training has given them
-                noted = Namespace(**json.loads((folder / _NAME).read_bytes()))
+                unset = dict.fromkeys(options.READER_OPTIONS)
+                noted = Namespace(**unset | json.loads((folder / _NAME).read_bytes()))
                 splits = options.read_splits(noted, model)
         except (ValueError, TypeError, AttributeError, OSError) as error:
             warnings.warn(f"The run's data cannot be read, so give --data. {error}", stacklevel=2)

@@ -127,7 +127,7 @@ def match(
     known = {*map(fold, wanted)}
     others = [names[n] for n in kept if fold(names[n]) not in known]
     # 0, 1, 2, ... only number the columns, so they clash with nothing.
-    if (absent or others) and (_are_positions(wanted) or _are_positions([names[n] for n in kept])):
+    if (absent or others) and (are_positions(wanted) or are_positions([names[n] for n in kept])):
         return None
     if absent:
         instead = f", and has {_listed(others)} instead" if others else ""
@@ -151,7 +151,7 @@ def match(
 
 def differ(names: Names, others: Names) -> set[str]:
     """Return the names that only one side has, in lower case. Mere positions clash with nothing."""
-    if _are_positions(names) or _are_positions(others):
+    if are_positions(names) or are_positions(others):
         return set()
     return {*map(str.casefold, names)} ^ {*map(str.casefold, others)}
 
@@ -166,7 +166,8 @@ def check_same(names: Names | None, earlier: Names | None) -> None:
         )
 
 
-def _are_positions(names: Sequence[str]) -> bool:
+def are_positions(names: Sequence[str]) -> bool:
+    """Say whether names are 0, 1, 2, ... or 1, 2, 3, ..., as default column names are."""
     return any(all(each == str(n) for n, each in enumerate(names, start)) for start in (0, 1))
 
 

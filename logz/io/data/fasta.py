@@ -73,13 +73,6 @@ def parse_fasta(blocks: Iterable[list[str]], name: str, alphabet: str | None) ->
     return Alignment(remembered(rows, None, False, letters), titles)
 
 
-def as_fasta(rows: np.ndarray, letters: str, titles: Iterable[str] | None = None) -> str:
-    """Return the text of a file of these rows."""
-    texts = ("".join(row) for row in np.array([*letters])[rows])
-    titles = (f"sample_{n + 1}" for n in range(len(rows))) if titles is None else titles
-    return "".join(f">{title}\n{text}\n" for title, text in zip(titles, texts, strict=True))
-
-
 def _is_comment(line: str) -> bool:
     return line.lstrip()[:1] in ("", ";", "#")
 

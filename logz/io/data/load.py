@@ -172,7 +172,7 @@ def _read_text(file: IO[bytes], name: str, options: Options, wanted: Names | Non
                 f"{name} is an alignment, which is read whole, for Potts units. Use a Potts model, "
                 "and no option for tables or images."
             )
-        return parse_fasta(blocks, name, options.alphabet)
+        return parse_fasta(blocks, name, options.alphabet or options.letters)
     if options.visible == "potts" and not is_libsvm(first) and holds_labels(first):
         return parse_labels([*chain.from_iterable(blocks)], name, options, wanted)
     if is_libsvm(first):

@@ -7,6 +7,7 @@ from numbers import Real
 
 from logz import checks
 from logz.diagnostics import InputError, option
+from logz.rows.columns import Alphabet
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,13 @@ class Options:
     pixel_order: str | None = None
     visible: str | None = None
     alphabet: str | None = None
+    header_rows: int | None = None
+    separator: str | None = None
+    comment: str | None = None
+    exact_labels: bool | None = None
+    inserts: str | None = None
+    genotypes: str | None = None
+    model_alphabet: Alphabet | None = None  # the letters or labels of the model at hand
     keep_ids: bool = False  # whether a table's cells that are not units are wanted, as text
 
     def __post_init__(self) -> None:
@@ -48,3 +56,8 @@ class Options:
     def grey(self) -> bool:
         """Whether the values are grey levels, to be binarised."""
         return self.threshold is not None or self.draw_seed is not None
+
+    @property
+    def letters(self) -> str | None:
+        """The model's alphabet, if it is a string of letters."""
+        return self.model_alphabet if isinstance(self.model_alphabet, str) else None

@@ -12,7 +12,7 @@ from logz.io.data.fasta import Alignment
 from logz.io.data.load import finish, read_cells
 from logz.io.data.options import Options
 from logz.io.parsing.table_cells import WORDS
-from logz.rows.columns import ALPHABETS, Alphabet, Names
+from logz.rows.columns import ALPHABETS, Names
 
 
 class Scored(NamedTuple):
@@ -37,14 +37,14 @@ def load_scored(
 
 
 def load_partial(
-    path: str, columns: Names | None, given: dict[str, Any], alphabet: Alphabet | None
+    path: str, columns: Names | None, given: dict[str, Any]
 ) -> tuple[Any, pd.DataFrame]:
     """Read rows with NaN or None for what is missing (?, X or N in an alignment), and their ids."""
     options, unknown = Options(**given, keep_ids=True), ""
     if options.grey:
         raise InputError("Rows with missing values must be binary already, not grey levels.")
-    if isinstance(alphabet, str):
-        letters = ALPHABETS.get(str(options.alphabet).lower(), str(options.alphabet))
+    if isinstance(alphabet := options.model_alphabet, str):
+        letters = ALPHABETS.get(str(options.alphabet).lower(), options.alphabet or alphabet)
         unknown = "".join(each for each in "?XN" if each not in letters)
         options = replace(options, alphabet=letters + unknown)
     found = read_cells(path, options, columns)["train"]
