@@ -1,21 +1,16 @@
 """The one writer of a folder."""
 
 import errno
-import io
 import os
-import sys
-import weakref
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from logz.diagnostics import InputError, StoreError
 from logz.io.paths import check_for_netcdf, try_writing, unwritable
 
 LOCK = ".lock"
-
-if sys.platform == "win32":
-    import msvcrt
-else:
-    import fcntl
+_NO_LOCKS = errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP, errno.EOPNOTSUPP
 
 
 class FolderLock:
@@ -27,14 +22,28 @@ class FolderLock:
             folder.mkdir(parents=True, exist_ok=True)
             try_writing(folder)
             self._folder, self._identity = folder, folder.stat()
-            self._file = _locked(folder / LOCK)
         except OSError as error:
             raise unwritable(folder, error) from error
-        _held.add(self._file)
+        # Keeping the file also rules out a soft lock, which would outlive a killed writer.
+        self._lock = FileLock(folder / LOCK, thread_local=False, preserve_lock_file=True)
+        try:
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            raise InputError(
+                f"Another writer is using {folder}. Wait for it, or choose another folder."
+            ) from None
+        except OSError as error:
+            if error.errno not in _NO_LOCKS:
+                raise unwritable(folder, error) from error
+            raise StoreError(
+                f"The file system of {folder} has no locks ({os.strerror(error.errno)}), so a "
+                "second writer could damage the folder. Choose one on a local disk, or have the "
+                "file system mounted with locks: on Lustre, that is the option flock."
+            ) from error
 
     def folder(self) -> Path:
         """Return the folder to write in, unless its name has since been lost or given away."""
-        if self._file.closed:
+        if not self._lock.is_locked:
             raise InputError(f"The writer of {self._folder} is closed.")
         if not (self._folder.is_dir() and os.path.samestat(self._folder.stat(), self._identity)):
             raise StoreError(
@@ -45,34 +54,4 @@ class FolderLock:
 
     def close(self) -> None:
         """Release the lock."""
-        if not self._file.closed and sys.platform != "win32":
-            fcntl.flock(self._file, fcntl.LOCK_UN)  # a child forked just now may still share it
-        self._file.close()
-
-
-def _locked(path: Path) -> io.FileIO:
-    file = io.FileIO(path, "a")
-    try:
-        if sys.platform == "win32":
-            msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
-        else:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        file.close()
-        if error.errno not in (errno.EACCES, errno.EAGAIN):
-            raise
-        raise InputError(
-            f"Another writer is using {path.parent}. Wait for it, or choose another folder."
-        ) from None
-    return file
-
-
-def _disown() -> None:
-    """Close a forked child's copies, or a data loader would keep the lock of a dead writer."""
-    for file in _held:
-        file.close()
-
-
-_held: weakref.WeakSet[io.FileIO] = weakref.WeakSet()
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_disown)
+        self._lock.release()
