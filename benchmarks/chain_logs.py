@@ -1,12 +1,13 @@
 """Log Z from other programs' tempering logs, against exact answers and beside pymbar.
 
-python benchmarks/chain_logs.py [coverage] [ising] [million] [scaling]
+python benchmarks/chain_logs.py [coverage] [ising] [short] [million] [scaling]
 
-With no names it runs all four. Times are CPU seconds; memory is the peak that is allocated beyond
+With no names it runs them all. Times are CPU seconds; memory is the peak that is allocated beyond
 the log itself. The figures are in docs/chain-logs.md.
 """
 
 import argparse
+import contextlib
 import sys
 import time
 import tracemalloc
@@ -16,6 +17,7 @@ from pathlib import Path
 import numpy as np
 import pymbar
 
+from logz import InputError
 from logz.tempering_logs import filter_tempering_log
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
@@ -74,6 +76,37 @@ def ising(rng):
     compare("6 × 6 Ising lattice, 10 rungs × 2,000 sweeps", runs, betas, truth)
 
 
+def short(rng):
+    """Logs of a few autocorrelation times, or of less than one."""
+    print(f"\n{'':38}time  coverage    RMSE  median sd  refused")
+
+    def show(title, tau, runs, betas, truth):
+        answers = []
+        for energy in runs:
+            with contextlib.suppress(InputError):
+                answers.append(ours(energy, betas, smooth=True))
+        log_z, sd, _ = np.transpose(answers)
+        error = log_z - truth
+        print(
+            f"{title:36}{tau:>6}{np.mean(abs(error) < 1.96 * sd):10.1%}"
+            f"{np.sqrt(np.mean(error**2)):8.2f}{np.median(sd):11.2f}{REPEATS - len(sd):9}"
+        )
+
+    for stones, steps, tau in (51, 9, 1), (51, 9, 9), (51, 9, 45), (21, 40, 8), (11, 9, 45):
+        betas, lag_one = logs.stone_betas(stones), (tau - 1) / (tau + 1)
+        runs = (-logs.stone_log_likelihoods(rng, betas, steps, lag_one) for _ in range(REPEATS))
+        show(f"{stones} stones × {steps} steps", tau, runs, betas, logs.STONE_LOG_EVIDENCE)
+    betas = np.linspace(1, 0, 6)
+    for tau in 8, 40, 400:
+        lag_one = (tau - 1) / (tau + 1)
+        runs = (logs.gaussian_energies(rng, betas, 40, lag_one) for _ in range(REPEATS))
+        show("Gaussian energies, 6 × 40 steps", tau, runs, betas, logs.gaussian_log_z(1))
+    betas = np.linspace(0.6, 0, 10)
+    runs = logs.ising_tempering(rng, 8, betas, 310, REPEATS)[:, 300:]
+    truth = logs.ising_log_z(8, betas[0]) - 64 * np.log(2)
+    show("8 × 8 Ising lattice, 10 × 10 sweeps", "", runs, betas, truth)
+
+
 def cost(function, *arguments):
     """Return a call's result, CPU time and peak memory. Tracing is slow, so it has its own call."""
     start = time.process_time()
@@ -112,7 +145,7 @@ def scaling(rng):
 
 
 def main():
-    parts = {part.__name__: part for part in (coverage, ising, million, scaling)}
+    parts = {part.__name__: part for part in (coverage, ising, short, million, scaling)}
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     chosen = parser.parse_args().parts or parts

@@ -44,6 +44,26 @@ def boxed_log_likelihoods(rng, betas, steps):
 BOXED_LOG_EVIDENCE = np.log(np.sqrt(2 * np.pi) * special.ndtr(1) / 20)
 
 
+def stone_betas(stones):
+    """The usual powers of a stepping-stone run, from 1 down to 0 (Xie et al. 2011)."""
+    return np.linspace(1, 0, stones) ** (1 / 0.3)
+
+
+def stone_log_likelihoods(rng, betas, steps, lag_one=0.0, dimensions=4, prior_sd=7.0):
+    """One chain that visits the power posteriors of a normal model in turn. Steps × stones.
+
+    It carries its state from each stone to the next. `lag_one` is the energy's.
+    """
+    keep, sds = np.sqrt(lag_one), (betas + prior_sd**-2) ** -0.5
+    moves = np.repeat(sds, steps)[:, None] * rng.standard_normal((len(sds) * steps, dimensions))
+    moves[1:] *= np.sqrt(1 - lag_one)
+    x = signal.lfilter([1], [1, -keep], moves, axis=0)
+    return -(x**2).sum(axis=1).reshape(len(betas), steps).T / 2
+
+
+STONE_LOG_EVIDENCE = -4 / 2 * np.log(1 + 7.0**2)
+
+
 def ising_log_z(side, beta):
     """Exact log Z of a periodic square lattice, from its transfer matrix."""
     rows = 1 - 2 * (np.arange(2**side)[:, None] >> np.arange(side) & 1)
@@ -81,6 +101,15 @@ def long_table(energies, betas):
     index = np.indices(energies.shape).reshape(energies.ndim, -1)
     table = {"step": index[0], "beta": np.asarray(betas)[index[1]], "energy": energies.ravel()}
     return pd.DataFrame(table | ({"chain": index[2]} if energies.ndim == 3 else {}))
+
+
+def stone_table(log_likelihoods, betas):
+    """Stones one after another, under RevBayes's names, with steps that run on through them all."""
+    steps = len(log_likelihoods)
+    state = 100 * np.arange(steps * len(betas))
+    return pd.DataFrame(
+        {"state": state, "power": np.repeat(betas, steps), "likelihood": log_likelihoods.T.ravel()}
+    )
 
 
 def reduced_potentials(energies, betas):

@@ -1,6 +1,7 @@
 """The estimates and error bars, against exact answers."""
 
 import json
+import re
 import tracemalloc
 
 import numpy as np
@@ -23,6 +24,7 @@ from tempering_logs import (
     reduced_potentials,
 )
 
+from logz import InputError
 from logz.tempering_logs import filter_tempering_log
 from logz.tempering_logs.bennett.series import autocorrelation_time, covariance_of_sums
 
@@ -212,10 +214,10 @@ def test_a_log_too_short_for_its_autocorrelation_is_wide(rng, steps):
 
 def test_a_transient_is_flagged_until_it_is_dropped(rng):
     energy = gaussian_energies(rng, BETAS, 4000, 0.5) + 15 * np.exp(-np.arange(4000) / 100)[:, None]
-    result = estimate(energy)
-    assert_holds(result, TRUTH, 2, {"transient"})
-    advice = int(result.attrs["warnings"].split("drop about ")[1].split()[0])
-    assert_holds(estimate(energy, burn_in=advice), TRUTH, 0.12)
+    assert_holds(estimate(energy), TRUTH, 2, {"transient"})
+    for result in estimate(energy), estimate(energy, burn_in=50):
+        advice = int(re.search(r"burn_in=(\d+)", result.attrs["warnings"])[1])
+        assert_holds(estimate(energy, burn_in=advice), TRUTH, 0.12)
 
 
 def test_chains_stuck_in_their_own_modes_widen_the_error_bar(rng):
@@ -227,10 +229,17 @@ def test_chains_stuck_in_their_own_modes_widen_the_error_bar(rng):
 
 
 @pytest.mark.parametrize("factor", [-1, 0.002, 0.5, 2, 500])
-def test_a_wrong_sign_or_unit_is_caught(rng, factor):
-    result = estimate(factor * gaussian_energies(rng, BETAS, 2000, 0.5))
-    assert "mismatch" in codes(result)
-    assert answer(result)[1] > 4
+def test_a_wrong_sign_or_unit_is_refused(rng, factor):
+    energy = factor * gaussian_energies(rng, BETAS, 2000, 0.5)
+    with pytest.raises(InputError, match="do not follow"):
+        estimate(energy)
+    assert "mismatch" in codes(estimate(energy, own_samples=True))
+
+
+def test_one_rung_that_is_off_its_density_widens_the_error_bar(rng):
+    energy = gaussian_energies(rng, BETAS, 2000, 0.5)
+    energy[:, 2] += 4
+    assert_holds(estimate(energy), TRUTH, 20, {"mismatch"})
 
 
 def test_frozen_rungs_give_the_exact_ratio():

@@ -1,7 +1,6 @@
 """The layouts that other programs write, against closed forms and pymbar's own estimates."""
 
 import json
-import re
 import shlex
 from itertools import pairwise
 
@@ -191,7 +190,8 @@ def test_zeros_that_are_samples_stay():
 
 
 def test_one_of_several_groups_is_chosen_with_its_own_betas():
-    log = {"a/log_like": LOGL, "a/betas": HISTORY, "b/log_like": LOGL, "b/betas": HISTORY / 2}
+    log = {"a/log_like": LOGL, "a/betas": HISTORY}
+    log |= {"b/log_like": LOGL * 2, "b/betas": HISTORY / 2}
     with pytest.raises(logz.InputError, match="could each be"):
         read(log)
     assert read(log, columns="log_likelihood=b/log_like").beta[0] == 0.5
@@ -207,11 +207,14 @@ def boxed_logs():
 
 
 @pytest.mark.parametrize("form", ["grid", "rows", "u_kn"])
-def test_zero_likelihood_skipped_as_nan_warns_and_widens(form):
-    result = read(boxed_logs()[form], skip_nan=True)
-    log_z, sd = answer(result)
-    assert codes(result) == {"skipped", "uneven-skips"}
-    assert 0.4 < log_z - BOXED_LOG_EVIDENCE < 1.96 * sd < 2
+def test_zero_likelihood_is_not_skipped_as_nan(form):
+    with pytest.raises(logz.InputError, match=r"not random.*an energy of inf"):
+        read(boxed_logs()[form], skip_nan=True)
+
+
+def test_zero_likelihood_written_as_the_hint_says_counts():
+    log_z, sd = answer(read(boxed_logs()["rows"].fillna(np.inf)))
+    assert abs(log_z - BOXED_LOG_EVIDENCE) < 3 * sd < 0.3
 
 
 def test_samples_lost_at_random_do_not_widen():
@@ -224,21 +227,6 @@ def test_samples_lost_at_random_do_not_widen():
 
 
 LONG = long_table(-LOGL[:, :, 0], BETAS)[lambda table: table.beta > 0]
-HINTED = {
-    "T": LONG.assign(T=1 / LONG.beta).drop(columns="beta"),
-    "inv_temp": LONG.rename(columns={"beta": "inv_temp"}),
-    "ll": LONG.assign(ll=-LONG.energy, log_prob=0.0).drop(columns="energy"),
-    "neg_log_lik": LONG.rename(columns={"energy": "neg_log_lik"}),
-    "E": LONG.rename(columns={"energy": "E"}).assign(reduced_potential=0.0),
-}
-
-
-@pytest.mark.parametrize("table", HINTED.values(), ids=HINTED)
-def test_following_a_hint_gives_the_right_value(tmp_path, table):
-    table.to_csv(tmp_path / "log.csv", index=False)
-    line = f"filter {shlex.quote(str(tmp_path / 'log.csv'))} --smooth"
-    (hint,) = re.findall(r"--columns \S+", cli_session.refusal(line))
-    assert cli_session.answer(f"{line} {hint}")["log_z"] == pytest.approx(answer(read(LONG))[0])
 
 
 def test_warnings_name_flags_only_on_the_command_line(tmp_path):

@@ -1,5 +1,6 @@
 """Bennett's (1976) bridge across one gap, on all the samples of its two rungs.
 
+A sample's work is ``log q_own − log q_other``, which is ``(β_other − β_own) E``.
 With ``s = log(Z_cold / Z_hot) − log(n_cold / n_hot)``, a sample would be mistaken for one of the
 other rung with probability ``m = sigmoid(−work ∓ s)``, minus for the hot rung. The estimate is the
 ``s`` at which both rungs have the same sum of ``m``.
@@ -32,9 +33,13 @@ class Bridge(NamedTuple):
     shared, overlap : float
         The number of samples that could belong to either rung, and that as a share from 0 to 1.
     misfit, misfit_by_bin : float, ndarray
-        A statistic whose mean is 0 if the samples follow their densities, and its noise by time.
+        ``Σ (m² − m / 2)`` over both rungs, and its noise by time. Its mean is 0 if the samples
+        follow their densities (Hahn and Then 2009). For a small gap it is proportional to the
+        variance of the energy within the rungs, less ``−d⟨E⟩/dβ``.
     misfit_scale : float
-        Its size when the true gap in β is 0 or twice the stated one.
+        The first of those two terms: the sum of squares of m about each rung's mean.
+    work_variance : float
+        The variance of the work within the rungs, or its equivalent in m where the gap is large.
     reach : float
         How far from the estimate the bounds lie that hold without any overlap.
     """
@@ -48,6 +53,7 @@ class Bridge(NamedTuple):
     misfit: float
     misfit_by_bin: np.ndarray
     misfit_scale: float
+    work_variance: float
     reach: float
 
 
@@ -68,13 +74,14 @@ def solve_bridge(cold: Rung, hot: Rung, stop: int, chains: int) -> Bridge:
     log_ratio = shift + np.log(count[1] / count[0])
     information = max((first - second).sum(), 1e-6)  # The floor keeps hopeless gaps finite.
     spread = np.maximum(second - first**2 / count, 0)
+    scale = spread.sum() + 1e-9 * first.sum() + TINY
 
     hot_bins, cold_bins = (_centre(side.by_bin) for side in sides)
     hot_chains, cold_chains = (_centre(side.by_chain) for side in sides)
     by_bin = (hot_bins[0] - cold_bins[0]) / information
     profile = spread / count @ [side.by_bin[0] for side in sides] / information**2
 
-    # The sum of m over one rung and that of m² over both have equal means (Hahn & Then 2009).
+    # The misfit depends on the shift, so its noise includes the shift's, times this slope.
     slopes = 2.5 * second - 0.5 * first - 2 * np.array([side.cubes for side in sides])
     misfit_by_bin = [-0.5, 1] @ (hot_bins + cold_bins) + (slopes[1] - slopes[0]) * by_bin
     return Bridge(
@@ -86,7 +93,8 @@ def solve_bridge(cold: Rung, hot: Rung, stop: int, chains: int) -> Bridge:
         overlap=min(1.0, (first - second).sum() * (1 / count).sum()),
         misfit=(second - first / 2).sum(),
         misfit_by_bin=misfit_by_bin,
-        misfit_scale=spread.sum() + 1e-9 * first.sum(),
+        misfit_scale=scale,
+        work_variance=count.sum() * scale / information**2,
         reach=max(abs(upper - log_ratio), abs(log_ratio - lower)),
     )
 
@@ -95,7 +103,7 @@ def _bounds(cold: Rung, hot: Rung, stop: int) -> tuple[float, float]:
     """Return the two one-sided importance estimates: one is rarely too high, the other too low."""
     log_means = []
     for rung, other in (hot, cold), (cold, hot):
-        work = rung.glimpse(other, stop)
+        work = rung.thinned_work(other, stop)
         least = work.min()
         # Work beyond 1e20 is a stand-in for infinity. A side with nothing less bounds nothing.
         log_means.append(np.log(np.exp(least - work).mean()) - least if least < 1e20 else np.nan)

@@ -41,9 +41,9 @@ class Mixing(NamedTuple):
 def measure_mixing(rung: Rung, neighbour: Rung, stop: int) -> Mixing:
     """Diagnose the samples before step `stop`; the work to the neighbour stands for the energy."""
     # Clipped at about ten sd: a prior's energies may be infinite, or have no variance.
-    glimpse = rung.glimpse(neighbour, stop)
-    glimpse = glimpse[np.isfinite(glimpse)]
-    low, middle, high = np.quantile(glimpse, [0.05, 0.5, 0.95]) if glimpse.size else (0, 0, 0)
+    work = rung.thinned_work(neighbour, stop)
+    work = work[np.isfinite(work)]
+    low, middle, high = np.quantile(work, [0.05, 0.5, 0.95]) if work.size else (0, 0, 0)
     limit = 3 * (high - low) or 1.0
 
     bins, width = bin_count(stop), bin_width(stop)
@@ -77,7 +77,11 @@ def measure_mixing(rung: Rung, neighbour: Rung, stop: int) -> Mixing:
 
 
 def transient_bins(sums: np.ndarray, weights: np.ndarray) -> int:
-    """Return how many bins to drop if the start is at odds with the rest, else 0."""
+    """Return how many bins to drop if the start is at odds with the rest, else 0.
+
+    This is a test like Geweke's (1992): the mean of the first bins against that of the later ones.
+    The difference must exceed 6.5 sd, be twice any later excursion, and be there from the start.
+    """
     half = len(sums) // 2
     if half < 10:
         return 0

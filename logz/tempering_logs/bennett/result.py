@@ -12,6 +12,7 @@ import pandas as pd
 import xarray as xr
 
 from logz.diagnostics import InputError, option
+from logz.tempering_logs.bennett.allowances import is_contradicted
 from logz.tempering_logs.bennett.moving import reweight
 from logz.tempering_logs.bennett.pooled import Pooled, pool
 from logz.tempering_logs.readers.load import read_chain_log
@@ -30,8 +31,13 @@ def filter_tempering_log(
     reference_log_z: float | None = None,
     skip_nan: bool = False,
     keep_order: bool = False,
+    own_samples: bool = False,
 ) -> xr.Dataset:
-    """Estimate log Z from the log of any parallel-tempering run; see `logz.filter_log`."""
+    """Estimate log Z from the log of any parallel-tempering run; see `logz.filter_log`.
+
+    `own_samples` says that logz drew the samples, so that their sign and units are not in doubt.
+    A misfit is then a warning, however large it is.
+    """
     if not (
         reference_log_z is None
         or (isinstance(reference_log_z, Real) and math.isfinite(reference_log_z))
@@ -48,8 +54,15 @@ def filter_tempering_log(
         )
     chain_log = replace(chain_log, rungs=[reweight(rung) for rung in chain_log.rungs])
     stops = _stops(chain_log)
-    final = pool(chain_log, stops[-1])
-    earlier = [final if smooth else pool(chain_log, stop) for stop in stops[:-1]]
+    final = pool(chain_log, stops[-1], options.burn_in)
+    if not own_samples and is_contradicted(final.bridges, final.mixing):
+        raise InputError(
+            "the samples do not follow exp(-beta * energy): the mean energy changes with beta by "
+            "far more or less than its variance implies. Check whether the values are energies or "
+            f"log-likelihoods, their units and {option('boltzmann')}, that samples are listed "
+            "under the rung that drew them, and that the chains have settled and mix"
+        )
+    earlier = [final if smooth else pool(chain_log, stop, options.burn_in) for stop in stops[:-1]]
     return _label(chain_log, stops, [*earlier, final], reference_log_z)
 
 
@@ -95,7 +108,11 @@ def _label(
             "effective_sample_size": described(
                 "rung", [m.effective_samples for m in final.mixing], "effective sample size"
             ),
-            "overlap": described("gap", final.overlap, "overlap of the gap's rungs, from 0 to 1"),
+            "overlap": described(
+                "gap",
+                [each.overlap for each in final.bridges],
+                "overlap of the gap's rungs, from 0 to 1",
+            ),
         },
         coords={
             "step": described("step", [log.steps[stop - 1] for stop in stops], "last step used"),

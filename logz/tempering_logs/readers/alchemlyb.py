@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from logz.diagnostics import InputError
-from logz.tempering_logs.readers.hints import how_to_name, listed
+from logz.tempering_logs.readers.hints import listed
 from logz.tempering_logs.readers.ladder import finish, repeats_warning
 from logz.tempering_logs.readers.options import WIDE, Options, simplified
 from logz.tempering_logs.readers.potentials import from_states
@@ -43,8 +43,8 @@ def read_u_nk(frame: pd.DataFrame, options: Options, where: Where) -> ChainLog:
         drawn_at = ", ".join(f"{name} = {column[row]:g}" for name, column in lambdas.items())
         raise InputError(
             f"{where(row)} was drawn at {drawn_at}, which heads no column of {listed(names)}. "
-            "Mend the row or the heading. If this is no u_nk but a column of energies for each "
-            f"beta, give {how_to_name('beta', WIDE)}"
+            "Mend the row or the heading. If the table holds energies, with a column for each "
+            f"beta, remove {listed([*lambdas])}"
         )
     potentials = np.array([numbers(frame[name], where) for name in names], float)
     rows, repeats = np.arange(len(frame)), np.zeros(len(frame), bool)

@@ -36,7 +36,7 @@ def read_arrays(arrays: Mapping, options: Options) -> ChainLog:
         return read_openmmtools(arrays, options)
     for role, other in ALTERNATIVES:
         if role not in found and other not in found:
-            raise missing_role(role, other, names)
+            raise missing_role(role, other, names, options.columns)
     value = "energy" if "energy" in found else "log_likelihood"
     scale = "beta" if "beta" in found else "temperature"
     (values, dims), (ladder, ladder_dims) = (load(arrays, found[role]) for role in (value, scale))
@@ -119,7 +119,7 @@ def _orders(shape: tuple, ladder: tuple) -> str:
 def _read_columns(arrays: Mapping, found: dict, options: Options, loaded: dict) -> ChainLog:
     """Read flat arrays as the columns of a long table."""
     if "step" not in found:
-        raise missing_role("step", None, list(found.values()))
+        raise missing_role("step", None, list(found.values()), options.columns)
     loaded["step"] = load(arrays, found["step"])[0]
     if "chain" in found:
         loaded["chain"] = load(arrays, found["chain"], "iufbSUOT")[0]

@@ -4,14 +4,38 @@ ptemcee, emcee and Eryn make room for a whole run at once, as zeros. An interrup
 at the end, or in the middle if it is then taken up again.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
+from scipy import special
 
-from logz.diagnostics import Code
-from logz.tempering_logs.readers.samples import row_blocks
+from logz.diagnostics import Code, InputError
+from logz.tempering_logs.readers.samples import Rung, row_blocks
 
 
-def holes_in(absent: np.ndarray) -> tuple[int, int]:
-    """Count a rung's missing samples, and all, in steps × chains. Padding at an end is neither."""
+def refuse_uneven_skips(rungs: list[Rung], absent: Iterable[np.ndarray]) -> None:
+    """Refuse a log in which some rung lost more samples than a binomial test allows.
+
+    The lost states are then likely of one kind, and a rung that lost the share f of its samples
+    has its Z too low by the factor 1 − f. `absent` marks each rung's NaN, in steps × chains.
+    """
+    lost, drawn = np.transpose([_holes(each) for each in absent])
+    if not lost.any():
+        return
+    chance = special.bdtrc(lost - 1, int(lost.sum()), drawn / drawn.sum())  # of losing as many
+    if chance.min() * len(rungs) < 1e-3:
+        share = lost / np.maximum(drawn, 1)
+        raise InputError(
+            f"the samples that are NaN or blank are not random: they are {share.max():.1%} of rung "
+            f"{rungs[share.argmax()]} and {share.min():.1%} of rung {rungs[share.argmin()]}, so "
+            "skipping them could bias log Z. If they stand for zero likelihood, write a "
+            "log-likelihood of -inf, or an energy of inf. If a rung was just logged less often, "
+            "use a long table without those rows"
+        )
+
+
+def _holes(absent: np.ndarray) -> tuple[int, int]:
+    """Count a rung's missing samples, and all of them. Padding at either end is in neither."""
     rows = np.flatnonzero(~absent.all(axis=1))
     inner = absent[rows[0] : rows[-1] + 1] if len(rows) else absent[:0]
     return int(inner.sum()), inner.size

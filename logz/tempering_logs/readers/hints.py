@@ -6,17 +6,18 @@ a name that implies it; otherwise both of a pair are offered, with what tells th
 
 import re
 import shlex
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 from logz.diagnostics import InputError, worded
 
-# Matched to a name in lower case, in this order.
+# Whole names that imply a role, in any letter case and with any unit in brackets after them.
+_LOG_LIKELIHOOD = r"l(og|n)_?(l|lh|lik|like|likelihood)s?"
 _LIKELY = {
-    "": r"reduced|^u_?(kn|nk|kln)$|prob|post|prior|^(log|ln)_?p$",  # neither of either pair
-    "energy": r"^(e|u|pe|epot|nll)$|energ|potential|(neg|minus).*l(og|n)_?l",
-    "log_likelihood": r"^ll$|l(og|n)_?l",
-    "beta": r"beta|inv.*temp",
-    "temperature": r"^(k_?b?_?)?t(\W|_k|$)|^temp(erature)?s?([\W_]|$)|kelvin",
+    "energy": r"e|u|pe|e_?pot|poteng|(potential_?)?energy|potential|nll"
+    rf"|(neg|negative|minus)_?{_LOG_LIKELIHOOD}",
+    "log_likelihood": rf"ll|{_LOG_LIKELIHOOD}",
+    "beta": r"beta|inv(erse)?_?temp(erature)?s?",
+    "temperature": r"(k_?b?_?t|(?-i:T)|temp(erature)?s?)(_k|_kelvin)?|kelvin",  # t is often time
 }
 
 
@@ -28,14 +29,17 @@ def setting(name: str, value: object = None) -> str:
     return worded(f"{name}={value!r}", f"{flag} {shlex.quote(str(value))}")
 
 
-def how_to_name(role: str, name: str = "NAME") -> str:
-    """Spell the `columns` option."""
-    return setting("columns", {role: name} if "," in name else f"{role}={name}")
+def how_to_name(given: Mapping[str, str], role: str, name: str = "NAME") -> str:
+    """Spell the `columns` option with one more role. It replaces the one `given`, so repeats it."""
+    pairs = {**given, role: name}
+    if any("," in each for each in pairs.values()):
+        return setting("columns", pairs)
+    return setting("columns", ",".join(map("=".join, pairs.items())))
 
 
-def how_to_skip() -> str:
+def how_to_skip(mend: str = "Mend") -> str:
     """Say what to do about a NaN."""
-    return f"Mend it, or skip such samples with {setting('skip_nan', True)}"
+    return f"{mend} it, or skip such samples with {setting('skip_nan', True)}"
 
 
 def listed(names: Sequence[Hashable]) -> str:
@@ -43,21 +47,26 @@ def listed(names: Sequence[Hashable]) -> str:
     return ", ".join(repr(str(name)) for name in names[:8]) + ", …" * (len(names) > 8) or "nothing"
 
 
-def missing_role(role: str, other: str | None, names: Sequence[Hashable]) -> InputError:
+def missing_role(
+    role: str, other: str | None, names: Sequence[Hashable], given: Mapping[str, str]
+) -> InputError:
     """Return the error for a log that lacks a role, and the `other` that could stand in for it."""
     start = f"the log has no {role}{f' or {other}' if other else ''}; it has {listed(names)}."
     if other is None:
-        return InputError(f"{start} Name it with {how_to_name(role)}")
+        return InputError(f"{start} Name it with {how_to_name(given, role)}")
     likely = [(kind, str(name)) for name in names if (kind := _likely_role(name)) in (role, other)]
     offers = likely if len(likely) == 1 else [(role, "NAME"), (other, "NAME")]
-    ways = ", or ".join(f"{how_to_name(kind, name)} for {_meaning(kind)}" for kind, name in offers)
+    ways = ", or ".join(
+        f"{how_to_name(given, kind, name)} for {_meaning(kind)}" for kind, name in offers
+    )
     neither = " Log-posteriors are neither, and reduced potentials need u_kn and N_k"
     return InputError(f"{start} Give {ways}" + f".{neither}" * (role == "energy"))
 
 
 def _likely_role(name: Hashable) -> str:
-    word = str(name).rpartition("/")[2].strip().lower()
-    return next((role for role, pattern in _LIKELY.items() if re.search(pattern, word)), "")
+    word = re.split(r"[(\[]", str(name))[0].rpartition("/")[2].strip()
+    word = re.sub(r"[\s.-]+", "_", word)
+    return next((role for role, names in _LIKELY.items() if re.fullmatch(names, word, re.I)), "")
 
 
 def _meaning(role: str) -> str:

@@ -1,12 +1,10 @@
 """Check a log's samples and sort them into rungs, whatever form they came in."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from logz.diagnostics import Code, InputError
 from logz.tempering_logs.readers.blanks import (
-    holes_in,
+    refuse_uneven_skips,
     unwritten_rows,
     unwritten_steps,
     unwritten_warning,
@@ -14,6 +12,7 @@ from logz.tempering_logs.readers.blanks import (
 from logz.tempering_logs.readers.hints import how_to_name, how_to_skip, setting
 from logz.tempering_logs.readers.options import Options
 from logz.tempering_logs.readers.samples import ChainLog, Rung, Where, row_blocks
+from logz.tempering_logs.readers.stones import steps_within_stones
 
 MAX_RUNGS = 1000
 # Samplers write -1e300 and the like for the log of zero.
@@ -26,7 +25,7 @@ def to_betas(values: np.ndarray, role: str, options: Options, where: Where) -> n
         if options.boltzmann is not None:
             raise InputError(
                 f"{setting('boltzmann')} is for a log of temperatures, but this one gives betas. "
-                "Leave it out"
+                "Leave it out, and see that they are in the inverse of the energy's unit"
             )
         low, high = np.fmin.reduce(values, None, initial=0), np.fmax.reduce(values, None, initial=0)
         if low >= 0 and high < np.inf:
@@ -55,10 +54,10 @@ def count_missing(
                 place = (rows.start + first, *rest)
                 if np.isnan(values[place]):
                     at_prior = np.broadcast_to(betas, values.shape)[place] == 0
-                    zero = f". If it stands for zero likelihood, write {sign * np.inf} instead"
+                    zero = f"If it stands for zero likelihood, write {sign * np.inf}. If not, "
                     raise InputError(
-                        f"the {name} at {where(*place)} is NaN or blank. {how_to_skip()}"
-                        + (zero if at_prior else "")
+                        f"the {name} at {where(*place)} is NaN or blank. "
+                        + (zero + how_to_skip("mend") if at_prior else how_to_skip())
                     )
                 raise InputError(
                     f"the {name} at {where(*place)} is {values[place]:g}, which no sample of its "
@@ -137,7 +136,7 @@ def from_grid(
         for number, column in enumerate(np.argsort(ladder)[::-1])
     ]
     if skipped:
-        rungs = [replace(rung, holes=holes_in(np.isnan(rung.values))) for rung in rungs]
+        refuse_uneven_skips(rungs, (np.isnan(rung.values) for rung in rungs))
     labels = range(len(values)) if steps is None else steps
     return finish(ChainLog(rungs, labels[kept], values.shape[2], skipped))
 
@@ -152,11 +151,14 @@ def from_rows(
     where: Where,
 ) -> ChainLog:
     """Sort out one sample per row, in any order. Chains are numbered from 0, or -1 if blank."""
-    placed, unwritten = np.isfinite(step), unwritten_rows(step, beta, values)
+    unwritten = unwritten_rows(step, beta, values)
+    if not unwritten.any():
+        step = steps_within_stones(step, beta, options.burn_in)
+    placed = np.isfinite(step)
     steps = np.unique(step[placed & ~unwritten])
     steps = steps[after_burn_in(len(steps), options)]
     wanted = ~((step < steps[0]) | unwritten)
-    gaps = {"step": ~placed, "beta or temperature": np.isnan(beta)}
+    gaps = {"beta or temperature": np.isnan(beta), "step": ~placed}
     for name, blank in (gaps if chain is None else gaps | {"chain": chain < 0}).items():
         if (blank & wanted).any() and not options.skip_nan:
             row = np.argmax(blank & wanted)
@@ -169,13 +171,15 @@ def from_rows(
         raise InputError("the log has no samples that are not NaN")
 
     rows = rows[np.lexsort([key[rows] for key in (chain, beta, step) if key is not None])]
-    new_cell = np.r_[True, (np.diff(step[rows]) != 0) | (np.diff(beta[rows]) != 0)]
-    # NaN rows still tell which rungs there are.
-    ladder, moved = _final_ladder(step[rows[new_cell]], beta[rows[new_cell]].astype(float))
-    holes = [(0, 0)] * len(ladder)
-    if skipped:
-        holes = [holes_in(np.isnan(values[each, None])) for each in _by_rung(rows, beta, ladder)]
-    rows, warnings = _drop_repeats(rows[~np.isnan(values[rows])], step, beta, values, chain, where)
+    ladder, moved = _final_ladder(step[rows], beta[rows])  # NaN rows still tell the rungs
+    if options.burn_in:
+        _refuse_lost_end(step[placed & ~unwritten], beta[placed & ~unwritten], ladder, options)
+    check_rung_count(len(ladder))
+    groups = _by_rung(rows, beta, ladder) if skipped else []
+    absent = [np.isnan(values[group, None]) for group in groups]
+    rows, warnings = _drop_repeats(
+        rows[~np.isnan(values[rows])], step, beta, values, chain, options, where
+    )
     if unwritten.any():
         count = len(np.unique(step[unwritten]))
         warnings.append(unwritten_warning(count, where(unwritten.argmax())))
@@ -190,10 +194,11 @@ def from_rows(
             steps=steps.searchsorted(step[group]),
             chains=None if chain is None else chain[group],
             drawn_at=beta[group].astype(float) if moved else None,
-            holes=holes[number],
         )
         for number, (rung_beta, group) in enumerate(zip(ladder[::-1], groups, strict=True))
     ]
+    if skipped:
+        refuse_uneven_skips(rungs, absent)
     chains = 1 if chain is None else int(chain.max()) + 1
     return finish(ChainLog(rungs, steps, chains, skipped, warnings))
 
@@ -243,7 +248,9 @@ def _by_rung(rows: np.ndarray, beta: np.ndarray, ladder: np.ndarray) -> list[np.
 
 
 def _final_ladder(step: np.ndarray, beta: np.ndarray) -> tuple[np.ndarray, bool]:
-    """From the distinct (step, β) pairs in order, return the βs to report, and if they moved."""
+    """From rows that are sorted by step and β, return the βs to report, and whether they moved."""
+    new_cell = np.r_[True, (np.diff(step) != 0) | (np.diff(beta) != 0)]
+    step, beta = step[new_cell], beta[new_cell].astype(float)
     distinct, first = np.unique(beta, return_index=True)
     last = len(beta) - 1 - np.unique(beta[::-1], return_index=True)[1]
     starts = np.flatnonzero(np.r_[True, np.diff(step) != 0])
@@ -258,8 +265,24 @@ def _final_ladder(step: np.ndarray, beta: np.ndarray) -> tuple[np.ndarray, bool]
         # Where a few fixed βs took turns, the last of them need not reach the ends: keep them all.
         moved = len(distinct) > 3 * len(ladder) + 50 or (ladder[[0, -1]] == distinct[[0, -1]]).all()
         distinct = ladder if moved else distinct
-    check_rung_count(len(distinct))
     return distinct, bool(moved)
+
+
+def _refuse_lost_end(
+    step: np.ndarray, beta: np.ndarray, kept: np.ndarray, options: Options
+) -> None:
+    """Refuse a burn-in that takes an end off the ladder, and so changes what is estimated.
+
+    `step` and `beta` are of the whole log. A ladder that moved is meant to lose its first βs.
+    """
+    if lost := [end for end in (beta.max(), beta.min()) if not kept[0] <= end <= kept[-1]]:
+        order = np.lexsort([beta, step])
+        if not _final_ladder(step[order], beta[order])[1]:
+            raise InputError(
+                f"{setting('burn_in', options.burn_in)} leaves nothing of the rung at beta = "
+                f"{lost[0]:.6g}, an end of the ladder. Give a smaller one, or remove that rung's "
+                "rows from the log to get the ratio of the rest"
+            )
 
 
 def _drop_repeats(
@@ -268,6 +291,7 @@ def _drop_repeats(
     beta: np.ndarray,
     values: np.ndarray,
     chain: np.ndarray | None,
+    options: Options,
     where: Where,
 ) -> tuple[np.ndarray, list[str]]:
     """Drop the sorted rows that a restart wrote twice."""
@@ -279,7 +303,8 @@ def _drop_repeats(
         first = clash.argmax()
         raise InputError(
             f"{where(rows[first])} and {where(rows[first + 1])} give different values for the same "
-            f"step, beta and chain. Remove one, or keep both with {how_to_name('chain', '')}"
+            "step, beta and chain. Remove one, or keep both with "
+            + how_to_name(options.columns, "chain", "")
         )
     # Without a chain column, rows that differ are unlabelled chains, whose energies may also tie.
     if clash.any() or not repeat.any():

@@ -19,6 +19,11 @@ ROLES = {
 }
 # These give way to the names above, if a log has both.
 _LOG_LIKELIHOOD_TOO = ("lnlikelihood", "lnlike", "lnl")
+# The columns of stepping-stone logs. BEAST's delta is the log of the ratio of the path's two ends.
+_PROGRAMS = (
+    {"step": "state", "beta": "pathLikelihood.theta", "log_likelihood": "pathLikelihood.delta"},
+    {"step": "state", "beta": "power", "log_likelihood": "likelihood"},  # RevBayes
+)
 AXES = {
     "step": (*ROLES["step"], "draw"),
     "rung": ("rung", "rungs", "replica", *ROLES["beta"], *ROLES["temperature"]),
@@ -64,9 +69,10 @@ class Options:
         names = list(names)
         plain = [simplified(str(name).removeprefix(group)) for name in names]
         found: dict[str, Hashable] = {}
-        taken = {simplified(name) for name in self.columns.values()}
+        columns = self._with_program(names)
+        taken = {simplified(name) for name in columns.values()}
         for role, usual in ROLES.items():
-            if (given := self.columns.get(role)) in ("", WIDE):
+            if (given := columns.get(role)) in ("", WIDE):
                 continue
             if role == "log_likelihood" and "energy" not in found and not {*usual} & {*plain}:
                 usual = _LOG_LIKELIHOOD_TOO
@@ -77,21 +83,36 @@ class Options:
             if len(matches) > 1:
                 raise InputError(
                     f"{listed(matches)} could each be the {role}. Rename all but one, or choose "
-                    f"with {how_to_name(role)}"
+                    f"with {how_to_name(self.columns, role)}"
                 )
             if matches:
                 found[role] = matches[0]
             elif given is not None:
                 raise InputError(f"the log has no {given!r} for the {role}; it has {listed(names)}")
         for first, second in ALTERNATIVES:
-            if self.columns.get(first) or self.columns.get(second):
-                found.pop(second if self.columns.get(first) else first, None)
+            if columns.get(first) or columns.get(second):
+                found.pop(second if columns.get(first) else first, None)
             elif first in found and second in found:
                 raise InputError(
-                    f"the log has both {found[first]!r} and {found[second]!r}. Choose one with "
-                    + how_to_name(first, str(found[first]))
+                    f"the log has both {found[first]!r} and {found[second]!r}. Say which belongs "
+                    "to the tempering, with "
+                    + " or ".join(
+                        how_to_name(self.columns, role, str(found[role]))
+                        for role in (first, second)
+                    )
                 )
         return found
+
+    def _with_program(self, names: list[Hashable]) -> dict[str, str]:
+        """Return the user's `columns`, with a known program's names for the roles left open."""
+        plain = {*map(simplified, names)}
+        known = next((each for each in _PROGRAMS if {*map(simplified, each.values())} <= plain), {})
+        settled = {role for pair in ALTERNATIVES if self.columns.keys() & pair for role in pair}
+        return {
+            role: name
+            for role, name in known.items()
+            if role not in settled and name not in self.columns.values()
+        } | self.columns
 
     def group(self, names: Iterable[Hashable]) -> str:
         """Return the ``"group/"`` of a file that holds its samples; empty if the top does."""
@@ -106,7 +127,8 @@ class Options:
         if len(places) > 1 and "" not in places:
             raise InputError(
                 f"{listed([*places.values()])} could each be the samples. Choose with "
-                f"{how_to_name('log_likelihood')} or {how_to_name('energy')}, whichever they are"
+                f"{how_to_name(self.columns, 'log_likelihood')} or "
+                f"{how_to_name(self.columns, 'energy')}, whichever they are"
             )
         return min(places, default="")
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from logz.diagnostics import InputError
-from logz.tempering_logs.readers.blanks import holes_in
+from logz.tempering_logs.readers.blanks import refuse_uneven_skips
 from logz.tempering_logs.readers.hints import how_to_skip, setting
 from logz.tempering_logs.readers.ladder import after_burn_in, check_rung_count
 from logz.tempering_logs.readers.options import Options
@@ -49,19 +49,28 @@ def from_states(
     firsts = [options.burn_in] * len(drawn)
     if steps is not None:
         firsts = [int(each.searchsorted(options.burn_in)) for each in steps]
-    sampled = [state for state in order if drawn[state].shape[1] > firsts[state]]
+    for state in order:
+        if 0 < drawn[state].shape[1] <= firsts[state]:
+            raise InputError(
+                f"{setting('burn_in', options.burn_in)} leaves nothing of state {state}, which has "
+                f"{drawn[state].shape[1]:,} samples. Give a smaller one"
+            )
+    sampled, marks = [state for state in order if drawn[state].shape[1]], []
     for state in order:
         first, own = firsts[state], drawn[state][:, firsts[state] :]
         place = sampled.index(state) if state in sampled else 0
         needed = sampled[max(place - 1, 0) : place + 2]
         absent = _check(own, state, needed, options, where, first)
-        rung = Rung(state, np.nan, own[state, :, None], potentials=own, holes=(0, own.shape[1]))
+        rung = Rung(state, np.nan, own[state, :, None], potentials=own)
         if steps is not None:
             rung = replace(rung, steps=steps[state][first:] - options.burn_in)
         if absent is not None:
             log.skipped += int(absent.sum())
             rung = _without(rung, own, absent)
         log.rungs.append(rung)
+        marks.append(np.broadcast_to(False, own.shape[1]) if absent is None else absent)
+    if log.skipped:
+        refuse_uneven_skips(log.rungs, (absent[:, None] for absent in marks))
     _check_bridges(log)
     return log
 
@@ -95,7 +104,6 @@ def _without(rung: Rung, own: np.ndarray, absent: np.ndarray) -> Rung:
         values=rung.values[kept],
         potentials=own[:, kept],
         steps=kept if rung.steps is None else rung.steps[kept],
-        holes=holes_in(absent[:, None]),
     )
 
 

@@ -42,8 +42,6 @@ class Rung:
         On a ladder that moved: the β that each row was drawn at, and its weight at `beta`.
     potentials : ndarray of shape (states, rows), optional
         The samples' reduced potentials in every state; `values` is then its own row.
-    holes : (int, int)
-        From its first sample to its last: how many were skipped, and out of how many.
     """
 
     number: int
@@ -55,7 +53,6 @@ class Rung:
     drawn_at: np.ndarray | None = None
     weights: np.ndarray | None = None
     potentials: np.ndarray | None = None
-    holes: tuple[int, int] = (0, 0)
 
     def __str__(self) -> str:
         return str(self.number) + ("" if np.isnan(self.beta) else f" (beta={self.beta:.6g})")
@@ -66,7 +63,7 @@ class Rung:
         for rows in row_blocks(end, self.values.shape[1]):
             yield self._chunk(other, rows)
 
-    def glimpse(self, other: "Rung", stop: int) -> np.ndarray:
+    def thinned_work(self, other: "Rung", stop: int) -> np.ndarray:
         """Return the work of a few thousand evenly spread samples, for rough quantiles."""
         end = self._rows(stop)
         stride = max(1, min(end * self.values.shape[1] // 2048, end // 16))

@@ -44,7 +44,7 @@ def read_frame(frame: pd.DataFrame, options: Options, where: Where | None = None
         return _read_wide(frame, found, options, where)
     for role, other in *ALTERNATIVES, ("step", None):
         if role not in found and other not in found:
-            raise missing_role(role, other, list(frame.columns))
+            raise missing_role(role, other, list(frame.columns), options.columns)
     return read_long({role: frame[name] for role, name in found.items()}, options, where)
 
 
@@ -123,6 +123,7 @@ def _reshaped(column: np.ndarray | range, grid: tuple[int, int, bool]) -> np.nda
 def _read_wide(
     frame: pd.DataFrame, found: dict[str, Hashable], options: Options, where: Where
 ) -> ChainLog:
+    _refuse_swaps(frame.drop(columns=list(found.values())))
     places, ladder, roles = _wide_header(list(frame.columns), found, options)
     names = frame.columns[places]
     scale, sign = roles & {"beta", "temperature"}, -1 if "log_likelihood" in roles else 1
@@ -141,7 +142,7 @@ def _read_wide(
     if (chain := _chain_numbers(frame[found["chain"]] if "chain" in found else None)) is None:
         return from_grid(values[:, :, None], betas[None, :, None], step, sign, options, cell)
     if step is None:
-        raise missing_role("step", None, list(frame.columns))
+        raise missing_role("step", None, list(frame.columns), options.columns)
     width = len(betas)
     return from_rows(
         np.repeat(step, width),
@@ -152,6 +153,19 @@ def _read_wide(
         options,
         lambda row: cell(*divmod(row, width)),
     )
+
+
+def _refuse_swaps(cells: pd.DataFrame) -> None:
+    """Refuse a table whose every row is a permutation of the numbers of the rungs."""
+    if cells.shape[1] < 2 or len(cells) < 2 or any(kind.kind not in "iuf" for kind in cells.dtypes):
+        return
+    rows = np.sort(cells.iloc[:: len(cells) // 1000 + 1].to_numpy(float), axis=1)
+    if any((rows == first + np.arange(cells.shape[1])).all() for first in (0, 1)):
+        raise InputError(
+            "each row says which replica was at which rung, as LAMMPS's table of swaps does, so "
+            "the log has no energies. Join it with the replicas' own logs, into a table of step, "
+            "temperature and energy"
+        )
 
 
 def _refuse_states(
@@ -181,7 +195,7 @@ def _wide_header(
     }
     matches = {place: m for place, name in others.items() if (m := _HEADER.fullmatch(name))}
     if len(matches) < 2:
-        raise missing_role("energy", "log_likelihood", names)
+        raise missing_role("energy", "log_likelihood", names, options.columns)
     prefixes = {match["words"] for match in matches.values()}
     # Other columns are ignored, unless they may be rungs whose header is mistyped or lost.
     lost = {place for place, name in others.items() if not name or name in WORDS}
@@ -201,17 +215,24 @@ def _wide_header(
         roles = roles - pair | stated & pair if stated & pair else roles
     scales = roles & {"beta", "temperature"}
     if not stated & scales:
-        doubt = _doubt(ladder, numerals, labelled=bool(prefix or found))
-        if not doubt and (prefix or roles) and len(scales) != 1:
-            doubt = "do not say what they are"
-        if doubt:
+        headers = listed([names[place] for place in matches])
+        if doubt := _doubt(ladder, numerals, labelled=bool(prefix or found)):
             raise InputError(
-                f"the headers {listed([names[place] for place in matches])} {doubt}. Head the "
-                "columns 'step', 'beta' and 'energy', or each with its beta. If these numbers are "
-                f"the betas, say so with {how_to_name('beta', WIDE)}, or if temperatures, with "
-                f"{how_to_name('temperature', WIDE)}. Add ',log_likelihood=*' to it if the cells "
-                "are log-likelihoods and not energies"
+                f"the headers {headers} {doubt}. Head each column with its beta or temperature, "
+                "as in 'beta=1.0' or 'T=300.0', or make a long table of 'step', 'beta' and 'energy'"
             )
+        if (prefix or roles) and len(scales) != 1:
+            raise InputError(
+                f"the headers {headers} do not say what they are. If their numbers are the betas, "
+                f"give {how_to_name(options.columns, 'beta', WIDE)}, or if temperatures, "
+                f"{how_to_name(options.columns, 'temperature', WIDE)}. Add "
+                "',log_likelihood=*' to it if the cells are log-likelihoods and not energies"
+            )
+    if options.boltzmann is None and any(match["kelvin"] for match in matches.values()):
+        raise InputError(
+            f"the temperatures are in kelvin. Give {setting('boltzmann')} in the energy's unit per "
+            "kelvin: 0.008314462 for kJ/mol, 0.0019872041 for kcal/mol, or 8.617333e-5 for eV"
+        )
     default = "beta" if options.boltzmann is None else "temperature"
     return list(matches), ladder, roles | (scales or {default})
 
@@ -229,7 +250,7 @@ def _roles_in(prefix: str) -> set[str]:
 def _doubt(ladder: np.ndarray, numerals: list[str], labelled: bool) -> str | None:
     """Say why the numbers in a header may be something other than a ladder."""
     rises = np.diff(ladder[np.isfinite(ladder)])
-    counting = (rises == 1).all() and ladder[0] in (0, 1) and len(ladder) > 2
+    counting = (rises == 1).all() and ladder[0] in (0, 1) and np.isfinite(ladder).all()
     if counting and not any("." in numeral for numeral in numerals):
         return "may count the rungs"
     if not (labelled or (rises > 0).all() or (rises < 0).all()):
