@@ -13,6 +13,7 @@ from logz.diagnostics import InputError, passing, worded
 from logz.numerics.weights import resample
 from logz.rows.columns import Names, in_order, names_of
 from logz.rows.units import Units
+from logz.training.copies import copied_together
 from logz.training.sequences import clusters_of, whole_clusters
 
 _SAMPLE = 2000  # rows of a stream that stand in for the training set
@@ -73,14 +74,14 @@ class Shuffled:
     def hold_out(self, share: float, clustered: bool, chosen: Any = None) -> HeldOut | None:
         """Give up a share of the rows, if any: the `chosen` ones, or else some at random.
 
-        `clustered` keeps near ones together.
+        Rows that were copied stay on one side, and if `clustered`, so do all near ones.
         """
         if not (count := min(int(share * len(self.rows)), _MOST_HELD_OUT)):
             return None
         if chosen is None and clustered:
             chosen = whole_clusters(clusters_of(self.rows), count, self.rng).nonzero()[0]
-        elif chosen is None:
-            chosen = np.sort(self.rng.choice(len(self.rows), count, replace=False))
+        elif chosen is None and not len(chosen := self._at_random(count)):
+            return None
         if not len(chosen):
             raise InputError(
                 "The sequences are too alike for any to be held out with none near it in training. "
@@ -96,6 +97,14 @@ class Shuffled:
         if not (self.weights.any() and np.any(held.weights)):
             raise InputError("Too few rows have a weight above 0 to hold some out. Give valid.")
         return held
+
+    def _at_random(self, count: int) -> np.ndarray:
+        """Choose so many rows; or, if that would part a row from its copies, whole clusters."""
+        chosen = np.sort(self.rng.choice(len(self.rows), count, replace=False))
+        clusters = copied_together(self.rows)
+        if np.isin(clusters, clusters[chosen]).sum() == count:
+            return chosen
+        return np.flatnonzero(whole_clusters(clusters, count, self.rng))
 
     def take(self) -> np.ndarray:
         """Return the next batch."""
