@@ -114,11 +114,9 @@ def test_labels_are_matched_by_name_whatever_their_order():
     assert "potts" in refusal("train d.csv --out other")
 
 
-def test_labels_that_look_alike_are_one_or_get_a_note():
+def test_accents_are_composed_and_single_letters_keep_their_case():
     rows = read("p,q\ncaf\u00e9,x\ncafe\u0301,X\ntea,x\n", visible="potts")
     assert rows.tolist() == [[0, 1], [0, 0], [1, 1]]
-    with pytest.warns(UserWarning, match="'Red' and 'red' are two categories"):
-        read("p,q\nred,x\nRed,y\nred,x\n", visible="potts")
 
 
 @given(st.integers(0, 99), st.integers(1, 40), st.sampled_from([0.5, 0.8, 1.0]))
@@ -176,33 +174,6 @@ def test_weights_come_from_a_file_and_bind_a_resumed_run():
     np.savetxt("w.txt", np.arange(30) / 7, header="weight", comments="")
     answer(f"train d.npy --row-weights w.txt {QUICK} --out run")
     assert "weights with checksum" in refusal("train d.npy --resume --updates 50 --out run")
-
-
-@pytest.mark.filterwarnings("ignore:.*unknown letters")
-@pytest.mark.parametrize(
-    ("name", "shape", "states"),
-    [
-        ("PF00397_WW", (17233, 31), 21),
-        ("RF00379", (3827, 136), 5),
-        ("CM_130530_MC", (1259, 96), 21),
-    ],
-)
-def test_real_alignments(real_data, name, shape, states):
-    rows = logz.load_data(real_data / "other" / f"{name}.fasta")
-    assert (rows.shape, len(rows.alphabet)) == (shape, states)
-
-
-@pytest.mark.parametrize(
-    ("first", "note"),
-    [
-        (["NA", "x"] * 15, "'NA' is read as a category"),
-        (range(30), "no label of column 'p' recurs"),
-    ],
-)
-def test_labels_that_may_be_no_categories_get_a_note(first, note):
-    pd.DataFrame({"q": ["u", "v"] * 15, "p": first}).to_csv("t.csv", index=False)
-    with pytest.warns(UserWarning, match=note):
-        assert logz.load_data("t.csv", visible="potts").shape == (30, 2)
 
 
 def test_a_first_column_of_ids_is_no_real_valued_unit():

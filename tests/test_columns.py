@@ -184,11 +184,11 @@ def test_libsvm_files_of_one_job_share_their_base(shows_it):
 
 
 @pytest.mark.parametrize("base", [0, 1])
-def test_a_guessed_base_gets_a_note_whose_flag_settles_it(base):
+def test_a_base_that_would_shift_the_columns_is_not_guessed(base):
     rows = ROWS * [0, 1, 1, 1, 1, 0]
     write_libsvm("rows.svm", rows, base)
     logz.save_model(MODEL, "a.nc")
-    assert "pass --index-base 0" in command("evaluate a.nc --data rows.svm").err
+    assert "pass --index-base 0" in refusal("evaluate a.nc --data rows.svm")
     line = f"evaluate a.nc --data rows.svm --index-base {base}"
     assert command(line).err == ""
     assert answer(line)["likelihood"]["data"]["mean"] == pytest.approx(likelihood(ARRAYS, rows))
@@ -197,8 +197,9 @@ def test_a_guessed_base_gets_a_note_whose_flag_settles_it(base):
 def test_matlab_images_in_either_order():
     images = ROWS.reshape(40, 2, 3)
     scipy.io.savemat("a.mat", {"images": np.moveaxis(images, 0, -1)})
-    with pytest.warns(UserWarning, match="row by row.*pixel_order='columns'"):
-        np.testing.assert_array_equal(logz.load_data("a.mat", width=6), ROWS)
+    with pytest.raises(logz.InputError, match=r"row by row.*pixel_order='columns'"):
+        logz.load_data("a.mat", width=6)
+    np.testing.assert_array_equal(logz.load_data("a.mat", width=6, pixel_order="rows"), ROWS)
     by_columns = [image.ravel(order="F") for image in images]  # MATLAB's image(:)
     np.testing.assert_array_equal(
         logz.load_data("a.mat", width=6, pixel_order="columns"), by_columns

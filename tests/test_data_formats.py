@@ -140,7 +140,7 @@ def test_matlab_examples_along_other_axes(tmp_path):
     scipy.io.savemat(path, {"batchdata": np.dstack(np.split(ROWS, 3))})
     assert_rows(load_data(path, width=6))
     scipy.io.savemat(path, {"data": np.tile(ROWS.T, 200)})
-    with pytest.warns(UserWarning, match="If each column is an example, pass width=6"):
+    with pytest.raises(InputError, match="If each column is an example, pass width=6"):
         load_data(path)
     assert_rows(load_data(path, width=6)[:9])
 

@@ -45,20 +45,21 @@ def test_a_line_that_might_be_a_row_is_never_lost_in_silence(read, header, place
         read([*header, *LINES[:place], line, *LINES[place:]])
 
 
-def test_lines_that_were_set_aside_are_counted(read):
-    named = [f"{'#' * (n % 4 == 0)}tag{n},{line}" for n, line in enumerate(LINES)]
-    with pytest.warns(UserWarning, match="line 2 .* a comment, as were 2 more"):
-        assert len(read(["name,a,b,c,d", *named], drop_column="name")) == 9
-    with pytest.warns(UserWarning, match="line 4 .* a blank row"):
-        assert len(read([*LINES[:3], ",,,", *LINES[3:]])) == 12
+def test_rows_that_were_commented_out_and_repeated_headers_are_counted(read):
+    marked = [f"{'#' * (n % 4 == 1)}{line}" for n, line in enumerate(LINES)]
+    with pytest.warns(UserWarning, match="line 3 .* a comment, like 2 more"):
+        np.testing.assert_array_equal(read(["a,b,c,d", *marked]), ROWS[np.arange(12) % 4 != 1])
     with pytest.warns(UserWarning, match="line 5 .* a repeat of the header"):
-        assert len(read(["a,b,c,d", *LINES[:3], "a,b,c,d", *LINES[3:]])) == 12
+        np.testing.assert_array_equal(read(["a,b,c,d", *LINES[:3], "a,b,c,d", *LINES[3:]]), ROWS)
+
+
+def test_a_spreadsheets_blank_row_is_no_row(read):
+    np.testing.assert_array_equal(read([*LINES[:3], ",,,", *LINES[3:]]), ROWS)
 
 
 @pytest.mark.parametrize("header", ["318,205,307,12", "318.0,205.0,307.0,12.0"])
 def test_a_header_of_ids(read, header):
-    with pytest.warns(UserWarning, match="line 1 .* was read as the header"):
-        np.testing.assert_array_equal(read([header, *LINES]), ROWS)
+    np.testing.assert_array_equal(read([header, *LINES]), ROWS)
 
 
 @pytest.mark.parametrize("header", [[], ["a,b,c,d"], ["x,t,f,n"]])

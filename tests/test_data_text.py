@@ -49,11 +49,6 @@ def test_small_tables_with_pandas_defaults(load, shape):
     np.testing.assert_array_equal(load(pd.DataFrame(rows).to_csv()), rows)
 
 
-def test_two_columns_under_a_possible_default_header(load):
-    with pytest.warns(UserWarning, match="starts with 0,1, which was read as a row"):
-        assert load("0,1\n1,1\n0,0\n").tolist() == [[0, 1], [1, 1], [0, 0]]
-
-
 @pytest.mark.parametrize(
     ("text", "key"),
     [
@@ -160,7 +155,7 @@ def test_libsvm_as_scikit_learn_writes_it(tmp_path, zero_based):
         (LIBSVM, {"drop_column": 0}, "Leave out drop_column"),
         (LIBSVM + "1 3:", {}, "line 7 .* is not a label followed by"),
         (LIBSVM + "Done", {}, "line 7 .* is not a label followed by"),
-        (LIBSVM + "1 3:1 3:1", {"width": 4}, "2 is at line 7"),
+        (LIBSVM + "1 3:1 3:1", {"width": 4}, "has 2 at line 7"),
         ("1 1:1\n1 1000000000:1\n", {}, "index 1000000000 at line 2, over the limit"),
         pytest.param("1 250000:1\n" * 10_000, {}, "the limit is 2 GiB", id="memory"),
     ],

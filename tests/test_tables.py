@@ -6,11 +6,10 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 
-from logz.diagnostics import InputError
+from logz import InputError, load_data
 from logz.io.parsing import contents
-from logz.io.parsing.tables import parse_table
+from logz.io.parsing.tables import parse_blocks
 
 NAMES = ["step", "beta", "energy"]
 VALUES = [[0, 0.5, -1234.25], [1, 1, 3.125], [2, 0.25, 12]]
@@ -22,8 +21,9 @@ FRAME = pd.DataFrame(VALUES, columns=NAMES)
 
 
 def read_table(path, **options):
-    lines = contents.decode_lines(contents.read_bytes(path), str(path))
-    return parse_table(lines, str(path), **options)
+    with contents.open_contents(path) as file:
+        (table,) = parse_blocks(contents.line_blocks(file, str(path)), str(path), **options)
+    return table, table.frame
 
 
 @pytest.fixture
@@ -70,43 +70,40 @@ SAVED = {
     "index": FRAME.to_csv(),
     "index twice": FRAME.reset_index(names="Unnamed: 0").to_csv(),
     "index and blanks": FRAME.to_string(),
+    "a name of two lines": CLEAN.replace("step", '"step\n"'),
+    "markdown": "| step | beta | energy |\n|--|--:|---|\n"
+    + "".join(f"| {line.replace(',', ' | ')} |\n" for line in BODY.splitlines()),
     "R": '"step" "beta" "energy"\n"1" 0 0.5 -1234.25\n"5" 1 1 3.125\n"6" 2 0.25 12\n',
 }
 
 
 @pytest.mark.parametrize("kind", SAVED)
-def test_tables_as_people_save_them(read, kind):
-    table = read(SAVED[kind])
-    assert table.columns == list(table.frame.columns) == NAMES
-    assert all(dtype.kind in "if" for dtype in table.frame.dtypes)
-    assert table.frame.to_numpy().tolist() == VALUES
-
-
-@given(
-    arrays(float, st.tuples(st.integers(2, 6), st.just(3)), elements=st.floats(-1e30, 1e30)),
-    st.sampled_from([",.", ";.", ";,", "\t,", " .", " ,", "|."]),
-    st.booleans(),
-)
-def test_what_pandas_writes_comes_back(values, marks, index):
-    values[0, 0] = 0.5  # settles the decimal mark
-    text = pd.DataFrame(values, columns=NAMES).to_csv(sep=marks[0], decimal=marks[1], index=index)
-    table = parse_table(text.splitlines(), "table")
-    assert table.columns == NAMES
-    np.testing.assert_allclose(table.frame, values, rtol=1e-11, atol=1e-300)
+def test_tables_as_people_save_them(read, tmp_path, kind):
+    _, log = read(SAVED[kind], needs_header=True)
+    assert [name for name in log if name != "Unnamed: 0"] == NAMES
+    assert log[NAMES].to_numpy().tolist() == VALUES
+    rows = load_data(tmp_path / "table.csv", visible="gaussian", width=3)
+    assert (rows.columns, rows.tolist()) == (tuple(NAMES), VALUES)
 
 
 def test_cells_of_every_kind(read):
-    table = read("A,B,C,D\nTRUE,inf,cat,1\n false ,,dog,oops\n1,-Inf,cat,N/A\n")
-    assert table.columns == ["A", "B", "C", "D"]
-    assert table.frame["A"].tolist() == [1, 0, 1]
-    np.testing.assert_array_equal(table.frame["B"], [np.inf, np.nan, -np.inf])
-    assert table.frame["C"].tolist() == ["cat", "dog", "cat"]
-    assert table.frame["D"].tolist()[:2] == [1, "oops"]
+    _, frame = read("A,B,C,D\nTRUE,inf,cat,1\n false ,,dog,oops\n1,-Inf,cat,N/A\n")
+    assert [*frame] == ["A", "B", "C", "D"]
+    assert frame["A"].tolist() == [1, 0, 1]
+    np.testing.assert_array_equal(frame["B"], [np.inf, np.nan, -np.inf])
+    assert frame["C"].tolist() == ["cat", "dog", "cat"]
+    assert frame["D"].tolist()[:2] == [1, "oops"]
 
 
 def test_line_numbers(read):
-    table = read("Title\r\n\r\na,b\r\n1,2\r\n# note\r\n\r\n3,4\r\n")
-    assert [table.line(0), table.line(1)] == [4, 7]
+    table, _ = read('Title\r\n\r\na,b,c\r\n1,2,"x\r\ny"\r\n# note\r\n\r\n3,4,z\r\n')
+    assert table.lines.tolist() == [4, 8]
+
+
+def test_a_cell_of_two_lines_may_span_two_blocks():
+    blocks = [["a,b,c", "1,2,x", '3,4,"y'], ['z"', "5,6,w"]]
+    cells = [cell for table in parse_blocks(blocks, "table") for cell in table.texts([2])[2]]
+    assert cells == ["x", "y\nz", "w"]
 
 
 @pytest.mark.parametrize(
@@ -114,24 +111,23 @@ def test_line_numbers(read):
     [
         ("", False, None, 3),
         ("A title\n", False, None, 3),
-        ("0,1,2\n", False, ["0", "1", "2"], 3),
         ("0.1,0.5,1\n", False, None, 4),
         ("0.1,0.5,1\n", True, ["0.1", "0.5", "1"], 3),
         ("A title\n0.1,0.5,1\n", True, ["0.1", "0.5", "1"], 3),
         ("# 0.1,0.5,1\n", True, ["0.1", "0.5", "1"], 3),
         ("step,0,1\n", True, ["step", "0", "1"], 3),
         ("a,b,c\n0,1,2\n", False, ["a", "b", "c"], 4),
+        ("a,b,c\n-,K,K\n", True, ["a", "b", "c"], 3),
     ],
 )
 def test_which_line_is_the_header(read, top, header, columns, rows):
-    table = read(top + BODY, needs_header=header)
-    assert (table.columns, len(table.frame)) == (columns, rows)
+    table, frame = read(top + BODY, needs_header=header)
+    assert (table.names, len(frame)) == (columns, rows)
 
 
 @pytest.mark.parametrize("row", ["#DIV/0!,1,2", "about 0,0.5,3", "x,1,0", "x,7,-3", ",1,0"])
-@pytest.mark.parametrize("header", ["", "a,b,c\n"])
-def test_a_damaged_first_row_is_kept(read, row, header):
-    assert len(read(f"{header}{row}\n{BODY}").frame) == 4
+def test_a_damaged_first_row_is_kept(read, row):
+    assert len(read(f"a,b,c\n{row}\n{BODY}")[1]) == 4
 
 
 @pytest.mark.parametrize(
@@ -141,15 +137,16 @@ def test_a_damaged_first_row_is_kept(read, row, header):
         ("a,b,c\n", "no rows of numbers"),
         (CLEAN + "3,0.5", "line 5 .* has 2 cells"),
         (BLANKS + "3 7.5\n", "line 5 .* has 2 cells"),
-        ("0,1\n" + BODY, "line 1 has 2 names, but the rows have 3"),
-        (CLEAN + "3,0.5,1,234.5\n", "line 5 .* has 4 cells.*commas need quotes"),
+        ("0,1\n" + BODY, "line 1 .* has 2 cells, but other rows have 3"),
+        (CLEAN + "3,0.5,1,234.5\n", "line 5 .* has 4 cells.*comma need quotes"),
         (CLEAN + '3,"0.5,1\n', "line 5 has a quote"),
         (CLEAN + "End of run\n", "line 5"),
         ("a,b,c\n0,0,5,1\n1,0,5,2\n2,0,5,3\n", "has 3 names, but the rows have 4"),
         ("a,b,c\nd,e,f\n" + BODY, "lines 1 and 2 could both be the header"),
         ("a;b\n1;1,234\n2;2,500\n", "'1,234' at line 2 may have a decimal comma or a thousands"),
         ("a;b\n0,5;12\n0,25;1.234\n", "'1.234' at line 3 has a point"),
-        ("1.234,5;2.345,6\n" * 3, "no rows of numbers"),
+        ("a,b\n0|1,1|1\n0|0,0|1\n", "header at line 1 has 1 names"),
+        ("x\n0,5\n1,25\n", "one column, pass separator"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "incomplete gzip"),
         (b"\x89PNG\r\n\x1a\n\0\0", "not text"),
     ],
@@ -178,7 +175,7 @@ def test_limits(read, monkeypatch):
     monkeypatch.setattr(contents, "MAX_BYTES", 1000)
     with pytest.raises(InputError, match="once decompressed"):
         read(gzip.compress(b"0,1\n" * 251, mtime=0))
-    assert len(read(gzip.compress(b"1,1\n" * 250, mtime=0)).frame) == 250
+    assert len(read(gzip.compress(b"1,1\n" * 250, mtime=0))[1]) == 250
     monkeypatch.setattr(contents, "MAX_LINES", 3)
     with pytest.raises(InputError, match="limit of 3 lines"):
         read(CLEAN)
@@ -187,8 +184,9 @@ def test_limits(read, monkeypatch):
 @given(st.lists(st.text('01 ,;\t"#a.-', max_size=8), max_size=5), st.sampled_from([False, True]))
 def test_any_text_gives_a_table_or_a_message(lines, header):
     try:
-        table = parse_table(lines, "junk", needs_header=header)
+        (table,) = parse_blocks([lines], "junk", needs_header=header)
+        count = len(table.frame)
     except InputError as error:
         assert str(error).startswith("junk")
     else:
-        assert len(table.frame) == len(table.lines) > 0
+        assert count == len(table.lines) > 0

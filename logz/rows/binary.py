@@ -10,6 +10,8 @@ from logz.diagnostics import InputError, option, passing, worded
 from logz.rows.columns import Rows, in_order
 from logz.rows.memory import blocks, check_size, first_cell
 
+Place = Callable[[int, int], str]  # words the position of a row and a column
+
 
 def by_index(row: int, column: int) -> str:
     """Word a position in an array."""
@@ -21,7 +23,7 @@ def as_rows(
     name: str = "data",
     width: int | None = None,
     *,
-    place: Callable[[int, int], str] = by_index,
+    place: Place = by_index,
     columns: Sequence[str] | None = None,
     if_spins: str = "",
 ) -> np.ndarray:
@@ -63,7 +65,10 @@ def as_rows(
         downs = sum(np.count_nonzero(values[part] == -1) for part in blocks(values))
         off = -1 if downs > zeros else 0  # blame the odd one out under the coding that fits best
         if odd := first_cell(values, lambda block: (block != 1) & (block != off)):
-            raise _not_binary(name, values[odd], place(*odd))
+            # One odd row among several is damage, which no option would mend.
+            later = first_cell(values[odd[0] + 1 :], lambda block: (block != 1) & (block != off))
+            advice = _advice(width is None) if later or len(values) < 3 else ""
+            raise _not_binary(name, values[odd], place(*odd), advice)
         notice = f"{name} holds ±1 spins; -1 was read as 0. {if_spins}"
         warnings.warn(notice.rstrip(), stacklevel=2)
     return ones.view(np.uint8)
@@ -75,6 +80,15 @@ def check_width(values: np.ndarray, width: int | None, name: str) -> np.ndarray:
         hint = " Is it transposed? Each row is one example." if len(values) == width else ""
         raise InputError(f"{name} has {values.shape[1]} columns, but {width} are needed.{hint}")
     return values
+
+
+def refuse_cells(values: np.ndarray, wrong: Any, needed: str, name: str, place: Place) -> None:
+    """Refuse the first cell for which the elementwise test `wrong` holds."""
+    if not (cell := first_cell(values, wrong)):
+        return
+    if np.isnan(value := values[cell]):
+        raise InputError(f"{name} has a missing value at {place(*cell)}. Remove or fill such rows.")
+    raise InputError(f"{name} must hold {needed}, but has {value!s} at {place(*cell)}.")
 
 
 def as_numbers(data: Any, name: str) -> np.ndarray:
@@ -106,7 +120,7 @@ def as_matrix(values: np.ndarray, name: str) -> np.ndarray:
     return values if values.ndim == 2 else values.reshape(len(values), -1)
 
 
-def _as_array(data: Any, name: str, place: Callable[[int, int], str]) -> np.ndarray:
+def _as_array(data: Any, name: str, place: Place) -> np.ndarray:
     """Unwrap other libraries' containers by their methods, so that none has to be imported."""
     if hasattr(type(data), "detach"):  # torch; NumPy has no bfloat16
         data = data.detach().cpu().to_dense()
@@ -136,14 +150,19 @@ def _as_array(data: Any, name: str, place: Callable[[int, int], str]) -> np.ndar
     return values
 
 
-def _not_binary(name: str, value: Any, where: str) -> InputError:
+def _not_binary(name: str, value: Any, where: str, advice: str = "") -> InputError:
     if np.isnan(value):
         return InputError(f"{name} has a missing value (NaN) at {where}. Remove or fill such rows.")
     message = f"{name} must hold only 0 and 1 (or only -1 and 1), but has {value!s} at {where}."
-    if 0 < value < np.inf:
-        message += (
-            f" If these are grey levels, binarise them: {worded('load_data takes', 'give')} "
-            f"{passing('threshold', 'X')} or, for a random draw, {passing('draw_seed', 0)}. "
-            f"For other units, set {option('visible')} to potts or gaussian."
-        )
-    return InputError(message)
+    return InputError(message + advice * bool(np.isfinite(value)))
+
+
+def _advice(units_are_free: bool) -> str:
+    """Say how to read values that are not binary. A model or earlier rows fix the units."""
+    grey = (
+        f" If these are grey levels, binarise them: {worded('load_data takes', 'give')} "
+        f"{passing('threshold', 'X')} or, for a random draw, {passing('draw_seed', 0)}."
+    )
+    return (
+        grey + f" For other units, set {option('visible')} to potts or gaussian." * units_are_free
+    )

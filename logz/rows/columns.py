@@ -1,5 +1,6 @@
 """Which column is which: names travel with rows, and later tables are matched by them."""
 
+import re
 import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
@@ -12,6 +13,8 @@ from logz.diagnostics import InputError, worded
 Names = tuple[str, ...]
 Alphabet = str | tuple[Names, ...]  # letters that all sites share, or the labels of each
 ALPHABETS = {"dna": "-ACGT", "rna": "-ACGU", "protein": "-ACDEFGHIKLMNPQRSTVWY"}
+# A spreadsheet evaluates whatever starts like this, except a lone sign or one signed number.
+FORMULA = re.compile(r"\s*([=@]|[+-](?!(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$)).", re.DOTALL)
 _LISTED = 5  # names that a message spells out
 
 
@@ -29,15 +32,18 @@ class Rows(np.ndarray):
         Whether the values were ±1.
     alphabet : str, tuple of tuple of str, or None
         What the values stand for: the letters of an alignment, or each column's labels.
+    from_table : bool
+        Whether the values are the numbers in a table's cells, which a model may have as labels.
     """
 
     columns: Names | None = None
     spins = False
     alphabet: Alphabet | None = None
+    from_table = False
 
     @property
-    def _memory(self) -> tuple[Names | None, bool, Alphabet | None]:
-        return self.columns, self.spins, self.alphabet
+    def _memory(self) -> tuple[Names | None, bool, Alphabet | None, bool]:
+        return self.columns, self.spins, self.alphabet, self.from_table
 
     def __getitem__(self, key: Any) -> Any:
         part = np.asarray(self)[key]
@@ -71,14 +77,24 @@ class Rows(np.ndarray):
 
 
 def remembered(
-    rows: np.ndarray, columns: Names | None, spins: bool = False, alphabet: Alphabet | None = None
+    rows: np.ndarray,
+    columns: Names | None,
+    spins: bool = False,
+    alphabet: Alphabet | None = None,
+    from_table: bool = False,
 ) -> np.ndarray:
     """Return `Rows` if there is anything to remember, and else the plain array."""
-    if columns is None and not spins and alphabet is None:
+    if columns is None and not spins and alphabet is None and not from_table:
         return rows
     view = rows.view(Rows)
     view.columns, view.spins, view.alphabet = columns, spins, alphabet
+    view.from_table = from_table
     return view
+
+
+def unescaped(text: str) -> str:
+    """Remove the apostrophe that keeps a spreadsheet from evaluating a text."""
+    return text[1:] if text.startswith("'") and FORMULA.match(text, 1) else text
 
 
 def names_of(data: Any) -> Names | None:
@@ -99,9 +115,11 @@ def in_order(data: Any, wanted: Sequence[str] | None, name: str) -> Any:
     if hasattr(type(data), "iloc"):  # the columns left out may hold text
         return data.iloc[:, order]
     chosen = np.asarray(data).take(order, axis=1)
-    spins, alphabet = (data.spins, data.alphabet) if isinstance(data, Rows) else (False, None)
+    spins, alphabet, from_table = (
+        data._memory[1:] if isinstance(data, Rows) else (False, None, False)
+    )
     alphabet = tuple(alphabet[n] for n in order) if isinstance(alphabet, tuple) else alphabet
-    return remembered(chosen, tuple(wanted), spins, alphabet)
+    return remembered(chosen, tuple(wanted), spins, alphabet, from_table)
 
 
 def match(
@@ -116,10 +134,12 @@ def match(
     """
     if names is None or wanted is None:
         return None
+    exact = {*wanted}
+    names = [each if each in exact else unescaped(each) for each in names]
     kept = [n for n in range(len(names)) if n not in expendable]
     if [names[n] for n in kept] == list(wanted):
         return None
-    fold = str.casefold if len({*map(str.casefold, wanted)}) == len({*wanted}) else str
+    fold = str.casefold if len({*map(str.casefold, wanted)}) == len(exact) else str
     if [fold(names[n]) for n in kept] == [*map(fold, wanted)]:
         return None
     counts = Counter(map(fold, names))
@@ -132,9 +152,10 @@ def match(
     if absent:
         instead = f", and has {_listed(others)} instead" if others else ""
         unnamed = worded("pass numpy.asarray(rows)", "remove the header")
+        by_position = f"; or, if they are the same ones in the same order, {unnamed}"
         raise InputError(
             f"{name} lacks {_listed(absent)}, which the training data had{instead}. Add or rename "
-            f"columns; or, if they are the same ones in the same order, {unnamed}."
+            f"columns{by_position * (len(kept) == len(wanted))}."
         )
     counts |= Counter(map(fold, wanted))
     if repeated := [each for each in dict.fromkeys(wanted) if counts[fold(each)] > 1]:

@@ -8,32 +8,34 @@ import numpy as np
 from logz.diagnostics import InputError, passing, worded
 from logz.io.data.cells import Cells
 from logz.io.data.options import Options
-from logz.io.parsing.table_header import is_counting
 from logz.rows import as_rows
 from logz.rows.binary import check_width
 from logz.rows.columns import remembered
+from logz.rows.labels import categories, per_site, renumbered
 from logz.rows.memory import blocks, first_cell
-from logz.rows.units import Units, categories
-
-_FEWEST_SUMMED = 4  # rows; of fewer, the next could be the sum by chance
+from logz.rows.units import Units
 
 
 def finished(cells: Cells, options: Options) -> np.ndarray:
     """Return rows of the kind that the options ask for, which remember their columns' names."""
-    if options.visible not in ("potts", "gaussian"):
-        rows = _binarize(cells, options)
-        if options.visible != "spin":
-            return rows
-        return remembered(2 * np.asarray(rows).view(np.int8) - 1, cells.columns.names)
-    name, alphabet = cells.columns.name, None
+    name, names = cells.columns.name, cells.columns.names
+    if cells.alphabet is not None:
+        rows = check_width(cells.values, options.width, name)
+        own, known = cells.alphabet, options.model_alphabet or ()
+        # Matching them now lets the refusal of an unknown label name its line.
+        if cells.source == "table" and len(per_site(known, rows.shape[1])) == rows.shape[1]:
+            rows, own = renumbered(rows, own, known, name, cells.place), known
+        return remembered(rows, names, alphabet=own)
     if options.visible == "potts":
-        rows, alphabet = categories(cells.values, name, cells.place)
-    else:
-        rows = Units("gaussian").rows(cells.values, name, place=cells.place)
-    if cells.tabular:
-        _note_doubtful_header(cells, True)
-        _refuse_totals(cells)
-    return remembered(check_width(rows, options.width, name), cells.columns.names, False, alphabet)
+        rows = check_width(categories(cells.values, name, cells.place)[0], options.width, name)
+        return remembered(rows, names, from_table=cells.source == "table")
+    if options.visible == "gaussian":
+        rows = Units("gaussian").rows(cells.values, name, options.width, place=cells.place)
+        return remembered(rows, names)
+    rows = _binarize(cells, options)
+    if options.visible == "spin":
+        return remembered(2 * np.asarray(rows).view(np.int8) - 1, names)
+    return rows
 
 
 def _binarize(cells: Cells, options: Options) -> np.ndarray:
@@ -49,16 +51,13 @@ def _binarize(cells: Cells, options: Options) -> np.ndarray:
     if options.visible == "spin" and values.min() < 0:
         values = Units("spin").rows(values, name, place=cells.place) > 0
     rows = as_rows(values, name, options.width, place=cells.place)
-    if cells.tabular:
-        _note_doubtful_header(cells, options.grey)
     return remembered(rows, cells.columns.names, spins=bool(values.min() < 0))
 
 
 def _refuse_labels(cells: Cells, options: Options) -> None:
-    """Ask about a column whose values are a label's. A matching `width` vouches for grey ones."""
+    """Ask about a column whose values are a label's. A matching `width` vouches for them."""
     values, kept, ask = cells.values, cells.columns.kept, cells.columns.ask
-    vouched = options.width == len(kept)
-    if options.grey and vouched:
+    if options.width not in (None, len(kept) - 1) or cells.source not in ("table", "array"):
         return
 
     def is_odd(block: np.ndarray, off: int) -> np.ndarray:
@@ -68,18 +67,20 @@ def _refuse_labels(cells: Cells, options: Options) -> None:
         found = [is_odd(values[part], off).any(axis=0) for part in blocks(values)]
         return np.flatnonzero(np.any(found, axis=0))
 
+    keeping = len(kept) if options.grey and options.width is None else None
     off, units = 0, odd_units(0)
     if len(units) and len(as_spins := odd_units(-1)) < len(units):
         off, units = -1, as_spins
     if len(units) == 1 and len(kept) > 1:
-        row = int(is_odd(values[:, units[0]], off).argmax())
-        cause = f"is binary but for one column: {values[row, units[0]]} is at"
-        raise ask(f"{cause} {cells.place(row, units[0])}.", [kept[units[0]]], options.grey)
-    if len(units) > 1 and not vouched and len(kept) > 64 and _is_square(len(kept) - 1):
+        row, *more = np.flatnonzero(is_odd(values[:, units[0]], off))[:2].tolist()
+        if more or len(values) < 3:  # one odd cell among several is damage
+            cause = f"is binary but for one column: {values[row, units[0]]} is at"
+            raise ask(f"{cause} {cells.place(row, units[0])}.", [kept[units[0]]], keeping)
+    if len(units) > 1 and len(kept) > 64 and _is_square(len(kept) - 1):
         # In grey images, a column of class numbers passes for one more pixel.
         last = len(np.unique(values[:, -1])) > len(np.unique(values[:, 0]))
         cause = f"has {len(kept)} columns: a square image, and one more at the start or the end."
-        raise ask(cause, [kept[-1 if last else 0]], can_keep=True)
+        raise ask(cause, [kept[-1 if last else 0]], keeping)
 
 
 def _is_square(count: int) -> bool:
@@ -93,7 +94,9 @@ def _cut(values: np.ndarray, threshold: float, name: str) -> np.ndarray:
     if low < high and not low <= threshold < high:
         raise InputError(f"{span}, so {given} would make every value the same.")
     if 0 < threshold < 1 and low >= 0 and high >= 16:
-        _notice(f"{span}, and {given} is on that scale, not on one from 0 to 1.")
+        warnings.warn(
+            f"{span}, and {given} is on that scale, not on one from 0 to 1.", stacklevel=2
+        )
     return values > threshold
 
 
@@ -109,33 +112,3 @@ def _draw(values: np.ndarray, generator: np.random.Generator, name: str) -> np.n
     for part in blocks(values):
         rows[part] = white * generator.random(values[part].shape) < values[part]
     return rows
-
-
-def _refuse_totals(cells: Cells) -> None:
-    """Refuse a spreadsheet's row of sums, which units of many values would take for an example."""
-    above, last = cells.values[:-1], cells.values[-1]
-    if len(above) < _FEWEST_SUMMED or cells.lines is None:
-        return
-    sums = above.sum(axis=0, dtype=float)
-    # In sparse columns an example can be the sum of the others, but then it does not stand out.
-    if np.allclose(last, sums, rtol=1e-3) and (abs(sums) > 2 * abs(above).max(axis=0)).any():
-        raise InputError(
-            f"{cells.columns.name}: line {cells.lines[-1]} is the sum of the rows above it. Remove "
-            "it, or if it is an example, move it up."
-        )
-
-
-def _note_doubtful_header(cells: Cells, grey: bool) -> None:
-    """Say how a first line was read if it could be pandas' default header or a row."""
-    name, headings = cells.columns.name, list(cells.columns.headings or ())
-    if not headings and cells.columns.count == 2 and cells.values[0].tolist() == [0, 1]:
-        _notice(
-            f"{name} starts with 0,1, which was read as a row. If it is pandas' default "
-            "header, remove it; a header of names settles the doubt."
-        )
-    elif grey and 0 < len(headings) < 16 and is_counting(headings):
-        _notice(f"{name} starts with {','.join(headings)}, which was read as a header.")
-
-
-def _notice(message: str) -> None:
-    warnings.warn(message, UserWarning, stacklevel=2)

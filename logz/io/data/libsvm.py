@@ -52,8 +52,7 @@ class Pairs:
         if index - base >= width:
             raise InputError(
                 f"{self.name} has index {index} at line {line}, counting from {base}, but the "
-                f"width is {width}. If the rows are wider, pass {passing('width', 'N')}; files "
-                "that are read together must count from the same index."
+                f"width is {width}."
             )
         dtype = np.result_type(*(block.dtype for block in self.blocks))
         check_size(len(self.lines) * width * dtype.itemsize, self.name)
@@ -63,7 +62,7 @@ class Pairs:
             values[start + block.row, block.col - base] = block.data
             start += block.shape[0]
         columns = Columns(self.name, width, kept=list(range(width)))
-        return Cells(columns, values, np.array(self.lines))
+        return Cells(columns, values, "libsvm", np.array(self.lines))
 
 
 def parse_libsvm(blocks: Iterable[list[str]], name: str) -> Pairs:
@@ -110,29 +109,29 @@ def _add_block(found: Pairs, rows: list[str]) -> None:
 
 
 def settle(files: list[Pairs], width: int | None, base: int | None) -> list[Cells]:
-    """Give files that are read together one index base, and `width` or else that of the first."""
-    first, shown = files[0], [each.base for each in files if each.base is not None]
+    """Give files that are read together one index base, and `width` or else the least that fits."""
+    names, shown = " or ".join(each.name for each in files), {each.base for each in files} - {None}
     if (width or 0) > MAX_WIDTH:
-        raise InputError(f"The width of {first.name} is over the limit of {MAX_WIDTH:,} columns.")
-    if base is None:
-        certain = bool(shown) or any(each.highest[0] == width for each in files)
-        bases = [min(shown, default=1) if each.base is None else each.base for each in files]
-    else:
-        certain, bases = True, [base] * len(files)
-    notes = []
+        raise InputError(f"The width of {names} is over the limit of {MAX_WIDTH:,} columns.")
+    highest = max(each.highest[0] for each in files)
+    # With no width, base 0 would only put a column of zeros in front, and shift nothing.
+    if base is None and not shown and width is not None and 0 < highest < width:
+        raise InputError(
+            f"Neither index 0 nor {width} occurs in {names}, so its first column may be 0 or 1. "
+            f"For LIBSVM's files pass {passing('index_base', 1)}, and for scikit-learn's pass "
+            f"{passing('index_base', 0)}."
+        )
+    shared = 0 if 0 in shown else 1
+    bases = [next(n for n in (base, each.base, shared) if n is not None) for each in files]
+    found = width or max(1, *(f.highest[0] + 1 - n for f, n in zip(files, bases, strict=True)))
+    settled = [each.dense(start, found) for each, start in zip(files, bases, strict=True)]
     if width is None:
-        width = max(1, first.highest[0] + 1 - bases[0])
-        notes.append(
-            f"{first.name} was read as {width} columns, up to its highest index. libsvm files do "
-            f"not record their width: if it is larger, pass {passing('width', 'N')}."
+        front = f"; for one at index 0, pass {passing('index_base', 0)}" * (
+            base is None and not shown
         )
-    if not certain:
-        notes.append(
-            f"No index 0 occurs in {' or '.join(each.name for each in files)}, so index 1 was read "
-            "as the first column. scikit-learn counts from 0, which shifts every column by one: "
-            f"for its files pass {passing('index_base', 0)}, and for LIBSVM's pass 1."
+        warnings.warn(
+            f"{files[0].name} was read as {found} columns, from index {bases[0]} to its highest. "
+            f"For columns of zeros after them, pass {passing('width', 'N')}{front}.",
+            stacklevel=2,
         )
-    settled = [each.dense(start, width) for each, start in zip(files, bases, strict=True)]
-    if notes:
-        warnings.warn(" ".join(notes), stacklevel=2)
     return settled

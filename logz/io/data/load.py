@@ -10,17 +10,18 @@ import numpy as np
 
 from logz.diagnostics import InputError, option, passing
 from logz.io.data import splits
+from logz.io.data.alignments import read_alignment
 from logz.io.data.binarize import finished
-from logz.io.data.cells import Cells, from_tables
-from logz.io.data.fasta import Alignment, is_fasta, parse_fasta
-from logz.io.data.labels import holds_labels, parse_labels
+from logz.io.data.cells import Cells
+from logz.io.data.labels import holds_labels, refuse_lookalikes
 from logz.io.data.libsvm import Pairs, is_libsvm, parse_libsvm, settle
 from logz.io.data.options import Options
+from logz.io.data.sequences import find_parser
 from logz.io.data.spellings import find_spelling
+from logz.io.data.tables import read_table
+from logz.io.data.vcf import is_vcf, read_vcf
 from logz.io.parsing.arrays import open_arrays, read_array
 from logz.io.parsing.contents import line_blocks, open_contents
-from logz.io.parsing.tables import parse_blocks
-from logz.rows.binary import check_width
 from logz.rows.columns import Names
 
 _Path = str | os.PathLike[str]
@@ -39,14 +40,21 @@ def load_data(
     pixel_order: str | None = None,
     visible: str | None = None,
     alphabet: str | None = None,
+    header_rows: int | None = None,
+    separator: str | None = None,
+    comment: str | None = None,
+    exact_labels: bool = False,
+    inserts: str | None = None,
+    genotypes: str | None = None,
 ) -> np.ndarray:
     """Read examples from a file.
 
     Parameters
     ----------
     path : path-like
-        An npy, npz, netCDF, HDF5, MATLAB, IDX, safetensors, libsvm, FASTA or delimited text
-        file, gzipped or not. The format is found from the contents. Nothing is unpickled.
+        An npy, npz, netCDF, HDF5, MATLAB, IDX, safetensors, libsvm or VCF file, an alignment or
+        a table; gzipped, zipped or neither. The format is found from the contents. Nothing is
+        unpickled.
     split : str, optional
         ``"train"``, ``"valid"``, ``"test"`` or the name of a variable. The default is the only
         array, or else the training split.
@@ -59,14 +67,31 @@ def load_data(
     draw_seed : int, optional
         Binarise grey levels, from 0 to 1 or from 0 to 255, by one seeded draw for each pixel.
     index_base : {0, 1}, optional
-        The index of a libsvm file's first column. The default is 0 if the file shows it, and else
-        1, with a warning.
+        The index of a libsvm file's first column. It is needed if `width` is given and the file
+        has neither index 0 nor that one.
     pixel_order : {"rows", "columns"}, optional
         Whether images are flattened row by row (the default) or, as in MATLAB, column by column.
+        A stack of images in a MATLAB file needs it.
     visible : {"binary", "spin", "potts", "gaussian"}, optional
-        The kind of unit that the rows are for. The default is binary, or Potts for FASTA.
+        The kind of unit that the rows are for. The default is binary, or Potts for an alignment
+        and for counts of alleles.
     alphabet : str, optional
-        The letters of FASTA, or ``"protein"``, ``"rna"`` or ``"dna"``. The default is recognised.
+        An alignment's letters, or ``"protein"``, ``"rna"`` or ``"dna"``. The default is recognised.
+    header_rows : int, optional
+        The lines of a table's header: 0 for none, 1 for names, 2 for names and then units.
+    separator : str, optional
+        The character between a table's cells, or ``"tab"`` or ``"blank"``.
+    comment : str, optional
+        The mark that starts a table's comments, or ``"none"``. The default is ``#``, ``%`` or
+        ``//``, on lines that cannot be rows.
+    exact_labels : bool, default False
+        For Potts units: ``NA`` and its like are categories, as are fractions, and labels that
+        differ only in letter case or a final stop are different ones.
+    inserts : {"drop", "keep"}, optional
+        Whether an alignment's insert columns are left out. By default they are.
+    genotypes : {"haplotypes", "counts"}, optional
+        The rows of a VCF file. The default is haplotypes if it is phased, and else the count of
+        each sample's alternative alleles.
 
     Returns
     -------
@@ -82,7 +107,20 @@ def load_data(
         option to pass, if one would help.
     """
     options = Options(
-        drop_column, width, threshold, draw_seed, index_base, pixel_order, visible, alphabet
+        drop_column=drop_column,
+        width=width,
+        threshold=threshold,
+        draw_seed=draw_seed,
+        index_base=index_base,
+        pixel_order=pixel_order,
+        visible=visible,
+        alphabet=alphabet,
+        header_rows=header_rows,
+        separator=separator,
+        comment=comment,
+        exact_labels=exact_labels,
+        inserts=inserts,
+        genotypes=genotypes,
     )
     return finish(read_cells(path, options, None, split), options)["train"]
 
@@ -106,8 +144,10 @@ def load_splits(
     if isinstance(train := found["train"], Cells):
         columns = columns or train.columns.names
         like_train = replace(options, width=train.values.shape[1])
-    elif isinstance(train, Alignment):
-        like_train = replace(options, width=train.rows.shape[1], alphabet=train.rows.alphabet)
+        if train.source != "table" and train.alphabet is not None:
+            like_train = replace(like_train, visible="potts", model_alphabet=train.alphabet)
+        elif train.source == "VCF" and options.visible != "gaussian":
+            like_train = replace(like_train, genotypes="haplotypes")
     del train
     for role, other in (held_out or {}).items():
         found[role] = read_cells(other, like_train, columns, role=role)["train"]
@@ -119,7 +159,7 @@ def load_weights(path: _Path) -> np.ndarray:
     name = str(path)
     with open_contents(path) as file, open_arrays(file, name) as arrays:
         if arrays is None:
-            return _read_text(file, name, Options(visible="gaussian"), None).values
+            return _read_text(file, name, Options(visible="gaussian", counted=True), None).values
         return read_array(
             arrays[splits.find_splits(arrays, None, name, False)["train"]], name
         ).squeeze()
@@ -162,34 +202,37 @@ def _read_text(file: IO[bytes], name: str, options: Options, wanted: Names | Non
     rest = line_blocks(file, name, _BLOCK)
     first = next(rest, [])
     blocks = chain([first], rest)
-    if is_fasta(first):
-        if (
-            options.visible not in (None, "potts")
-            or options.grey
-            or options.drop_column is not None
-        ):
-            raise InputError(
-                f"{name} is an alignment, which is read whole, for Potts units. Use a Potts model, "
-                "and no option for tables or images."
-            )
-        return parse_fasta(blocks, name, options.alphabet or options.letters)
-    if options.visible == "potts" and not is_libsvm(first) and holds_labels(first):
-        return parse_labels([*chain.from_iterable(blocks)], name, options, wanted)
+    if is_vcf(first):
+        _refuse_table_options(name, "VCF", options)
+        return read_vcf(blocks, name, options, wanted)
+    if parse := find_parser(first, options):
+        if options.visible not in (None, "potts"):
+            raise InputError(f"{name} is an alignment, which needs Potts units.")
+        _refuse_table_options(name, "an alignment", options)
+        return read_alignment(parse(chain.from_iterable(blocks), name), name, options)
     if is_libsvm(first):
         if options.drop_column is not None:
             raise InputError(
                 f"{name} is libsvm, whose labels are never read. Leave out {option('drop_column')}."
             )
         return parse_libsvm(blocks, name)
-    respell = find_spelling(first)
+    respell = find_spelling(first, options)
     spelt = (list(map(respell, lines)) if respell else lines for lines in blocks)
     try:
-        return from_tables(parse_blocks(spelt, name), name, options, wanted)
-    except InputError as error:
-        if options.visible is not None or not holds_labels(first, mostly=True):
+        return read_table(spelt, name, options, wanted)
+    except InputError:
+        if options.visible is not None or respell or not holds_labels(first, name):
             raise
-        hint = f"If its cells are categories, pass {passing('visible', 'potts')}."
-        raise InputError(f"{error} {hint}") from None
+    raise InputError(
+        f"{name} holds text in most of its columns. If its cells are categories, pass "
+        f"{passing('visible', 'potts', 'potts')}."
+    )
+
+
+def _refuse_table_options(name: str, kind: str, options: Options) -> None:
+    for each in "drop_column", "threshold", "draw_seed":
+        if getattr(options, each) is not None:
+            raise InputError(f"{name} is {kind}, which is read whole. Leave out {option(each)}.")
 
 
 def finish(found: dict[str, Any], options: Options) -> dict[str, np.ndarray]:
@@ -197,13 +240,12 @@ def finish(found: dict[str, Any], options: Options) -> dict[str, np.ndarray]:
     if libsvm := {role: each for role, each in found.items() if isinstance(each, Pairs)}:
         width = options.width if "train" in libsvm else found["train"].values.shape[1]
         found |= zip(libsvm, settle([*libsvm.values()], width, options.index_base), strict=True)
+    if not options.exact_labels and options.model_alphabet is None:
+        refuse_lookalikes(found.values())
     rows = {}
     for role in list(found):
-        if isinstance(found[role], Alignment):
-            name = "The alignment" + f" for {role}" * (role != "train")
-            rows[role] = check_width(found.pop(role).rows, options.width, name)
+        if found[role].alphabet is not None:
             options = replace(options, visible="potts")
-        else:
-            rows[role] = finished(found.pop(role), options)
+        rows[role] = finished(found.pop(role), options)
         options = replace(options, width=rows[role].shape[1])
     return rows

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import partial
 from statistics import mode
 
+from logz.io.data.options import Options
+
 _SAMPLE_LINES = 40
 # More digits than a 64-bit integer holds are no single number, whichever digits they are.
 _DIGITS = re.compile(r'\s*"?([01]{2,}|[0-9]{21,})"?\s*')
@@ -14,14 +16,20 @@ _LETTERS = [
 ]
 
 
-def find_spelling(lines: list[str]) -> Callable[[str], str] | None:
+def find_spelling(lines: list[str], options: Options) -> Callable[[str], str] | None:
     """Return what turns a line of this file into separated digits, if anything has to."""
+    if (
+        options.width == 1
+        or options.separator
+        or not (options.binary or options.visible == "potts")
+    ):
+        return None
     texts = [line for line in lines if line.strip() and not line.startswith("#")]
     sample = texts[:: -max(1, len(texts) // _SAMPLE_LINES)]
     lengths = [len(found[1]) for line in sample if (found := _DIGITS.fullmatch(line))]
     if lengths and 2 * lengths.count(mode(lengths)) >= len(sample):
         return _separated
-    for letters in _LETTERS:
+    for letters in _LETTERS if options.binary else ():
         if 2 * sum(len(letters.findall(line)) > 1 for line in sample) > len(sample):
             return partial(_as_digits, letters)
     return None

@@ -3,7 +3,6 @@
 import math
 import re
 import shlex
-import warnings
 
 import numpy as np
 
@@ -60,20 +59,21 @@ def from_array(
         values = _examples_first(values, label, options.width)
         if options.pixel_order is None and sum(n > 1 for n in values.shape[1:]) > 1:
             rows, columns = (passing("pixel_order", each, each) for each in ("rows", "columns"))
-            warnings.warn(
-                f"The images of {label} were flattened row by row, as NumPy does: {rows}. For a "
-                f"model trained in MATLAB, whose reshape goes column by column, pass {columns}.",
-                stacklevel=2,
+            raise InputError(
+                f"{label} holds images, which can be flattened in two ways. To go row by row, as "
+                f"NumPy does, pass {rows}; to go column by column, as MATLAB's reshape does, pass "
+                f"{columns}."
             )
     if options.pixel_order == "columns" and values.ndim > 2:
         values = values.transpose(0, *range(values.ndim - 1, 0, -1))
     values = as_matrix(values, label)
     count = values.shape[1]
     chosen = Columns(label, count, stored_names(arrays, dims[-1] if dims else None, count, label))
-    chosen.choose(options, wanted)
+    chosen.drop(options, wanted)
+    chosen.keep(wanted)
     if chosen.kept != list(range(count)):
         values = values.take(chosen.kept, axis=1)
-    return Cells(chosen, values, stream=list(_SPLITS).index(_role(key) or "train"))
+    return Cells(chosen, values, "array", stream=list(_SPLITS).index(_role(key) or "train"))
 
 
 def _words(key: str) -> list[str]:
@@ -149,10 +149,8 @@ def _examples_first(values: np.ndarray, name: str, width: int | None) -> np.ndar
             f"of units in one, as in {passing('width', by_last)}."
         )
     if width is None and len(shape) == 2 and shape[1] > max(1024, shape[0]):
-        warnings.warn(
-            f"{name} was read as {shape[0]} examples of {shape[1]} units. If each column is an "
-            f"example, pass {passing('width', by_last)}.",
-            UserWarning,
-            stacklevel=2,
+        raise InputError(
+            f"{name} has shape {shape}. If each column is an example, pass "
+            f"{passing('width', shape[0])}; if each row is, pass {passing('width', shape[1])}."
         )
     return values

@@ -3,6 +3,8 @@
 import gzip
 import io
 import os
+import re
+import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -22,29 +24,28 @@ _SPOOL = 2**26  # a longer pipe or gzip file is unpacked to disk, to spare memor
 
 @contextmanager
 def open_contents(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
-    """Open a file for reading and seeking, decompressed if it is gzipped, whatever its name."""
+    """Open a file for reading and seeking, unpacked if it is gzipped or alone in a zip."""
     with ExitStack() as stack:
         try:
             file: IO[bytes] = stack.enter_context(Path(path).expanduser().open("rb"))
             _check_length(os.fstat(file.fileno()).st_size, path)
             if not Path(path).expanduser().is_file():  # a pipe
                 file = _copy(file, path, stack)
+            if peek(file, 4) == b"PK\3\4":
+                file = _unzipped(file, path, stack)
             if peek(file, 2) == b"\x1f\x8b":
                 file = _copy(stack.enter_context(gzip.open(file)), path, stack)
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise InputError(f"{path} is a damaged or incomplete gzip file: {error}.") from None
+        except (gzip.BadGzipFile, zipfile.BadZipFile, EOFError, zlib.error) as error:
+            raise InputError(
+                f"{path} is a damaged or incomplete gzip or zip file: {error}."
+            ) from None
         except InputError:
             raise
         except (OSError, ValueError, RuntimeError) as error:  # the last two: no such path can be
             cause = getattr(error, "strerror", None) or error
             raise InputError(f"Cannot read {path}: {cause}.") from None
+        file.seek(0)
         yield file
-
-
-def read_bytes(path: str | os.PathLike[str]) -> bytes:
-    """Return all that `open_contents` gives."""
-    with open_contents(path) as file:
-        return file.read()
 
 
 def peek(file: IO[bytes], count: int) -> bytes:
@@ -53,6 +54,19 @@ def peek(file: IO[bytes], count: int) -> bytes:
     head = file.read(count)
     file.seek(0)
     return head
+
+
+def _unzipped(file: IO[bytes], path: str | os.PathLike[str], stack: ExitStack) -> IO[bytes]:
+    """Return the only file in a zip archive; or the archive, if it has several or is npz."""
+    try:
+        archive = stack.enter_context(zipfile.ZipFile(file))
+    except (zipfile.BadZipFile, NotImplementedError, ValueError, OSError):
+        return file  # the reader of npz files words the damage
+    names = [each for each in archive.namelist() if not re.match("__MACOSX/|.*/$", each)]
+    if len(names) != 1 or names[0].endswith((".npy", ".pkl")):
+        return file
+    _check_length(archive.getinfo(names[0]).file_size, path)
+    return _copy(stack.enter_context(archive.open(names[0])), path, stack)
 
 
 def _copy(source: Any, path: str | os.PathLike[str], stack: ExitStack) -> IO[bytes]:
@@ -78,12 +92,14 @@ def line_blocks(file: IO[bytes], name: str, size: int = -1) -> Iterator[list[str
     stream, count = io.TextIOWrapper(file, found["encoding"] or "utf-8", "replace"), 0
     try:
         while text := stream.read(size) + stream.readline():
+            if "\0" in text:  # MMseqs2 ends each entry with one, after its last line
+                text = re.sub(r"(?m)^\0(?!\0)", "", text)
             if any(control in text for control in "\0\1\2\3\4"):
                 raise InputError(
                     f"{name} is not text: it is damaged, or in a format that is not read. "
                     "Save it as CSV or npz."
                 )
-            text = text.removesuffix("\n").replace("\ufeff", "").replace("\N{MINUS SIGN}", "-")
+            text = text.removesuffix("\n").replace("\ufeff", "")
             if (count := count + text.count("\n") + 1) > MAX_LINES:
                 raise InputError(
                     f"{name} is over the limit of {MAX_LINES:,} lines. Use a part of it."
@@ -92,8 +108,3 @@ def line_blocks(file: IO[bytes], name: str, size: int = -1) -> Iterator[list[str
     finally:
         if not file.closed:
             stream.detach()  # the file is the caller's to close
-
-
-def decode_lines(content: bytes, name: str) -> list[str]:
-    """Return the lines of text in UTF-8, UTF-16 or Windows-1252, with any line ends."""
-    return next(line_blocks(io.BytesIO(content), name), [])

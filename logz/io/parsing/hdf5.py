@@ -6,7 +6,6 @@ netCDF-C reads only what it wrote: it crashes on some plain HDF5, and is not thr
 import io
 import math
 import re
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -184,10 +183,10 @@ def _read_variable(variable: Any, fill: Any, name: str) -> np.ndarray:
         # Unless the file says so, 255 is white, and not the default mark for a missing byte.
         blank = np.count_nonzero(values.reshape(len(values), -1).min(axis=1) == fill)
         if blank:
-            warnings.warn(
-                f"{name}: {blank:,} rows of {variable.name} hold only {fill}, which was read as a "
-                "number. netCDF also puts it where nothing was written: if so, remove those rows.",
-                stacklevel=2,
+            raise InputError(
+                f"{name}: {blank:,} rows of {variable.name} hold only {fill}, which netCDF also "
+                "puts where nothing was written. Remove them, or if they are white images, save "
+                "the array as npz or with a wider type."
             )
     return _decoded(values, coding)
 

@@ -5,9 +5,12 @@ import re
 from logz.diagnostics import InputError
 from logz.io.parsing.stored import NO_PICKLES
 
+# json_normalize flattens nested dicts, such as a checkpoint's. safetensors needs dense copies.
 _PYTORCH = (
-    f"a PyTorch file, which is a pickle. {NO_PICKLES} If you trust it, save its tensors with "
-    "safetensors.torch.save_file(torch.load(path), new_path), or with numpy.savez."
+    f"a PyTorch file, which is a pickle. {NO_PICKLES} If you trust it, convert it with "
+    "safetensors.torch.save_file({name: value.contiguous().clone() for name, value in "
+    "pandas.json_normalize({'torch': torch.load(path)}).iloc[0].items() "
+    "if torch.is_tensor(value)}, new_path)."
 )
 _WORKBOOK = "a spreadsheet workbook. Save its sheet as CSV."
 
@@ -24,11 +27,15 @@ _FORMATS = [
     (rb"<stata_dta>", _table("a Stata", "read_stata")),
     (rb"\$FL[23]@", "an SPSS file. Export it as CSV."),
     (rb"RD[XAB][23]\n|X\n\0\0\0[\x02\x03]", "an R data file. Save it with write.csv."),
+    (rb"BCF\x02", "a BCF file. Convert it with `bcftools view -Oz`."),
     (rb"SQLite format 3\0", "an SQLite database. Export the table as CSV."),
     (rb"\xd0\xcf\x11\xe0", _WORKBOOK),
-    (rb"BZh\d1AY", "compressed with bzip2. Unpack it first; only gzip is read."),
-    (rb"\xfd7zXZ", "compressed with xz. Unpack it first; only gzip is read."),
-    (rb"\x28\xb5\x2f\xfd", "compressed with Zstandard. Unpack it first; only gzip is read."),
+    (rb"BZh\d1AY", "compressed with bzip2. Unpack it first; only gzip and zip are read."),
+    (rb"\xfd7zXZ", "compressed with xz. Unpack it first; only gzip and zip are read."),
+    (
+        rb"\x28\xb5\x2f\xfd",
+        "compressed with Zstandard. Unpack it first; only gzip and zip are read.",
+    ),
     (rb".{257}ustar[\0 ]", "a tar archive. Unpack it, and give one of its files."),
     (rb"\x89PNG|\xff\xd8\xff", "a picture, not text or an array. Save its pixels with numpy.save."),
 ]
