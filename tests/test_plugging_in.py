@@ -24,7 +24,13 @@ QUICK = {"n_hidden": 3, "updates": 40, "eval_every": 20}
 @pytest.mark.filterwarnings("ignore")
 def test_it_passes_the_estimator_checks():
     exact = {"observers": [logz.ExactObserver()]}
-    check_estimator(logz.RBMEstimator(3, 2, sampler="pcd", binarize=0.5, settings=exact))
+    check_estimator(
+        logz.RBMEstimator(3, 2, sampler="pcd", binarize=0.5, settings=exact),
+        expected_failed_checks={
+            f"check_sample_weight_equivalence_on_{kind}_data": "the batches are random"
+            for kind in ("dense", "sparse")
+        },
+    )
 
 
 def test_a_grid_search_chooses_by_the_true_likelihood():

@@ -8,7 +8,10 @@ import numpy as np
 
 from logz.diagnostics import InputError
 from logz.io.models import load_model
+from logz.models.rbm.model import units_of
 from logz.rows.columns import names_of, remembered
+from logz.rows.labels import categories, positions
+from logz.rows.weights import as_weights
 from logz.training.loop import train
 
 try:
@@ -40,7 +43,8 @@ class RBMEstimator(*_BASES):  # type: ignore[misc]
     visible, hidden, tolerance, threads : optional
         As for `train`.
     settings : dict, optional
-        Any other arguments of `train`.
+        Any other arguments of `train`. A parameter above that is set replaces its entry here, and
+        so does a `random_state` other than 0.
     binarize : float, optional
         Values above this become 1, and the rest 0. Without it, the rows must fit the units.
     random_state : int, RandomState or None
@@ -54,6 +58,12 @@ class RBMEstimator(*_BASES):  # type: ignore[misc]
     warnings_ : list of str
         Those of the run, which `fit` gives as Python warnings too.
     run_ : xarray.Dataset
+
+    Notes
+    -----
+    A fold of a cross-validation may lack a rare label of a Potts unit. Such a label counts as one
+    that was seen once, with a warning: the row gets the likelihood that it would have with the
+    column's commonest label, over that label's count in the training rows.
     """
 
     def __init__(
@@ -88,46 +98,107 @@ class RBMEstimator(*_BASES):  # type: ignore[misc]
         self.tolerance, self.threads, self.settings = tolerance, threads, settings
         self.binarize, self.random_state = binarize, random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Train on the rows of `X`, and audit the log Z of the best model. `y` is not used."""
-        rows, seed = self._rows(X, reset=True), self.random_state
-        if not isinstance(seed, int | np.integer):
-            seed = check_random_state(seed).randint(2**31 - 1)
-        given = {k: v for k, v in self.get_params().items() if v is not None and k not in _OWN}
-        options: Any = {"seed": int(seed), "chain_log": False} | given | (self.settings or {})
-        if options.get("tracking", "default") is None:
-            raise InputError("The score needs log Z, so tracking cannot be None.")
-        self.run_ = train(rows, **options)
-        self.warnings_ = json.loads(self.run_.attrs["warnings"])
-        if "best_log_z" not in self.run_:
-            raise InputError(f"The fit gave no model with a log Z. {' '.join(self.warnings_)}")
-        for text in self.warnings_:
-            warnings.warn(text, stacklevel=2)
-        self.model_ = load_model(self.run_)
-        self.log_z_, self.log_z_sd_ = (self.run_[f"best_log_z{s}"].item() for s in ("", "_sd"))
-        self._n_features_out = self.model_.n_hidden
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Train on some rows, and audit the log Z of the best model.
+
+        Parameters
+        ----------
+        X : array_like of shape (rows, visible)
+        y : ignored
+        sample_weight : array_like of shape (rows,), optional
+            The `row_weights` of `train`. Only their ratios matter.
+
+        Returns
+        -------
+        RBMEstimator
+            Itself. After an error it is unfitted, whatever it was before.
+        """
+        try:
+            self._fit(X, sample_weight)
+        except BaseException:
+            for name in [name for name in vars(self) if name.endswith("_")]:
+                delattr(self, name)
+            raise
         return self
 
     def transform(self, X: Any) -> np.ndarray:
         """Return ``p(h = 1 | v)`` for each row; for real hidden units, their means."""
         check_is_fitted(self)
-        return self.model_.hidden_probabilities(self._rows(X))
+        return self.model_.hidden_probabilities(self._with_known_labels(X)[0])
 
     def score_samples(self, X: Any) -> np.ndarray:
         """Return the log-likelihood of each row."""
         check_is_fitted(self)
-        return self.model_.log_q(self._rows(X)) - self.log_z_
+        rows, log_rarity = self._with_known_labels(X)
+        return self.model_.log_q(rows) - self.log_z_ - log_rarity
 
-    def score(self, X: Any, y: Any = None) -> float:
-        """Return the mean log-likelihood of the rows. `y` is not used."""
-        return float(self.score_samples(X).mean())
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return the mean log-likelihood of the rows, weighted if `sample_weight` is given."""
+        scores = self.score_samples(X)
+        return float(np.average(scores, weights=as_weights(sample_weight, scores, "sample_weight")))
+
+    def _fit(self, X: Any, sample_weight: Any) -> None:
+        rows, options = self._rows(X, reset=True), self._options()
+        if options.get("tracking", "default") is None:
+            raise InputError("The score needs log Z, so tracking cannot be None.")
+        if sample_weight is not None:
+            if not np.asarray(sample_weight).any():  # in the words that scikit-learn looks for
+                raise InputError("Every sample_weight is zero.")
+            options["row_weights"] = as_weights(sample_weight, rows, "sample_weight")
+        if not isinstance(options["seed"], int | np.integer):
+            options["seed"] = check_random_state(options["seed"]).randint(2**31 - 1)
+        self.run_ = train(rows, **options)
+        self.warnings_ = json.loads(self.run_.attrs["warnings"])
+        if "best_log_z" not in self.run_:
+            raise InputError(f"The fit gave no model with a log Z. {' '.join(self.warnings_)}")
+        for text in self.warnings_:
+            warnings.warn(text, stacklevel=3)
+        self.model_ = load_model(self.run_)
+        self.log_z_, self.log_z_sd_ = (self.run_[f"best_log_z{s}"].item() for s in ("", "_sd"))
+        self._n_features_out = self.model_.n_hidden
+        if self.model_.visible == "potts":
+            states = units_of(self.model_).rows(rows, "X")
+            counts = [np.bincount(column) for column in states.T]
+            self._commonest = np.array([each.argmax() for each in counts], np.uint8)
+            self._log_counts = np.log([each.max() for each in counts])
+
+    def _options(self) -> dict[str, Any]:
+        """Return the arguments of `train`. A parameter that is set replaces that in `settings`."""
+        given = {name: each for name, each in self.get_params(False).items() if name not in _OWN}
+        given = {name: each for name, each in given.items() if each is not None}
+        if self.random_state != 0:
+            given["seed"] = self.random_state
+        return {"seed": 0, "chain_log": False} | (self.settings or {}) | given
 
     def _rows(self, X: Any, reset: bool = False) -> Any:
-        if self.visible == "potts" or getattr(X, "alphabet", None):  # labels are logz's to check
-            return validate_data(self, X, reset=reset, skip_check_array=True)
+        if self._options().get("visible") == "potts" or getattr(X, "alphabet", None):
+            return validate_data(self, X, reset=reset, skip_check_array=True)  # logz checks labels
         rows = validate_data(self, X, reset=reset, accept_sparse="csr")
         rows = rows.toarray() if hasattr(rows, "toarray") else rows
         return remembered(rows if self.binarize is None else rows > self.binarize, names_of(X))
+
+    def _with_known_labels(self, X: Any) -> tuple[Any, Any]:
+        """Replace each label that the model lacks. Return the rows, and what each one loses."""
+        rows, units = self._rows(X), units_of(self.model_)
+        if units.kind != "potts":
+            return rows, 0.0
+        codes, labels = categories(units.labelled(rows), "X")
+        if labels is None and units.alphabet is None:
+            states = np.where(codes < units.states, codes.astype(int), -1)
+        elif isinstance(labels, tuple) and isinstance(units.alphabet, tuple):
+            sites = zip(labels, units.alphabet, codes.T, strict=False)
+            states = np.column_stack([np.take(positions(*pair), column) for *pair, column in sites])
+        else:
+            return rows, 0.0
+        if not (new := states < 0).any():
+            return rows, 0.0
+        row, column = np.argwhere(new)[0]
+        warnings.warn(
+            f"X has labels that the fit never saw, in {new.sum():,} cells; the first is in row "
+            f"{row}, column {column} (counting from 0). Each counts as a label that was seen once.",
+            stacklevel=3,
+        )
+        return np.where(new, self._commonest, states).astype(np.uint8), new @ self._log_counts
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
