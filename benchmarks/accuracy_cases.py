@@ -12,7 +12,7 @@ import logz
 from logz.models.rbm.target import RBMTarget
 from logz.numerics.weights import log_mean_exp
 from logz.samplers.islands.smc import carry
-from logz.training.settings import Settings
+from logz.settings import Settings
 from logz.training.trainer import Trainer
 
 EVERY = 500

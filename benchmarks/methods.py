@@ -14,7 +14,7 @@ from summaries import show
 import logz
 from logz.numerics.threads import limit
 from logz.samplers.average import Average
-from logz.training.settings import Settings
+from logz.settings import Settings
 from logz.training.trainer import Trainer
 
 SETS, SECONDS, SEEDS = ("mushrooms", "dna"), (0.5, 2, 6), (0, 1)

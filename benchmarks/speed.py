@@ -20,7 +20,7 @@ import speed_overheads
 import speed_peers
 import speed_tools
 
-from logz.models.rbm.kernels.vectors import WIDE
+from logz.kernels.vectors import WIDE
 from logz.numerics.threads import limit
 
 SECTIONS = {

@@ -27,7 +27,7 @@ from speed_tools import (
 )
 
 import logz
-from logz.models.rbm.kernels import Machine
+from logz.kernels import Machine
 from logz.numerics.threads import limit
 
 

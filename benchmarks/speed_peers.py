@@ -35,7 +35,7 @@ from speed_tools import (
 )
 
 import logz
-from logz.models.rbm.kernels import Machine
+from logz.kernels import Machine
 
 torch.set_num_threads(1)
 torch.set_grad_enabled(False)
@@ -216,7 +216,7 @@ def exact():
     assert abs(answers[0] - rbm.exact_log_z()) < 0.01
     with tempfile.TemporaryDirectory() as folder:
         logz.save_model(trained("mnist", 25)[1], path := Path(folder, "model.nc"))
-        prepare = "import logz.models.rbm.kernels; rbm = logz.load_model(sys.argv[1])"
+        prepare = "import logz.kernels; rbm = logz.load_model(sys.argv[1])"
         seconds, megabytes, _ = alone(prepare, "rbm.exact_log_z()", path)
     small = {f"{name}, s": f"{np.median(values):.3f}" for name, values in times.items()}
     small["speed over rbms"] = ratio(times["rbms"] / times["logz"])

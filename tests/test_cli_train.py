@@ -17,7 +17,7 @@ import logz
 from logz.cli.main import parse
 from logz.cli.options import given_settings, read_splits
 from logz.cli.wording import flag
-from logz.training.settings import Settings
+from logz.settings import Settings
 
 ROWS = splits()
 

@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
+from logz import kernels
 from logz.models.paths import Line
-from logz.models.rbm import kernels
 from logz.models.rbm.target import RBMTarget
 
 EPSILON = np.finfo(np.float32).eps

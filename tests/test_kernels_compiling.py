@@ -9,12 +9,12 @@ from pathlib import Path
 import pytest
 
 import logz
-from logz.models.rbm.kernels.vectors import WIDE
+from logz.kernels.vectors import WIDE
 
 TESTS = Path(__file__).parent
 PROBE = """
 import numpy as np
-from logz.models.rbm import kernels
+from logz import kernels
 
 probability = kernels.sigmoid(np.ones(1, np.float32))[0]
 print(f"{probability:.4f}", len(kernels.sampling.sigmoid.run.stats.cache_misses))
@@ -46,7 +46,7 @@ def install(tmp_path):
 def test_kernels_compile_once_and_again_after_an_edit_to_a_callee(install):
     assert python("-c", PROBE, folder=install) == COMPILED
     assert python("-c", PROBE, folder=install) == LOADED
-    callee = install / "logz/models/rbm/kernels/rowwise.py"
+    callee = install / "logz/kernels/rowwise.py"
     source = callee.read_text(encoding="utf-8")
     callee.write_text(source + "\nodds_against = abs\n", encoding="utf-8")
     assert python("-c", PROBE, folder=install) == ["0.4094", "1"]  # 1 / (1 + 1 / log 2)
@@ -55,7 +55,7 @@ def test_kernels_compile_once_and_again_after_an_edit_to_a_callee(install):
 @pytest.mark.skipif(sys.platform != "linux", reason="moves the user's cache as Linux does")
 def test_a_read_only_install(install):
     """A file in the place of each cache folder stops even root from writing."""
-    blocked = install / "logz/models/rbm/kernels/__pycache__"
+    blocked = install / "logz/kernels/__pycache__"
     blocked.touch()
     assert python("-c", PROBE, folder=install, XDG_CACHE_HOME=blocked) == COMPILED
     assert not list(install.rglob("*.nbi"))
@@ -102,7 +102,7 @@ def test_the_code_for_the_other_kind_of_cpu():
 import numba
 numba.njit(lambda: 0)()  # numba now knows the real CPU
 numba.config.CPU_FEATURES = "{"" if WIDE else "+avx512bw"}"
-from logz.models.rbm.kernels.vectors import WIDE
+from logz.kernels.vectors import WIDE
 numba.config.CPU_FEATURES = None
 assert WIDE is {not WIDE}
 """

@@ -6,8 +6,8 @@ import reference_kernels as plain
 from scipy import stats
 from scipy.special import expit, logsumexp, softmax
 
-from logz.models.rbm import kernels
-from logz.models.rbm.kernels import machine as machine_module
+from logz import kernels
+from logz.kernels import machine as machine_module
 
 LEVEL = 1e-4
 

@@ -7,9 +7,9 @@ from tiny_models import log_joint, marginal, numbers_of, random_rbm, train
 import logz
 from logz.models.families import target_of as machine
 from logz.models.rbm import paths
-from logz.samplers.flow import Flow
-from logz.samplers.swaps import SCHEDULES
 from logz.samplers.tempering import Ladder
+from logz.sampling.flow import Flow
+from logz.sampling.swaps import SCHEDULES
 
 # Its hidden units saturate in some visible states only, which is where wrong swap rules go wrong.
 TINY = logz.RBM(-1 - np.abs(random_rbm(4, 8).weights), [2.0, 1.0, 0.0, -1.0], np.zeros(8))

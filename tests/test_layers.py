@@ -10,9 +10,9 @@ from tiny_layers import IDS, PAIRS, random_model
 from training_tools import assert_same_run, paper
 
 import logz
+from logz.models import algebra
 from logz.models.families import target_of
-from logz.models.rbm import algebra
-from logz.models.rbm.layers import DReLU
+from logz.models.layers import DReLU
 from logz.training import shapes
 from logz.training.objectives import Negative, contrast, likelihood_gradient, score_gradient
 

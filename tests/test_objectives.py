@@ -10,8 +10,8 @@ from training_tools import PARAMETERS, true_likelihood
 
 import logz
 from logz.models.families import target_of
+from logz.settings import Settings
 from logz.training.objectives import Negative, ratio_gradient
-from logz.training.settings import Settings
 from logz.training.updates import UpdateRule
 
 

@@ -10,11 +10,11 @@ import pytest
 from numpy.testing import assert_equal
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from logz.models.rbm import kernels
+from logz import kernels
+from logz.kernels import sharing
+from logz.kernels.compiler import Integer, Integers, Kernel, scratch
+from logz.kernels.vectors import F64, loop, select
 from logz.models.rbm.exact import exact_log_z
-from logz.models.rbm.kernels import sharing
-from logz.models.rbm.kernels.compiler import Integer, Integers, Kernel, scratch
-from logz.models.rbm.kernels.vectors import F64, loop, select
 from logz.numerics import threads
 
 COSTLY = 1e9
@@ -158,8 +158,8 @@ def test_helpers_work_beside_the_caller_sleep_when_idle_and_start_anew_after_a_f
 import os, threading, time
 import numpy as np
 from logz.numerics import threads
-from logz.models.rbm.kernels import handoff, sharing
-from logz.models.rbm.kernels.compiler import Integer, Integers, Kernel
+from logz.kernels import handoff, sharing
+from logz.kernels.compiler import Integer, Integers, Kernel
 
 @Kernel
 def wait_for_the_other(arrived: Integers, start: Integer, stop: Integer):

@@ -14,9 +14,9 @@ from training_tools import ROWS, VALID, assert_same_run, draw, train, true_likel
 
 import logz
 from logz.diagnostics import Code
+from logz.settings import STAGES, Settings
 from logz.tracking.selection import Selection
 from logz.training import ending, recipe
-from logz.training.settings import STAGES, Settings
 from logz.training.tuning import Score, Tuning
 
 QUICK = {"stage": 20, "n_hidden": 6}

@@ -9,8 +9,8 @@ from scipy.special import expit
 import logz
 from logz.models.rbm.target import RBMTarget
 from logz.samplers.average import Average
+from logz.settings import Settings
 from logz.training.objectives import Negative
-from logz.training.settings import Settings
 from logz.training.updates import UpdateRule
 
 VISIBLE, HIDDEN, STEPS = 19, 7, 30
@@ -193,5 +193,5 @@ def test_every_sampler_trains_a_narrow_model_as_the_general_update_would(
         return logz.train(problem[1], n_hidden=HIDDEN, updates=5, **options).final_weights
 
     narrow = weights()
-    monkeypatch.setattr("logz.models.rbm.kernels.narrow.MOST_HIDDEN", 0)
+    monkeypatch.setattr("logz.kernels.narrow.MOST_HIDDEN", 0)
     np.testing.assert_allclose(narrow, weights(), atol=1e-6)

@@ -223,7 +223,7 @@ def test_rounded_weights_leave_no_bias(monkeypatch):
 
 
 def test_nor_do_they_in_plain_ais_between_any_two_temperatures(monkeypatch):
-    monkeypatch.setattr("logz.models.rbm.kernels.machine._FEWEST_ROUNDED", 0)
+    monkeypatch.setattr("logz.kernels.machine._FEWEST_ROUNDED", 0)
     rbm, rng = random_rbm(6, 5, 1.0), np.random.default_rng(0)
     model, coarse = target_of(rbm), target_of(rbm).copy()
     coarse.weights[:] = np.floor(coarse.weights * 4) / 4

@@ -10,7 +10,7 @@ from logz.analysis.drawing import parsed
 from logz.analysis.page import Page
 from logz.analysis.ranking import groups_of, runs_of
 from logz.diagnostics import FLAGGED, Alarm
-from logz.training.settings import Settings
+from logz.settings import Settings
 
 PLAIN_WORDS = {
     "no-overlap": "Two neighbouring rungs had no samples in common, so the step in log Z between "

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any
 from logz.checks import DRAWS
 from logz.cli.wording import flag
 from logz.diagnostics import InputError
-from logz.training.settings import TUNED, Settings
+from logz.settings import TUNED, Settings
 
 if TYPE_CHECKING:
     import numpy as np

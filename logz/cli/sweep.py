@@ -11,7 +11,7 @@ from logz.cli.printing import Result, plus_minus, recommended, table
 from logz.cli.wording import flag
 from logz.diagnostics import Alarm
 from logz.io.paths import expanded
-from logz.training.settings import Settings
+from logz.settings import Settings
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from dataclasses import fields
 
-from logz.training.settings import Settings
+from logz.settings import Settings
 
 _FLAGS = {"n_hidden": "--hidden", "hidden": "--hidden-units"}
 _OPERANDS = {"argv", "command", "data", "log", "model", "run"}  # arguments that are not flags

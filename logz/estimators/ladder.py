@@ -10,8 +10,8 @@ from logz.models import families
 from logz.models.rbm.model import RBM, as_rbm
 from logz.numerics.progress import swept, working
 from logz.numerics.threads import limit
-from logz.samplers.swaps import SCHEDULES
 from logz.samplers.tempering import DIAGNOSTICS, Ladder
+from logz.sampling.swaps import SCHEDULES
 from logz.tempering_logs import filter_tempering_log
 
 

@@ -11,8 +11,8 @@ from logz.models.target import Target
 from logz.numerics.jit import jit
 from logz.numerics.progress import swept
 from logz.samplers.base import Context, Sampler
-from logz.samplers.flow import Flow
-from logz.samplers.swaps import SCHEDULES
+from logz.sampling.flow import Flow
+from logz.sampling.swaps import SCHEDULES
 
 # What `Ladder.diagnostics` gives: the dimensions and the meaning of each.
 DIAGNOSTICS = {

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from logz.diagnostics import InputError, option, worded
-from logz.training.settings import Settings
+from logz.settings import Settings
 
 MOST_RUNS = 10_000
 _NEWER = [

@@ -15,7 +15,7 @@ from logz.diagnostics import InputError, command_line, option
 from logz.io.locks import LOCK, FolderLock
 from logz.rows.columns import Names, remembered
 from logz.rows.units import Units
-from logz.training.settings import Settings
+from logz.settings import Settings
 from logz.version import __version__
 
 _LOCK_SECONDS = 60.0

@@ -11,8 +11,8 @@ import numpy as np
 from scipy.linalg import inv
 
 from logz.checks import unpack
+from logz.settings import RIDGE
 from logz.training.objectives import Phases
-from logz.training.settings import RIDGE
 
 _PERIOD, _EARLY_PERIOD = 250, 25  # updates between two inversions; each costs tens of updates
 _TAKEN = 12  # rows of each update

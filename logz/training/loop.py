@@ -18,13 +18,13 @@ from logz.numerics.progress import quiet
 from logz.numerics.threads import limit
 from logz.observers.base import Observer
 from logz.rows.weights import Weights
+from logz.settings import Settings, documented
 from logz.tracking import presets
 from logz.tracking.interrupts import Interrupts
 from logz.training import recipe, resuming, summary
 from logz.training.batches import Shuffled
 from logz.training.progress import Progress
 from logz.training.run import Run
-from logz.training.settings import Settings, documented
 from logz.training.sinks import Folder, Memory
 
 _DIAGNOSE_EVERY = 50  # updates between looks at the ladder

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logz.models.rbm.algebra import add_outer, column_sums, sigmoid
+from logz.models.algebra import add_outer, column_sums, sigmoid
 from logz.numerics.device import beside
 
 _CELLS = 2**17  # of ratio matching's rows × visible × hidden, worked on at a time: the L2 cache

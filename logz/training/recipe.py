@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from logz.training.settings import STAGES, Settings
+from logz.settings import STAGES, Settings
 
 # Given without a sampler or a rule, these have always been settings of apt and of momentum.
 _OF_APT = {"chains", "rungs", "max_rungs", "beta_rate", "swaps", "reference", "recycle"}

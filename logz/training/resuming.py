@@ -15,8 +15,8 @@ from logz.models.rbm.model import RBM
 from logz.observers.base import Observer
 from logz.rows.columns import Names
 from logz.rows.weights import Weights
+from logz.settings import Settings
 from logz.tracking.presets import completed, describe
-from logz.training.settings import Settings
 
 _ABSENT = "absent"
 

@@ -16,11 +16,11 @@ from logz.samplers.record import Record
 from logz.samplers.recorder import Recorder
 from logz.samplers.tempering import Ladder, Tempering
 from logz.samplers.trajectory import Trajectory
+from logz.settings import Settings
 from logz.tracking import presets
 from logz.tracking.monitor import Monitor
 from logz.training import resuming
 from logz.training.chains import Exchanging
-from logz.training.settings import Settings
 from logz.training.trainer import Trainer
 from logz.training.tuning import Score
 from logz.version import FORMAT_VERSION

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from logz.models.rbm.layers import DReLU, Gaussian
+from logz.models.layers import DReLU, Gaussian
 from logz.training.objectives import Gradient
 
 # Of a standardised unit. Rounded data would draw the variance to 0, where no chain could move.

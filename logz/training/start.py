@@ -7,7 +7,7 @@ from logz.models.families import diverged_rbm
 from logz.models.rbm.coding import Coding, Parts
 from logz.models.rbm.model import RBM, has_diverged, units_of
 from logz.rows.units import Units
-from logz.training.settings import Settings
+from logz.settings import Settings
 
 INITIAL_SD = 0.01
 _NO_STATE = -30.0  # the bias of a Potts state that a column has no label for

@@ -15,10 +15,10 @@ from logz.rows.columns import Names
 from logz.rows.weights import as_weights, effective_count
 from logz.samplers.record import Record
 from logz.samplers.tempering import Tempering
+from logz.settings import Settings
 from logz.training import chains, recipe, start
 from logz.training.batches import Reader, Shuffled, batches_of
 from logz.training.objectives import WITHOUT_SAMPLES
-from logz.training.settings import Settings
 from logz.training.tuning import Tuning
 from logz.training.unlearning import Unlearning
 from logz.training.updates import UpdateRule

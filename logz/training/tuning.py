@@ -8,8 +8,8 @@ from logz.checks import unpack
 from logz.observers.entries import AVERAGED, LIVE
 from logz.observers.outcome import Outcome
 from logz.samplers.record import Record
+from logz.settings import Settings
 from logz.tracking.log import likelihoods
-from logz.training.settings import Settings
 
 _LEAST_GAIN, _OVERFIT = 0.005, 0.03  # nats: won in a stage, and lost since the best
 # Over the number of rows. The best lay between these on nine data sets, and less makes modes sharp.

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from logz.checks import unpack
-from logz.models.rbm.algebra import step
+from logz.models.algebra import step
+from logz.settings import L1_KNEE, Settings
 from logz.training import shapes
 from logz.training.curvature import Curvature
 from logz.training.objectives import (
@@ -17,7 +18,6 @@ from logz.training.objectives import (
     likelihood_gradient,
     signs_of,
 )
-from logz.training.settings import L1_KNEE, Settings
 
 _OFFSET_RATE = 0.01
 _ADAM_DECAY, _ADAM_EPSILON = 0.999, 1e-8

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logz.models.rbm.mixture import Mixture, fit
+from logz.models.mixture import Mixture, fit
 from logz.numerics.weights import log_sum_exp, resample, shares
 
 Score = Callable[[np.ndarray], np.ndarray]  # log q of its states, with the other layer summed out

@@ -3,9 +3,9 @@
 import numpy as np
 
 from logz.diagnostics import InputError, option
+from logz.models.layers import BINARY
 from logz.models.rbm.coding import Coding, Parts
 from logz.models.rbm.layered import Layered
-from logz.models.rbm.layers import BINARY
 from logz.models.rbm.model import RBM, units_of
 from logz.models.rbm.on_device import OnDevice
 from logz.models.rbm.target import AnyRBMTarget, RBMTarget

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logz.checks import fits
-from logz.models.rbm.layers import BINARY, DReLU, Gaussian, Layer, Potts
+from logz.models.layers import BINARY, DReLU, Gaussian, Layer, Potts
 from logz.rows.units import Units
 
 AXES = {"weights": "visible hidden", "visible_bias": "visible", "hidden_bias": "hidden"}

@@ -12,8 +12,8 @@ import numpy as np
 from scipy.special import logsumexp
 
 from logz.diagnostics import InputError
+from logz.models.layers import BINARY, Potts
 from logz.models.rbm.coding import Parts
-from logz.models.rbm.layers import BINARY, Potts
 from logz.numerics.progress import counting
 
 MAX_UNITS = 32
@@ -96,8 +96,8 @@ def exact_log_z(weights: np.ndarray, visible_bias: np.ndarray, hidden_bias: np.n
             f"Exact log Z needs a layer of at most {MAX_UNITS} units, but this model is "
             f"{weights.shape[0]} × {weights.shape[1]}."
         )
-    from logz.models.rbm.kernels.enumeration import LOW_UNITS, enumerate_states
-    from logz.models.rbm.kernels.sharing import share
+    from logz.kernels.enumeration import LOW_UNITS, enumerate_states
+    from logz.kernels.sharing import share
 
     if weights.shape[0] < weights.shape[1]:
         weights, visible_bias, hidden_bias = weights.T, hidden_bias, visible_bias

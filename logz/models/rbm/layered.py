@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from logz.models.rbm.algebra import add_outer, dot_rows, tempered
+from logz.kernels import Machine
+from logz.kernels.machine import Walked
+from logz.models.algebra import add_outer, dot_rows, tempered
 from logz.models.rbm.coding import PLAIN, Coding, Parts
-from logz.models.rbm.kernels import Machine
-from logz.models.rbm.kernels.machine import Walked
 from logz.models.rbm.target import AnyRBMTarget
 from logz.models.target import FLOAT32, FLOAT64
 from logz.numerics.progress import swept

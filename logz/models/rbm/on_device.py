@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from logz.kernels.machine import Walked, harmless
+from logz.models.layers import BINARY
 from logz.models.rbm.coding import PLAIN, Coding, Parts
-from logz.models.rbm.kernels.machine import Walked, harmless
 from logz.models.rbm.layered import Layered
-from logz.models.rbm.layers import BINARY
 from logz.numerics.device import Device, DeviceArray
 from logz.numerics.progress import swept
 

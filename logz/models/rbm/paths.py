@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from logz.models.algebra import dot_rows, softplus_sums, tempered
+from logz.models.layers import BINARY
+from logz.models.mixture import Mixture
 from logz.models.paths import Line, Particles, Path
-from logz.models.rbm.algebra import dot_rows, softplus_sums, tempered
-from logz.models.rbm.layers import BINARY
-from logz.models.rbm.mixture import Mixture
 
 
 class Tempering(Line):

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from logz.models.base import Reference
+from logz.models.layers import BINARY, Joint
+from logz.models.mixture import Mixture, cluster
 from logz.models.paths import Path, even_schedule
 from logz.models.rbm import census
-from logz.models.rbm.layers import BINARY, Joint
 from logz.models.rbm.mean_field import SLACK, Modes
-from logz.models.rbm.mixture import Mixture, cluster
 from logz.models.rbm.paths import FromMixture
 from logz.models.rbm.steady import FIT_SWEEPS, Steady
 from logz.models.target import SEARCH_SWEEPS, SURVIVORS, Explorers, Finding, Search, chains_for

@@ -7,12 +7,12 @@ from typing import Any, Self
 import numpy as np
 
 from logz.checks import HIDDEN, VISIBLE
+from logz.kernels import Machine
 from logz.models.base import Reference
+from logz.models.layers import BINARY, Layer
 from logz.models.paths import Line, Path
 from logz.models.rbm import census
 from logz.models.rbm.coding import AXES, PLAIN, Coding, Parts, axes_of, shape_in, shapes_of
-from logz.models.rbm.kernels import Machine
-from logz.models.rbm.layers import BINARY, Layer
 from logz.models.rbm.model import RBM, surely_binary
 from logz.models.rbm.paths import Between, Tempering
 from logz.models.rbm.reference import independent

@@ -19,8 +19,8 @@ from functools import lru_cache, reduce
 from itertools import pairwise
 from typing import Any
 
-from logz.models.rbm.kernels.compiler import scratch
-from logz.models.rbm.kernels.vectors import (
+from logz.kernels.compiler import scratch
+from logz.kernels.vectors import (
     F32,
     I1,
     I8,

@@ -4,8 +4,8 @@ import math
 import operator
 from functools import reduce
 
-from logz.models.rbm.kernels.products import GROUP
-from logz.models.rbm.kernels.vectors import (
+from logz.kernels.products import GROUP
+from logz.kernels.vectors import (
     F32,
     F64,
     I8,

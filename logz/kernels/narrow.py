@@ -1,7 +1,7 @@
 """A whole update in one call, for hidden layers so narrow that calls cost as much as the work."""
 
-from logz.models.rbm.kernels import learning, rowwise
-from logz.models.rbm.kernels.compiler import (
+from logz.kernels import learning, rowwise
+from logz.kernels.compiler import (
     FloatRows,
     Floats,
     Integer,
@@ -11,8 +11,8 @@ from logz.models.rbm.kernels.compiler import (
     States,
     scratch,
 )
-from logz.models.rbm.kernels.products import CHUNK
-from logz.models.rbm.kernels.vectors import (
+from logz.kernels.products import CHUNK
+from logz.kernels.vectors import (
     F32,
     I64,
     LANES,

@@ -8,12 +8,12 @@ import numpy as np
 from numpy import ascontiguousarray as contiguous
 from numpy.typing import ArrayLike
 
-from logz.models.rbm.kernels import functions, learning, narrow, sampling
-from logz.models.rbm.kernels.functions import ELEMENT_COST, F32, F64, U8, WEIGHT_COST, require
-from logz.models.rbm.kernels.products import panel_shape, panel_width
-from logz.models.rbm.kernels.rowwise import STREAM_ROWS
-from logz.models.rbm.kernels.sharing import share
-from logz.models.rbm.kernels.vectors import LANES
+from logz.kernels import functions, learning, narrow, sampling
+from logz.kernels.functions import ELEMENT_COST, F32, F64, U8, WEIGHT_COST, require
+from logz.kernels.products import panel_shape, panel_width
+from logz.kernels.rowwise import STREAM_ROWS
+from logz.kernels.sharing import share
+from logz.kernels.vectors import LANES
 from logz.numerics.progress import swept
 
 _CALL_COST = 1e8  # nanoseconds in one kernel call, after which Python can see a Ctrl-C

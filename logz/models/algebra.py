@@ -20,7 +20,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 @cache
 def _kernel(name: str) -> Any:
-    return getattr(import_module("logz.models.rbm.kernels"), name)  # slow to import
+    return getattr(import_module("logz.kernels"), name)  # slow to import
 
 
 def _compiled(dtype: type) -> Callable[[F], F]:

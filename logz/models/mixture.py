@@ -4,7 +4,7 @@ from typing import Self
 
 import numpy as np
 
-from logz.models.rbm.layers import BINARY, Joint, Layer
+from logz.models.layers import BINARY, Joint, Layer
 from logz.numerics.weights import far_apart
 
 

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import erfcx, expit, ndtri, ndtri_exp
 
-from logz.models.rbm import algebra
+from logz.models import algebra
 
 _FAR = 25.0  # sds above 0; from here a half-line holds all of a normal, and erfcx nears overflow
 

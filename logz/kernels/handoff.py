@@ -12,8 +12,8 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-from logz.models.rbm.kernels import vectors
-from logz.models.rbm.kernels.vectors import (
+from logz.kernels import vectors
+from logz.kernels.vectors import (
     I64,
     Array,
     Value,

@@ -2,8 +2,8 @@
 
 import operator
 
-from logz.models.rbm.kernels import products
-from logz.models.rbm.kernels.compiler import (
+from logz.kernels import products
+from logz.kernels.compiler import (
     Doubles,
     FloatRows,
     Floats,
@@ -14,8 +14,8 @@ from logz.models.rbm.kernels.compiler import (
     States,
     scratch,
 )
-from logz.models.rbm.kernels.products import CHUNK, Product
-from logz.models.rbm.kernels.vectors import (
+from logz.kernels.products import CHUNK, Product
+from logz.kernels.vectors import (
     F32,
     F64,
     I8,

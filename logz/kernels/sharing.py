@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from logz.models.rbm.kernels import handoff
-from logz.models.rbm.kernels.compiler import Integer, Kernel
+from logz.kernels import handoff
+from logz.kernels.compiler import Integer, Kernel
 from logz.numerics import threads
 
 _WORTH_A_THREAD = 12_000  # nanoseconds of work, which repay moving its data to another core

@@ -12,8 +12,8 @@ from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
 
-from logz.models.rbm.kernels import handoff, vectors
-from logz.models.rbm.kernels.vectors import I64, Array, Value
+from logz.kernels import handoff, vectors
+from logz.kernels.vectors import I64, Array, Value
 from logz.numerics.jit import jit
 
 

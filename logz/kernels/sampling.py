@@ -4,8 +4,8 @@ import operator
 from collections.abc import Iterator
 from functools import partial, reduce
 
-from logz.models.rbm.kernels import rowwise
-from logz.models.rbm.kernels.compiler import (
+from logz.kernels import rowwise
+from logz.kernels.compiler import (
     DoubleRows,
     Doubles,
     FloatRows,
@@ -18,9 +18,9 @@ from logz.models.rbm.kernels.compiler import (
     States,
     scratch,
 )
-from logz.models.rbm.kernels.products import Product, Widened
-from logz.models.rbm.kernels.rowwise import STREAM_ROWS, Random, tempered_softplus
-from logz.models.rbm.kernels.vectors import (
+from logz.kernels.products import Product, Widened
+from logz.kernels.rowwise import STREAM_ROWS, Random, tempered_softplus
+from logz.kernels.vectors import (
     F64,
     I8,
     I64,

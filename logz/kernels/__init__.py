@@ -5,7 +5,7 @@ fields and parameters float32, and sums that reach log Z float64. The `rng` pass
 random state, and no result depends on the number of threads.
 """
 
-from logz.models.rbm.kernels.functions import (
+from logz.kernels.functions import (
     add_outer,
     bernoulli,
     column_sums,
@@ -14,8 +14,8 @@ from logz.models.rbm.kernels.functions import (
     softplus_sums,
     step,
 )
-from logz.models.rbm.kernels.machine import Machine
-from logz.models.rbm.kernels.potts import categorical, log_sum_exps, softmax
+from logz.kernels.machine import Machine
+from logz.kernels.potts import categorical, log_sum_exps, softmax
 
 __all__ = [
     "Machine",

@@ -2,8 +2,8 @@
 
 import math
 
-from logz.models.rbm.kernels.compiler import DoubleRows, Integer, Integers, Kernel, scratch
-from logz.models.rbm.kernels.vectors import (
+from logz.kernels.compiler import DoubleRows, Integer, Integers, Kernel, scratch
+from logz.kernels.vectors import (
     F64,
     I64,
     WIDE,

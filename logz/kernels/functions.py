@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy import ascontiguousarray as contiguous
 
-from logz.models.rbm.kernels import learning, sampling
-from logz.models.rbm.kernels.products import CHUNK, panel_width
-from logz.models.rbm.kernels.rowwise import STREAM_ROWS
-from logz.models.rbm.kernels.sharing import share
-from logz.models.rbm.kernels.vectors import LANES, ceiling
+from logz.kernels import learning, sampling
+from logz.kernels.products import CHUNK, panel_width
+from logz.kernels.rowwise import STREAM_ROWS
+from logz.kernels.sharing import share
+from logz.kernels.vectors import LANES, ceiling
 
 U8, I64, F32, F64 = (np.dtype(name) for name in ("uint8", "int64", "float32", "float64"))
 

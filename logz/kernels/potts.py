@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy import ascontiguousarray as contiguous
 
-from logz.models.rbm.kernels.compiler import (
+from logz.kernels.compiler import (
     Doubles,
     FloatRows,
     Integer,
@@ -16,11 +16,11 @@ from logz.models.rbm.kernels.compiler import (
     States,
     scratch,
 )
-from logz.models.rbm.kernels.functions import ELEMENT_COST, F32, U8, require, tempering
-from logz.models.rbm.kernels.rowwise import LOG2_E, STREAM_ROWS, Random, exp2
-from logz.models.rbm.kernels.sharing import share
-from logz.models.rbm.kernels.vectors import F32 as FLOAT
-from logz.models.rbm.kernels.vectors import (
+from logz.kernels.functions import ELEMENT_COST, F32, U8, require, tempering
+from logz.kernels.rowwise import LOG2_E, STREAM_ROWS, Random, exp2
+from logz.kernels.sharing import share
+from logz.kernels.vectors import F32 as FLOAT
+from logz.kernels.vectors import (
     F64,
     I8,
     LANES,

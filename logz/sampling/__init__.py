@@ -1,0 +1,1 @@
+"""Monte Carlo on fixed models: SMC, tempering, independent estimates and their pooling."""
