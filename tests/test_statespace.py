@@ -198,23 +198,6 @@ def test_filter_log_smooths_across_its_blocks(run, monkeypatch, insert_at):
         np.testing.assert_allclose(result[f"{variable}_sd"] ** 2, variance, 0, 1e-8)
 
 
-def test_a_retired_entry_leaves_what_it_taught(run):
-    class Retiring(Scripted):
-        def retire_entries(self, record):
-            return ["warm"] * (record.step == 9)
-
-    script = ladder_script(4, 0.05, steps=10)
-    later = Measurement("log_z", 0.3, 0.01, previous=-1), Measurement("log_z", 140, 0.1)
-    script += [([Entry("log_z", drift=0.05)], later)] * 15
-    result = logz.filter_log(run, [Retiring(script)], smooth=True)
-    smoothed = dense_beliefs(script)[1]
-    for name, steps in ("log_z", 25), ("warm", 10):
-        mean, variance = np.array([truth.marginal(name) for truth in smoothed[:steps]]).T
-        np.testing.assert_allclose(result[name][:steps], mean, 0, 1e-8)
-        np.testing.assert_allclose(result[f"{name}_sd"][:steps] ** 2, variance, 0, 1e-8)
-    assert result["warm"][10:].isnull().all()
-
-
 def test_the_covariance_stays_symmetric_and_positive():
     script = ladder_script(DIFFUSE, DIFFUSE, 500, steps=1500)
     stepper = filter_for([Scripted(script)])

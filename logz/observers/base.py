@@ -68,7 +68,3 @@ class Observer:
     def observe(self, record: Record, belief: Belief) -> Iterable[Measurement | Doubt]:
         """Yield measurements of this step's state, given the belief after earlier observers."""
         return ()
-
-    def retire_entries(self, record: Record) -> Iterable[str]:
-        """Name the entries that end with this step. The others keep what they learned from them."""
-        return ()

@@ -33,7 +33,6 @@ class Outcome:
     innovations: dict[str, float] = field(default_factory=dict)  # by observer, in sd
     outvoted: list[str] = field(default_factory=list)
     pair: kalman.Pair | None = None
-    retired: frozenset[str] = frozenset()  # the entries that end with this step
 
     def estimate(self, entry: str) -> tuple[float, float]:
         """Return an entry's mean and sd."""

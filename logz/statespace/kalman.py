@@ -7,23 +7,21 @@ Every entry follows a random walk, ``now = before + change``. A step has three p
    couple the two steps, and keeps ``now``.
 3. `condition` takes in the measurements of ``now`` alone, one at a time.
 
-After that, `retire` may drop entries that nothing will read again.
-
 The joint is kept in terms of the change, not of ``now``, so that a diffuse drift is never added to
 a small variance and then subtracted again.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from math import inf
 from typing import NamedTuple
 
 import numpy as np
 from filterpy.kalman import predict, update
-from scipy.linalg.lapack import dposv
+from scipy.linalg.lapack import dpotrf
 
 from logz.diagnostics import InputError
-from logz.statespace.model import Belief, Entry, Measurement, identity, selector
+from logz.statespace.model import Belief, Entry, Measurement, selector
 
 _COLLINEAR = 1e-4  # the least share of a row's variance that the rows before it leave unexplained
 
@@ -72,13 +70,6 @@ def declare(belief: Belief, entries: Sequence[Entry]) -> tuple[Belief, np.ndarra
     return belief, np.array([drifts.get(name, 0.0) for name in belief.names])
 
 
-def retire(belief: Belief, ended: Collection[str]) -> Belief:
-    """Drop some entries. That is marginalising, so the rest keep all that is known of them."""
-    selector(belief.names, tuple(ended))  # refuses a name that is not there
-    kept = tuple(name for name in belief.names if name not in ended)
-    return Belief(kept, *belief.project(kept, identity(len(kept))))
-
-
 def diffuse(belief: Belief, drift: np.ndarray) -> Belief:
     """Move one step on, unobserved; `drift` holds each entry's added variance."""
     covariance = belief.covariance.copy()
@@ -116,43 +107,32 @@ def innovation(belief: Belief, measured: Measurement) -> tuple[float, float, flo
 def condition(belief: Belief, measured: Measurement) -> Belief:
     """Take in a measurement of the current step."""
     design = measured.matrix.dot(selector(belief.names, measured.entries))
-    if len(design) == 1:
-        return _condition_on_one(belief, design, measured.value.item(), measured.variance.item())
     mean, covariance = _update(belief.mean, belief.covariance, measured, design)
-    return Belief(belief.names, mean, _symmetric(covariance))
-
-
-def _condition_on_one(belief: Belief, design: np.ndarray, value: float, noise: float) -> Belief:
-    """Update in Joseph's form. It runs at every step, and filterpy's overhead would dominate."""
-    row = design[0]
-    cross = belief.covariance.dot(row)
-    gain = cross / (cross.dot(row) + noise)
-    keep = identity(len(row)) - gain[:, None] * row
-    covariance = keep.dot(belief.covariance).dot(keep.T) + gain[:, None] * (noise * gain)
-    mean = belief.mean + gain * (value - row.dot(belief.mean))
     return Belief(belief.names, mean, _symmetric(covariance))
 
 
 def _update(
     mean: np.ndarray, covariance: np.ndarray, measured: Measurement, design: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Condition on all rows at once, unless that would invert a nearly singular matrix.
+    """Condition on ``value = design @ state + noise``, by filterpy's update in Joseph's form.
 
-    Rows that share one diffuse entry, as both gaps of a new rung do, go in one at a time.
+    filterpy inverts the innovation covariance. That is nearly singular if rows share a diffuse
+    entry, as both gaps of a new rung do, so such rows are whitened and go in one at a time.
     """
-    cross = design.dot(covariance)
-    spread = cross.dot(design.T) + measured.variance
-    root, solved, failed = dposv(spread, cross)
-    if failed or min((root.diagonal() ** 2 / spread.diagonal()).tolist()) < _COLLINEAR:
+    blocks = [(measured.value, measured.variance, design)]
+    if len(design) > 1 and _collinear(design.dot(covariance).dot(design.T) + measured.variance):
         whiten = np.linalg.inv(np.linalg.cholesky(measured.variance))
-        for value, row in zip(whiten @ measured.value, whiten @ design, strict=True):
-            mean, covariance = update(mean, covariance, value[None], np.eye(1), row[None])
-        return mean, covariance
-    # Joseph's form, from the factor that is at hand; filterpy would take three times as long.
-    gain = solved.T
-    keep = identity(len(mean)) - gain.dot(design)
-    covariance = keep.dot(covariance).dot(keep.T) + gain.dot(measured.variance).dot(solved)
-    return mean + gain.dot(measured.value - design.dot(mean)), covariance
+        rows = zip(whiten @ measured.value, whiten @ design, strict=True)
+        blocks = [(value[None], np.eye(1), row[None]) for value, row in rows]
+    for value, noise, matrix in blocks:
+        mean, covariance = update(mean, covariance, value, noise, matrix)
+    return mean, covariance
+
+
+def _collinear(covariance: np.ndarray) -> bool:
+    """Say whether some variable is all but determined by those before it."""
+    root, failed = dpotrf(covariance)
+    return failed or min((root.diagonal() ** 2 / covariance.diagonal()).tolist()) < _COLLINEAR
 
 
 def _symmetric(matrix: np.ndarray) -> np.ndarray:

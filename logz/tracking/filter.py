@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from logz.checks import unpack
-from logz.diagnostics import ContractError
 from logz.observers.base import Doubt, Observer
 from logz.observers.memory import memory_of, restore_memory
 from logz.observers.outcome import Outcome
@@ -61,15 +60,7 @@ class Filter:
         else:
             outcome.doubts += self.standing
         self.belief = outcome.belief
-        if ended := [e for each in active.values() for e in each.retire_entries(record)]:
-            self._retire(outcome, frozenset(ended))
         return outcome
-
-    def _retire(self, outcome: Outcome, ended: frozenset[str]) -> None:
-        if kept := ended.intersection(entry.name for entry in self.always):
-            raise ContractError(f"The state entry {min(kept)!r} cannot be retired.")
-        self.belief, outcome.retired = kalman.retire(self.belief, ended), ended
-        self.standing = [doubt for doubt in self.standing if doubt.entry not in ended]
 
     def state(self) -> dict[str, Any]:
         """Return the belief, the standing doubts and the observers' memories."""

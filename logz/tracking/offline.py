@@ -175,4 +175,4 @@ def _smoothed(replay: Replay, starts: list[Filter]) -> Iterator[xr.Dataset]:
 
 def _back(later: Outcome, earlier: Outcome) -> Belief:
     assert later.pair is not None
-    return step_back(later.belief, later.pair, earlier.belief, earlier.retired)
+    return step_back(later.belief, later.pair, earlier.belief)
