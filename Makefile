@@ -21,6 +21,8 @@ lint: $(VENV)/.logz-lint
 	"$(BIN)/ruff" format --check .
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
+	@# Outside logz/models, at most five lines may ask which family a model has.
+	@test $$(grep -rE --include='*.py' 'isinstance\(.*\b(RBM|DBN|Model)\b' logz | grep -vc '^logz/models/') -le 5
 
 install: $(VENV)/.logz-test
 

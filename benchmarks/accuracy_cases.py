@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from logz.models.rbm.target import RBMTarget
+from logz.samplers.islands.smc import carry
 from scipy.linalg import block_diag
 
 import logz
-from logz.models.rbm.target import RBMTarget
 from logz.numerics.weights import log_mean_exp
-from logz.samplers.islands.smc import carry
 from logz.settings import Settings
 from logz.training.trainer import Trainer
 

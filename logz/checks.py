@@ -12,7 +12,6 @@ T = TypeVar("T")
 MAX_REQUEST_BYTES = 2**33
 DRAWS = 100  # for each row, in a deep belief net's bound: half a minute on MNIST's test rows
 MAX_RUNGS = 500
-# The kinds of unit. Stored runs number them in this order.
 VISIBLE, HIDDEN = ("binary", "spin", "potts", "gaussian"), ("binary", "spin", "gaussian", "drelu")
 REAL = "gaussian", "drelu"
 
@@ -41,6 +40,11 @@ def number(
     return float(value)
 
 
+def within(value: float, least: int, most: int) -> int:
+    """Round up, to a whole number within bounds."""
+    return math.ceil(min(max(value, least), most))
+
+
 def one_of(value: T, name: str, choices: Collection[Any]) -> T:
     """Return one of the choices."""
     if not isinstance(value, str | None) or value not in choices:
@@ -67,6 +71,17 @@ def fits(size: float, what: str) -> None:
             f"{what} would need about {size / 2**30:,.0f} GiB of memory; the limit is "
             f"{MAX_REQUEST_BYTES // 2**30} GiB."
         )
+
+
+def is_plain(value: Any) -> bool:
+    """Say whether a value is a number, a text, an array, or a list or dict of such values."""
+    if type(value) is dict:
+        return all(isinstance(key, str) and is_plain(item) for key, item in value.items())
+    if type(value) in (list, tuple):
+        return all(map(is_plain, value))
+    if hasattr(type(value), "__array_interface__"):  # NumPy, which this light module leaves out
+        return value.dtype.kind in "biufc"
+    return isinstance(value, int | float | str | None)
 
 
 def unpack(state: Any, what: str, *names: str) -> list[Any]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from enum import StrEnum
+from typing import Self
 
 
 class InputError(ValueError):
@@ -39,6 +40,10 @@ class ContractError(InputError):
     code = "broken-contract"
 
 
+class NotEnumerableError(InputError):
+    """A model's log Z cannot be summed exactly."""
+
+
 class StoreError(OSError):
     """A file of logz cannot be written, or is damaged. The message names the file.
 
@@ -51,13 +56,31 @@ class StoreError(OSError):
     code = "store"
 
 
-class Alarm(str):
-    """A warning about an estimate: the string ``"code: what is wrong, and what to change"``.
+class Doubt(str):
+    """A warning about an estimate. Observers yield them, and results hold them as strings.
 
-    Files hold just the string, so ``Alarm(text)`` restores one.
+    Parameters
+    ----------
+    text : str
+        ``"code: what is wrong, and what to change"``. Files hold just this.
+    entry : str
+        The entry of the filter's state that it concerns.
+    outvoted_below : float
+        Drop the warning if that entry's sd ends the step below this, because others knew better.
     """
 
-    __slots__ = ()
+    entry: str
+    outvoted_below: float
+
+    def __new__(cls, text: str, entry: str = "log_z", outvoted_below: float = 0.0) -> Self:
+        doubt = super().__new__(cls, text)
+        doubt.entry, doubt.outvoted_below = entry, outvoted_below
+        return doubt
+
+    @property
+    def text(self) -> str:
+        """The whole warning, as a plain string."""
+        return str(self)
 
     @property
     def code(self) -> str:
@@ -71,7 +94,7 @@ class Alarm(str):
 
 
 class Code(StrEnum):
-    """The codes of logz's own warnings. ``Code.DIVERGED("why")`` makes an `Alarm`."""
+    """The codes of logz's own warnings. ``Code.DIVERGED("why")`` makes a `Doubt`."""
 
     NO_OVERLAP = "no-overlap"
     COLLAPSED_WEIGHTS = "collapsed-weights"
@@ -98,9 +121,9 @@ class Code(StrEnum):
     UNWRITTEN = "unwritten"
     SKIPPED = "skipped"
 
-    def __call__(self, message: str) -> Alarm:
+    def __call__(self, message: str) -> Doubt:
         """Return the warning with this code."""
-        return Alarm(f"{self}: {message}")
+        return Doubt(f"{self}: {message}")
 
 
 # The bits of a run's variable `warning`, lowest first. An observer's own codes count as "other".

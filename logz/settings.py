@@ -5,7 +5,7 @@ This module is light, so that the command line can build its flags from it.
 
 import difflib
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Self, TypeVar
 
 from logz.checks import HIDDEN, MAX_RUNGS, REAL, VISIBLE, check_pair, fits, number, one_of, whole
@@ -13,6 +13,7 @@ from logz.diagnostics import InputError, option, worded
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+DEFAULT_FAMILY = "rbm"
 L1_KNEE = 0.1  # below it the L1 penalty is quadratic; a true corner would hold whole units at 0
 RIDGE = 0.01  # added to each variance of the natural gradient, as its authors do
 STAGES = 20  # of a tuned run, at most
@@ -37,6 +38,7 @@ class Settings:
         "choose the settings that are left out, from the data's shape and the validation "
         "likelihood; by default, unless updates is given or the tracking is not the default",
     )
+    model: str = _setting(DEFAULT_FAMILY, str, "the family of the model")
     stage: int | None = _setting(None, int, "updates between two decisions of the tuning")
     hold_out: float = _setting(0.0, float, "share of the rows to validate on, if none are given")
     visible: str | None = _setting(
@@ -109,7 +111,7 @@ class Settings:
             if value is None and (about.default is None or (name == "updates" and self.tune)):
                 continue
             if kind is str:
-                one_of(value, name, about.metadata["choices"])
+                one_of(value, name, about.metadata["choices"] or [str(value)])
             elif kind is int:
                 most = MAX_RUNGS if "rungs" in name else float("inf")
                 value = whole(value, name, least.get(name, 1), most)
@@ -170,6 +172,10 @@ class Settings:
             hint = f" Did you mean {close[0]}?" if close else ""
             raise InputError(f"There is no setting called {name}.{hint}")
         return cls(**given)
+
+    def choosing(self, given: set[str], **choices: Any) -> Self:
+        """Return the settings with these choices of the tuning, but for those that are `given`."""
+        return replace(self, **{name: choices[name] for name in choices.keys() - given})
 
     @property
     def tempered(self) -> bool:
@@ -232,15 +238,15 @@ class Settings:
         depending |= {} if self.tunes_rate else {"learning_rate": rate, "decay_after": decay_after}
         return asdict(self) | depending | {"centering": self.centered, "chains": self.chain_count}
 
-    def check_memory(self, n_visible: int) -> None:
-        """Refuse a run that could not fit in memory."""
+    def check_memory(self, weights: int, units: int, what: str) -> None:
+        """Refuse a run that could not fit in memory, of a model that `what` describes."""
         rungs = {"apt": self.max_rungs, "pt": self.rungs}.get(self.sampler, 1)
-        states = (rungs * self.chain_count + self.batch_size + 2000) * (n_visible + self.n_hidden)
+        states = (rungs * self.chain_count + self.batch_size + 2000) * units
         logged = 24 * rungs * self.chain_count * min(self.checkpoint_every, self.most_updates)
-        covariances = 24 * (n_visible + self.n_hidden) ** 2 * (self.optimizer == "natural")
+        covariances = 24 * units**2 * (self.optimizer == "natural")
         fits(
-            80 * n_visible * self.n_hidden + 16 * states + logged + covariances,
-            f"A run with {n_visible:,} × {self.n_hidden:,} weights, batches of "
+            80 * weights + 16 * states + logged + covariances,
+            f"A run with {what}, batches of "
             f"{self.batch_size:,} and {rungs * self.chain_count:,} chains",
         )
 

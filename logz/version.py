@@ -2,4 +2,4 @@
 
 __version__ = "1.1.0"
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tiny_layers as tiny
 from cli_session import answer, refusal
+from logz.samplers.swarm import Swarm
 from training_tools import assert_same_run, paper
 
 import logz
@@ -13,7 +14,6 @@ from logz.models.families import target_of
 from logz.models.paths import even_schedule
 from logz.numerics.device import DeviceArray, device_of
 from logz.numerics.weights import log_mean_exp, relative_variance
-from logz.samplers.swarm import Swarm
 
 torch = pytest.importorskip("torch")
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from logz.samplers.islands.smc import carry
 from scipy.linalg import block_diag
 from scipy.special import comb, logsumexp
 
@@ -9,7 +10,6 @@ import logz
 from logz.models.families import target_of
 from logz.models.paths import thesis_schedule
 from logz.models.rbm import census
-from logz.samplers.islands.smc import carry
 from logz.statespace.gating import blame_on_belief
 
 

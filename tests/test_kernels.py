@@ -10,11 +10,11 @@ import pytest
 import reference_kernels as plain
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from logz.models.rbm.target import RBMTarget
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 from logz import kernels
 from logz.models.paths import Line
-from logz.models.rbm.target import RBMTarget
 
 EPSILON = np.finfo(np.float32).eps
 # Rows, visible units and hidden units on both sides of every vector, chunk, panel and tile size.

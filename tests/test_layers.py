@@ -5,6 +5,7 @@ import pytest
 import tiny_layers as tiny
 from hypothesis import given
 from hypothesis import strategies as st
+from logz.training.objectives import Negative, contrast, likelihood_gradient, score_gradient
 from scipy.special import expit, softmax
 from tiny_layers import IDS, PAIRS, random_model
 from training_tools import assert_same_run, paper
@@ -14,7 +15,6 @@ from logz.models import algebra
 from logz.models.families import target_of
 from logz.models.layers import DReLU
 from logz.training import shapes
-from logz.training.objectives import Negative, contrast, likelihood_gradient, score_gradient
 
 every_pair = pytest.mark.parametrize("pair", PAIRS, ids=IDS)
 # Between them, each kind of layer and each class of target.

@@ -5,6 +5,8 @@ from itertools import product
 
 import numpy as np
 import pytest
+from logz.models.target import AnnealingSearch
+from logz.samplers.swarm import Swarm
 from own_parts import Ising, ising_log_z, random_ising
 from scipy.special import logsumexp, softmax
 from scipy.stats import chisquare
@@ -14,10 +16,8 @@ import logz
 from logz.models.families import as_model, target_of
 from logz.models.paths import Path, even_schedule
 from logz.models.rbm.search import MixtureSearch
-from logz.models.target import AnnealingSearch
 from logz.numerics.device import device_of
 from logz.numerics.weights import log_mean_exp, relative_variance
-from logz.samplers.swarm import Swarm
 
 UNITS = 5
 APPROACHES = {"RBMTarget": MixtureSearch, "OnDevice": MixtureSearch, "Own": AnnealingSearch}

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from logz.training.objectives import Negative, ascend, contrast
+from logz.training.unlearning import Unlearning
 from scipy.special import softmax
 from tiny_models import (
     errors,
@@ -15,8 +17,6 @@ from tiny_models import (
 import logz
 from logz.models.families import target_of
 from logz.training.chains import Contrastive, Exchanging, FastPersistent, Persistent, Recycling
-from logz.training.objectives import Negative, ascend, contrast
-from logz.training.unlearning import Unlearning
 
 TINY, COUNT = random_rbm(4, 3), 20_000
 HELD_OUT = three_modes(500, seed=1)

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from logz.training.objectives import Negative, ratio_gradient
+from logz.training.updates import UpdateRule
 from scipy.special import expit
 from tiny_models import random_rbm, three_modes, train
 from training_tools import PARAMETERS, true_likelihood
@@ -11,8 +13,6 @@ from training_tools import PARAMETERS, true_likelihood
 import logz
 from logz.models.families import target_of
 from logz.settings import Settings
-from logz.training.objectives import Negative, ratio_gradient
-from logz.training.updates import UpdateRule
 
 
 def ratio_loss(parameters, batch):

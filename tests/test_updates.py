@@ -4,14 +4,14 @@ import hypothesis
 import numpy as np
 import pytest
 from hypothesis import strategies as st
+from logz.models.rbm.target import RBMTarget
+from logz.training.objectives import Negative
+from logz.training.updates import UpdateRule
 from scipy.special import expit
 
 import logz
-from logz.models.rbm.target import RBMTarget
 from logz.samplers.average import Average
 from logz.settings import Settings
-from logz.training.objectives import Negative
-from logz.training.updates import UpdateRule
 
 VISIBLE, HIDDEN, STEPS = 19, 7, 30
 

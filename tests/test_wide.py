@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from logz.models.rbm.steady import Steady
+from logz.samplers.swarm import Swarm
 from scipy.special import gammaln, logsumexp
 from test_default_tracking import jittered
 from test_estimation import joined, random_rbm
@@ -13,9 +15,7 @@ import logz
 from logz.models.families import target_of
 from logz.models.rbm.mean_field import Modes
 from logz.models.rbm.search import MixtureSearch
-from logz.models.rbm.steady import Steady
 from logz.samplers import level, plan
-from logz.samplers.swarm import Swarm
 from logz.tracking.presets import filter_for
 
 PARTS = [random_rbm(16, 14, 0.8, seed) for seed in range(3)]

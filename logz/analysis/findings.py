@@ -9,7 +9,7 @@ import xarray as xr
 from logz.analysis.drawing import parsed
 from logz.analysis.page import Page
 from logz.analysis.ranking import groups_of, runs_of
-from logz.diagnostics import FLAGGED, Alarm
+from logz.diagnostics import FLAGGED, Doubt
 from logz.settings import Settings
 
 PLAIN_WORDS = {
@@ -83,7 +83,7 @@ def figures(page: Page, run: xr.Dataset) -> None:
 def warnings(page: Page, run: xr.Dataset) -> None:
     """Give the warnings about the result, and then those along the way."""
     page.heading("Warnings")
-    final = [Alarm(text) for text in parsed(run, "warnings", [])]
+    final = [Doubt(text) for text in parsed(run, "warnings", [])]
     for alarm in final:
         page.warning(alarm.code + ":" * bool(alarm.message), alarm.message)
     earlier = [row for model in ("", "_averaged") for row in _flagged(run, model)]

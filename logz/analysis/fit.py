@@ -10,8 +10,8 @@ from logz.analysis import drawing, images
 from logz.analysis.drawing import BLUE, GREY, ORANGE
 from logz.checks import whole
 from logz.diagnostics import InputError
-from logz.models.dbn import bottom
-from logz.models.rbm.model import RBM, visible_rows
+from logz.models.families import visible_of
+from logz.models.visible import Visible
 
 SIZE = (7.5, 7.0)
 _ROWS, _SWEEPS = 1000, 200  # of each kind; and of each sample, after its mode has been chosen
@@ -31,7 +31,7 @@ def plot_fit(
 
     Parameters
     ----------
-    model : RBM, DBN or xarray.Dataset
+    model : RBM, Model, DBN or xarray.Dataset
         A model, or a run or sweep for the one that it recommends.
     rows, valid : array_like of shape (rows, visible)
         The training rows, and held-out ones.
@@ -48,12 +48,12 @@ def plot_fit(
     if figure is not None and not hasattr(figure, "subplots"):
         raise InputError(f"figure must be a matplotlib Figure, not {type(figure).__name__}.")
     model, rng = images.model_in(model), np.random.default_rng(whole(seed, "seed", 0))
-    first = bottom(model)
-    rows, valid = visible_rows(first, rows, "rows"), visible_rows(first, valid, "valid")
-    count = max(min(_ROWS, _MOST_CELLS // first.visible_bias.size), 2)
+    visible = visible_of(model)
+    rows, valid = visible.rows(rows, "rows"), visible.rows(valid, "valid")
+    count = max(min(_ROWS, _MOST_CELLS // visible.cells), 2)
     drawn = np.asarray(sample(model, count, rows, sweeps=_SWEEPS, seed=seed))
     rows, valid = _some(rows, _NEIGHBOURS, rng), _some(valid, count, rng)
-    encode = _encoder(first, rows)
+    encode = _encoder(visible, rows)
     held, others = encode(valid), {"training rows": encode(rows[:count]), "samples": encode(drawn)}
 
     figure = figure or drawing.new_figure(SIZE)
@@ -62,13 +62,13 @@ def plot_fit(
     _against(of_means, "Means", held.mean(axis=0), means, rng)
     varied = np.argsort(-held.var(axis=0), kind="stable")[: 2 * _PAIRED]
     columns = _some(varied, _PAIRED, rng)
-    pairs = {name: _covariances(each, columns, first) for name, each in others.items()}
-    _against(of_pairs, "Pair correlations", _covariances(held, columns, first), pairs, rng)
+    pairs = {name: _covariances(each, columns, visible) for name, each in others.items()}
+    _against(of_pairs, "Pair correlations", _covariances(held, columns, visible), pairs, rng)
     _components(of_components, others["training rows"], held, others["samples"])
     both = np.concatenate([held, others["samples"]])
     blocks = (encode(rows[n : n + _BLOCK]) for n in range(0, len(rows), _BLOCK))
     nearest = np.min([_squared_distances(both, block).min(axis=1) for block in blocks], axis=0)
-    _distances(of_distances, first, *np.split(nearest, [len(held)]))
+    _distances(of_distances, visible, *np.split(nearest, [len(held)]))
     return figure
 
 
@@ -76,21 +76,21 @@ def _some(rows: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
     return rows[rng.permutation(len(rows))[:most]]
 
 
-def _encoder(rbm: RBM, rows: np.ndarray) -> Any:
+def _encoder(visible: Visible, rows: np.ndarray) -> Any:
     """Return a function from rows to floats: 0/1, one-hot, or in the training rows' sds."""
-    if rbm.visible == "potts":
-        states = np.eye(rbm.weights.shape[1], dtype=np.float32)
-        return lambda some: states[some].reshape(len(some), -1)
-    if rbm.visible == "gaussian":
+    if visible.units.kind == "potts":
+        states = np.eye(visible.units.states, dtype=np.float32)
+        return lambda some: states[some.astype(int)].reshape(len(some), -1)
+    if visible.units.kind == "gaussian":
         centre, spread = rows.mean(axis=0), rows.std(axis=0)
         return lambda some: (some - centre) / np.where(spread > 0, spread, 1)
     return lambda some: (some > 0).astype(np.float32)
 
 
-def _covariances(rows: np.ndarray, columns: np.ndarray, rbm: RBM) -> np.ndarray:
+def _covariances(rows: np.ndarray, columns: np.ndarray, visible: Visible) -> np.ndarray:
     """Return those of pairs of columns, but for states of one site, which exclude each other."""
     centred = rows[:, columns] - rows[:, columns].mean(axis=0)
-    sites = columns // (rows.shape[1] // rbm.n_visible)
+    sites = columns // (rows.shape[1] // visible.width)
     return (centred.T @ centred / len(rows))[sites[:, None] < sites]
 
 
@@ -122,8 +122,8 @@ def _components(ax: Axes, train: np.ndarray, held: np.ndarray, drawn: np.ndarray
     _finish(ax, "Principal components", "first, of the training rows", "second")
 
 
-def _distances(ax: Axes, rbm: RBM, held: np.ndarray, drawn: np.ndarray) -> None:
-    real, per_site = rbm.visible == "gaussian", 2 if rbm.visible == "potts" else 1
+def _distances(ax: Axes, visible: Visible, held: np.ndarray, drawn: np.ndarray) -> None:
+    real, per_site = visible.units.kind == "gaussian", 2 if visible.units.kind == "potts" else 1
     both = [np.sqrt(d.clip(0)) if real else np.rint(d / per_site) for d in (held, drawn)]
     low, high = min(map(min, both)), max(map(max, both))
     width = np.ceil((high - low + 1) / 40)

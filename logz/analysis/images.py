@@ -14,8 +14,8 @@ from logz.analysis import drawing, logos
 from logz.checks import whole
 from logz.diagnostics import InputError, option
 from logz.io.models import load_model
-from logz.models.dbn import DBN, bottom
-from logz.models.rbm.model import RBM, as_rbm, units_of
+from logz.io.models.datasets import model_variables
+from logz.models.families import adopt, family_of, recognised, visible_of
 from logz.rows import as_numbers
 from logz.rows.units import Units, has_labels
 
@@ -46,20 +46,21 @@ def plot_weights(
     -------
     matplotlib.axes.Axes
     """
-    if (model := bottom(model_in(model))).visible == "potts":
+    family = family_of(model := model_in(model))
+    if (filters := family.filters(model)) is None:
+        raise drawing.NothingToPlotError(f"A {type(model).__name__} has no weights to show.")
+    if (units := filters.weights).ndim == 3:
         count, ax = min(whole(count, "count"), logos.MOST_UNITS), drawing.axes(ax, SIZE)
-        logos.draw_logos(ax, model, count)
+        logos.draw_logos(ax, filters, family.visible(model), count)
         return ax
-    units = model.weights.T.astype(float)
-    units /= 1 if model.visible_precision is None else np.sqrt(model.visible_precision)
     order = np.argsort(-np.linalg.norm(units, axis=1), kind="stable")[: whole(count, "count")]
     shape = picture_shape(shape, units.shape[1])
     # A few huge weights would wash out all the others.
     reach = float(np.quantile(abs(units[order]), 0.995) or abs(units).max() or 1)
     ax = drawing.axes(ax, SIZE)
-    image = _show(ax, units[order], shape, "hidden unit, by norm", "RdBu_r", (-reach, reach))
+    image = _show(ax, units[order], shape, f"{filters.noun}, by norm", "RdBu_r", (-reach, reach))
     ax.figure.colorbar(image, ax=ax, label="weight", extend="both", shrink=0.8)
-    ax.set_title(f"{len(order)} of {len(units)} hidden units", loc="left", fontsize="medium")
+    ax.set_title(f"{len(order)} of {len(units)} {filters.noun}s", loc="left", fontsize="medium")
     return ax
 
 
@@ -90,12 +91,12 @@ def plot_samples(
     matplotlib.axes.Axes
     """
     count = whole(count, "count")
-    if isinstance(source, xr.Dataset | RBM | DBN) or hasattr(source, "intercept_visible_"):
+    if isinstance(source, xr.Dataset) or recognised(source) is not None:
         from logz.estimators.samples import sample  # slow to import
 
         model = model_in(source)
-        picture_shape(shape, bottom(model).n_visible)
-        rows, units = sample(model, count, seed=seed), units_of(bottom(model))
+        picture_shape(shape, (visible := visible_of(model)).width)
+        rows, units = sample(model, count, seed=seed), visible.units
     else:
         units = _units_in(source)
         rows = units.rows(source, "the samples")[:count]
@@ -144,12 +145,12 @@ def picture_shape(shape: Any, width: int) -> tuple[int, int] | None:
     return high, wide
 
 
-def model_in(model: Any) -> RBM | DBN:
+def model_in(model: Any) -> Any:
     """Return a model, or the one that a run or a sweep recommends."""
     if not isinstance(model, xr.Dataset):
-        return model if isinstance(model, DBN) else as_rbm(model)
-    dims = ("visible", "state", "hidden") if "state" in model.dims else ("visible", "hidden")
-    drawing.need(model, "weights", dims, "Give a run, a sweep or a model.")
+        return adopt(model)
+    if not model_variables(model):
+        raise drawing.NothingToPlotError("This has no weights. Give a run, a sweep or a model.")
     return load_model(model)
 
 

@@ -16,7 +16,8 @@ from matplotlib.transforms import Affine2D, BboxTransformFrom
 
 from logz.analysis import drawing
 from logz.analysis.drawing import BLUE, GREEN, GREY, ORANGE, RED, SKY
-from logz.models.rbm.model import RBM
+from logz.models.family import Filters
+from logz.models.visible import Visible
 from logz.rows.columns import ALPHABETS, Alphabet
 
 MOST_UNITS = 6  # a logo needs a sixth of a figure's height to be read
@@ -27,16 +28,16 @@ _AMINO = {"AVILM": "k", "FWY": ORANGE, "KRH": BLUE, "DE": RED, "STNQ": GREEN, "C
 _NUCLEIC = {"A": GREEN, "C": BLUE, "G": ORANGE, "TU": RED}
 
 
-def draw_logos(ax: Axes, model: RBM, count: int) -> None:
-    """Draw the hidden units of largest norm. A letter's height is its weight; below 0, it hangs."""
-    weights = model.weights.astype(float)
+def draw_logos(ax: Axes, filters: Filters, visible: Visible, count: int) -> None:
+    """Draw the filters of largest norm. A letter's height is its weight; below 0, it hangs."""
+    weights, alphabet = np.moveaxis(filters.weights, 0, -1), visible.units.alphabet
     sites, states = weights.shape[:2]
-    labels = _labels(model.alphabet, sites, states)
+    labels = _labels(alphabet, sites, states)
     real = np.arange(states)[:, None] < np.array([*map(len, labels)])[:, None, None]
     # Adding a constant over a site's states changes no probability.
     weights = (weights - weights.mean(axis=1, keepdims=True, where=real)) * real
     order = np.argsort(-np.square(weights).sum(axis=(0, 1)), kind="stable")[:count]
-    paths, colors, palette = [], [], _palette(model.alphabet, states)
+    paths, colors, palette = [], [], _palette(alphabet, states)
     for place, unit in enumerate(order):
         heights = weights[..., unit] / (2.1 * (abs(weights[..., unit]).sum(axis=1).max() / 2 or 1))
         ax.axhline(-place, color=GREY, lw=0.5)
@@ -53,12 +54,14 @@ def draw_logos(ax: Axes, model: RBM, count: int) -> None:
     ax.add_collection(PathCollection(paths, facecolors=colors, linewidths=0))
     ax.set(xlim=(0.5, sites + 0.5), ylim=(0.5 - len(order), 0.5), xlabel="site")
     ax.set_yticks(-np.arange(len(order)), list(map(str, order)))
-    ax.set_ylabel("hidden unit, each on its own scale")
+    ax.set_ylabel(f"{filters.noun}, each on its own scale")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    if model.columns and sites <= _MOST_NAMED:
-        names = [name[:_LONGEST_NAME] for name in model.columns]
+    if visible.columns and sites <= _MOST_NAMED:
+        names = [name[:_LONGEST_NAME] for name in visible.columns]
         ax.set_xticks(np.arange(sites) + 1, names, rotation=90, **drawing.AS_TEXT)
-    ax.set_title(f"{len(order)} of {model.n_hidden} hidden units", loc="left", fontsize="medium")
+    ax.set_title(
+        f"{len(order)} of {weights.shape[-1]} {filters.noun}s", loc="left", fontsize="medium"
+    )
 
 
 def draw_states(ax: Axes, rows: np.ndarray, alphabet: Alphabet | None) -> None:

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, ScalarFormatter
 from logz.analysis import drawing
 from logz.analysis.drawing import BLUE, GREY, RED, NothingToPlotError
 from logz.checks import whole
-from logz.diagnostics import Alarm
+from logz.diagnostics import Doubt
 
 MOST_SHOWN = 30
 _NEEDED = ("rank", "valid_likelihood", "log_z_sd", "gap_sd", "tied", "status", "warnings")
@@ -46,7 +46,7 @@ def plot_sweep(result: xr.Dataset, *, count: int = MOST_SHOWN, ax: Axes | None =
         if run["rank"] == 1:
             ax.axvline(run["valid_likelihood"], color=BLUE, lw=0.8, ls="--")
         elif not run["rank"] > 0:
-            codes = dict.fromkeys(Alarm(text).code for text in run["warnings"])
+            codes = dict.fromkeys(Doubt(text).code for text in run["warnings"])
             where = ax.get_yaxis_transform()
             text = f"no rank: {', '.join(codes)}"
             ax.text(0.01, place, text, color=RED, va="center", transform=where, **drawing.AS_TEXT)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from logz.diagnostics import FLAGGED, Alarm, InputError
+from logz.diagnostics import FLAGGED, Doubt, InputError
 from logz.io.files import is_logz_file, read_dataset
 from logz.io.paths import expanded
 from logz.io.store import open_run
@@ -52,7 +52,7 @@ def evaluations(run: Any) -> xr.Dataset:
     return xr.Dataset(found, {"step": ("step", steps, {"long_name": "updates"})})
 
 
-def warnings_of(result: Any) -> list[Alarm]:
+def warnings_of(result: Any) -> list[Doubt]:
     """Return the warnings about a result, as a list that is empty if all is well.
 
     Parameters
@@ -67,10 +67,10 @@ def warnings_of(result: Any) -> list[Alarm]:
         Each has its ``code`` as an attribute.
     """
     if isinstance(getattr(result, "warnings", None), list):
-        return list(map(Alarm, result.warnings))
+        return list(map(Doubt, result.warnings))
     if "warnings" not in (result := opened(result)).attrs:
         raise InputError("This Dataset has lost its attributes, and with them its warnings.")
-    return list(map(Alarm, json.loads(result.attrs["warnings"])))
+    return list(map(Doubt, json.loads(result.attrs["warnings"])))
 
 
 def opened(result: Any) -> xr.Dataset:

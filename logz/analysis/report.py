@@ -19,11 +19,11 @@ from logz.analysis.reading import SWEEP, as_tracker, opened
 from logz.diagnostics import InputError, worded
 from logz.io.files import PathLike, is_logz_file
 from logz.io.models import load_model
-from logz.io.models.datasets import as_dataset
+from logz.io.models.datasets import as_dataset, model_variables
 from logz.io.models.nets import TOP
 from logz.io.paths import expanded, output_file
 from logz.io.store.folder import MODEL
-from logz.models.rbm.model import RBM, has_diverged, visible_rows
+from logz.models.families import family_of, visible_of
 from logz.numerics.progress import working
 
 _REPORT = "report.html"
@@ -134,7 +134,7 @@ def _of_tracker(tracker: Any, path: Path | None) -> tuple[xr.Dataset, Path | Non
 
     tracker = Tracker.load(path) if path else as_tracker(tracker)
     (best, rows, valid), history = contents(tracker), tracker.history
-    if best and isinstance(best.model, RBM):
+    if best and family_of(best.model).name:
         history = history.assign(as_dataset(best.model).data_vars)
     return history, path, (rows, valid)
 
@@ -143,7 +143,7 @@ def _split(run: xr.Dataset, rows: Any, valid: Any) -> tuple[Any, Any]:
     """Take the rows that a run held out from among those that it was given."""
     if "held_out" not in run:
         return rows, valid
-    rows, held = visible_rows(load_model(run), rows, "rows"), run["held_out"].values
+    rows, held = visible_of(load_model(run)).rows(rows, "rows"), run["held_out"].values
     if held.max() >= len(rows):
         raise InputError(f"The run was given more than these {len(rows):,} rows. Give the same.")
     return np.delete(rows, held, axis=0), rows[held] if valid is None else valid
@@ -262,7 +262,7 @@ def _published_filter(page: Page, run: xr.Dataset) -> None:
 def _model(
     page: Page, result: xr.Dataset, shape: tuple[int, int] | None, rows: Any, valid: Any
 ) -> None:
-    if "weights" not in result:
+    if not model_variables(result):
         return
     try:
         model = load_model(result)
@@ -270,10 +270,7 @@ def _model(
         page.text(f"The model cannot be shown: {error}")
         return
     page.heading("The model")
-    keys = {
-        "potts": " A letter's height is its weight, less the site's mean.",
-        "gaussian": " Weights are per sd of the visible unit.",
-    }
+    family = family_of(model)
     which = (
         "the recommended model"
         if "best_log_z" in result
@@ -282,7 +279,7 @@ def _model(
     if rows is None or valid is None:
         flags = worded("rows and valid", "--data and --valid")
         page.text(f"To see its samples against held-out rows, give the report {flags}.")
-    elif not has_diverged(model):
+    elif not family.divergence(model):
         _draw(
             page,
             "Samples against held-out rows",
@@ -292,15 +289,16 @@ def _model(
             lambda figure: fit.plot_fit(model, rows, valid, figure=figure),
             fit.SIZE,
         )
-    black = ", with 1 in black" * (model.visible not in keys)
-    _draw(
-        page,
-        "Weights",
-        f"The hidden units of {which}, largest first.{keys.get(model.visible, '')}",
-        lambda figure: images.plot_weights(model, shape, ax=figure.add_subplot()),
-        images.SIZE,
-    )
-    if not has_diverged(model):
+    if filters := family.filters(model):
+        _draw(
+            page,
+            "Weights",
+            f"The {filters.noun}s of {which}, largest first. {filters.key}".strip(),
+            lambda figure: images.plot_weights(model, shape, ax=figure.add_subplot()),
+            images.SIZE,
+        )
+    black = ", with 1 in black" * (family.visible(model).units.kind in ("binary", "spin"))
+    if not family.divergence(model):
         _draw(
             page,
             "Samples",

@@ -8,7 +8,7 @@ import xarray as xr
 from logz.analysis.drawing import Z, parsed
 from logz.analysis.page import Page
 from logz.analysis.reading import evaluations
-from logz.diagnostics import Alarm, Code
+from logz.diagnostics import Code, Doubt
 from logz.training.ending import RECENT, WORTH
 
 _ROWS = {"test": "test", "valid": "validation", "train": "training"}
@@ -60,7 +60,7 @@ def _quality(run: xr.Dataset, curve: xr.Dataset) -> str:
 def _learning(run: xr.Dataset, curve: xr.Dataset) -> str:
     if run.attrs.get("stopped") == "diverged":
         return "No: it diverged. Lower the learning rate."
-    if (note := Alarm(run.attrs.get("note", ""))).message:
+    if (note := Doubt(run.attrs.get("note", ""))).message:
         answer = "Yes, and it then overfitted" if note.code == Code.OVERFITTING else "No"
         return f"{answer}: {note.message}"
     watched, model = _followed(curve)
@@ -83,7 +83,7 @@ def _learning(run: xr.Dataset, curve: xr.Dataset) -> str:
 
 
 def _trust(run: xr.Dataset, curve: xr.Dataset) -> str:
-    if codes := dict.fromkeys(Alarm(text).code for text in parsed(run, "warnings", [])):
+    if codes := dict.fromkeys(Doubt(text).code for text in parsed(run, "warnings", [])):
         return f"Not as it stands: see the warning {', '.join(codes)} below. {_gap(run)}".strip()
     if "best_log_z" not in run:
         return (

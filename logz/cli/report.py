@@ -32,6 +32,7 @@ def run(args: Namespace) -> Result:
     import numpy as np
 
     from logz.analysis.report import opened_for_report
+    from logz.io.models.datasets import model_variables
 
     source = expanded(args.run)
     if not source.exists():
@@ -40,7 +41,8 @@ def run(args: Namespace) -> Result:
         args.out = str(_default_page(source))
     outputs.check_output(args, (".html", ".htm"), args.run)
     shown, rows, valid = opened_for_report(source)[0], None, None
-    if "weights" in shown and np.isfinite(shown["weights"]).all():
+    arrays = [shown[name] for name in model_variables(shown) if shown[name].dtype.kind == "f"]
+    if arrays and all(np.isfinite(each).all() for each in arrays):
         folder = source if source.is_dir() else source.parent
         own = source.is_dir() or source.name in ("run.nc", "sweep.nc")
         with warnings.catch_warnings(action="ignore"):  # the page says if it is unfinished

@@ -15,7 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     """Add the flags of ``logz stack``."""
     parser.usage = "%(prog)s RUN DATA --hidden N --out DIR [flags]"
     add = parser.add_argument
-    add("model", metavar="RUN", help="the run, model or net to build on")
+    add("below", metavar="RUN", help="the run, model or net to build on")
     options.add_training_data(parser)
     add("--out", metavar="DIR", required=True, help="the folder of the net")
     add("--resume", action="store_true", help="go on with the net in DIR, with its own settings")
@@ -34,14 +34,14 @@ def run(args: Namespace) -> Result:
     from logz.io.models.nets import TOP
     from logz.io.store import open_run, run_at
     from logz.io.store.folder import MODEL
-    from logz.models.dbn import bottom
+    from logz.models.families import family_of, visible_of
     from logz.numerics.threads import limit
 
-    below = logz.load_model(args.model, ignore_arrays=args.ignore_arrays)
-    splits, draws = options.read_splits(args, bottom(below)), whole(args.draws, "draws")
+    below = logz.load_model(args.below, ignore_arrays=args.ignore_arrays)
+    splits, draws = options.read_splits(args, visible_of(below)), whole(args.draws, "draws")
     weights = options.read_weights(args, splits)
     net = logz.stack(
-        below if (run := run_at(args.model)) is None else run,
+        below if (run := run_at(args.below)) is None else run,
         splits["train"],
         splits.get("valid"),
         out=args.out,
@@ -65,7 +65,7 @@ def run(args: Namespace) -> Result:
     model = str(expanded(Path(args.out) / MODEL))
     lines = [f"Saved {model}", f"log Z of the top RBM = {plus_minus(net.log_z, net.log_z_sd)}"]
     lines += likelihood_table(bounds) + bound_note(draws)
-    if isinstance(below, logz.RBM) and (known := stored_estimate(below)):
+    if not family_of(below).bounded and (known := stored_estimate(below)):
         last = scored[-1]
         alone = known.likelihood(splits[last], weights.get(options.WEIGHTS[last]))
         lines.append(f"The RBM below has a {last} likelihood of {alone.mean:.3f} on its own.")

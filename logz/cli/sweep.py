@@ -9,7 +9,7 @@ import logz
 from logz.cli import options, sources
 from logz.cli.printing import Result, plus_minus, recommended, table
 from logz.cli.wording import flag
-from logz.diagnostics import Alarm
+from logz.diagnostics import Doubt
 from logz.io.paths import expanded
 from logz.settings import Settings
 
@@ -123,7 +123,7 @@ def _ranking_table(runs: list[dict[str, Any]]) -> list[str]:
             *(str(value).lower() for value in each["settings"].values()),
             each["valid_likelihood"],
             plus_minus(each["gap"], each["gap_sd"]) if (each["rank"] or 0) > 1 else None,
-            ", ".join(dict.fromkeys(Alarm(text).code for text in each["warnings"]))
+            ", ".join(dict.fromkeys(Doubt(text).code for text in each["warnings"]))
             or ("best" if each["rank"] == 1 else "tied" * each["tied"]),
         ]
         for each in runs

@@ -30,14 +30,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> Result:
     """Train, and describe the recommended model."""
-    from logz.models.rbm.model import as_rbm
+    from logz.models.families import visible_of
     from logz.training.resuming import stored
 
     init = None
     if args.init is not None:
-        init = as_rbm(logz.load_model(args.init, ignore_arrays=args.ignore_arrays))
+        init = logz.load_model(args.init, ignore_arrays=args.ignore_arrays)
     earlier = stored(args.out).get("settings", {}) if args.resume else {}
-    splits = options.read_splits(args, init, getattr(args, "visible", earlier.get("visible")))
+    splits = options.read_splits(
+        args, init and visible_of(init), getattr(args, "visible", earlier.get("visible"))
+    )
     trained = logz.train(
         splits["train"],
         splits.get("valid"),

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from logz.checks import one_of, whole
-from logz.diagnostics import InputError, option
+from logz.diagnostics import InputError, NotEnumerableError, option
 from logz.estimators import methods
 from logz.estimators.past import Past, model_and_past
 from logz.estimators.result import Estimate
@@ -14,15 +14,13 @@ from logz.estimators.routes import Routes
 from logz.estimators.tolerance import checked_tolerance
 from logz.models import families
 from logz.models.base import Model
-from logz.models.dbn import DBN, lifted
+from logz.models.families import family_of
 from logz.models.paths import SCHEDULES
-from logz.models.rbm import exact
-from logz.models.rbm.model import RBM, folded
 from logz.numerics.device import Device, device_of
 from logz.numerics.progress import working
 from logz.numerics.threads import limit
 from logz.numerics.weights import distinct_rows, log_sum_exp
-from logz.observers.alarms import above_one
+from logz.sampling.doubts import above_one
 
 METHODS = ("auto", "exact", "combined", "ais", "reverse-ais")
 _ASKED_BUDGET = 100_000_000  # with a tolerance: under half an hour of one core at 784 × 500
@@ -51,7 +49,7 @@ def estimate_log_z(
     rows : array_like of shape (rows, visible), optional
         Data like the model's training set. It shows the samplers where to look.
     method : {"auto", "exact", "combined", "ais", "reverse-ais"}
-        ``"auto"`` enumerates an RBM if that takes a few seconds at most, and is ``"combined"``
+        ``"auto"`` enumerates the model if that takes a few seconds at most, and is ``"combined"``
         otherwise: SMC along a path that is fitted to the model, with a search for missed modes.
         ``"ais"`` tends to fall low and ``"reverse-ais"`` high. Both are checked against a short
         ``"combined"``, which can only warn and widen the sd.
@@ -88,8 +86,8 @@ def estimate_log_z(
     if tolerance and method.endswith("ais"):
         raise InputError(f"{option('tolerance')} needs the method auto or combined, not {method}.")
     with limit(threads):
-        top = model.layers[-1] if isinstance(model, DBN) else model
-        rows = families.guide(top, lifted(model, rows, rng) if isinstance(model, DBN) else rows)
+        top = (family := family_of(model)).undirected(model)
+        rows = families.visible_of(top).guide(family.lift(model, rows, rng))
         found = estimate(top, past, rows, rng, budget, tolerance, method, schedule, device)
     return replace(found, model=model)
 
@@ -104,7 +102,7 @@ def checked_budget(budget: Any, tolerance: float | None, device: Device | None =
 
 def resolved_method(model: Model, method: str) -> str:
     """Return the method that this one stands for."""
-    quick = isinstance(model, RBM) and exact.seconds(folded(model)[1]) <= _QUICK_SECONDS
+    quick = method == "auto" and family_of(model).exact_seconds(model) <= _QUICK_SECONDS
     return method if method != "auto" else "exact" if quick else "combined"
 
 
@@ -120,15 +118,20 @@ def estimate(
     device: Device | None = None,
 ) -> Estimate:
     """Do as `estimate_log_z`, with arguments that have been checked."""
-    if (method := resolved_method(model, method)) == "exact":
-        if not isinstance(model, RBM):
-            raise InputError(f"Only an RBM can be enumerated, not a {type(model).__name__}.")
-        return Estimate(log_z=model.exact_log_z(), sd=0.0, warnings=[], model=model, method=method)
-    target = families.checked_target_of(model, rows, device)
-    routes = Routes(target, rows := target.encode(rows), schedule, rng)
+    asked, method = method, resolved_method(model, method)
+    if method == "exact":
+        try:
+            log_z = family_of(model).exact_log_z(model)
+            return Estimate(log_z=log_z, sd=0.0, warnings=[], model=model, method=method)
+        except NotEnumerableError:  # a model's states may prove to be constrained
+            if asked == "exact":
+                raise
+            method = "combined"
+    backend, compiled = families.compiled(model, rows, device)
+    routes = Routes(backend, compiled, rows := backend.encode(rows), schedule, rng)
     with working("estimating log Z", budget):
         if method == "combined":
-            checkpoints = [*map(target.like, past.checkpoints)]
+            checkpoints = [*map(backend.compile, past.checkpoints)]
             earlier = [past.audit] if past.audit else []
             log_z, sd, warnings = methods.combined(routes, budget, tolerance, checkpoints, earlier)
         else:
@@ -136,6 +139,6 @@ def estimate(
             log_z, sd, warnings = anneal(routes, budget)
     if len(rows) and model.levels:
         some = rows[:: 1 + len(rows) // 5000]
-        bound = log_sum_exp(routes.model.score(some[distinct_rows(some)]))
+        bound = log_sum_exp(backend.score(compiled, some[distinct_rows(some)]))
         warnings += above_one(float(bound), log_z, sd)
     return Estimate(log_z=log_z, sd=sd, warnings=warnings, model=model, method=method)

@@ -1,4 +1,4 @@
-"""Adapt a ladder to one fixed RBM, and take Bennett's estimate along it."""
+"""Adapt a ladder to one fixed model, and take Bennett's estimate along it."""
 
 from typing import Any
 
@@ -7,16 +7,27 @@ import xarray as xr
 
 from logz.checks import MAX_RUNGS, fits, one_of, whole
 from logz.models import families
-from logz.models.rbm.model import RBM, as_rbm
+from logz.models.base import Model
+from logz.models.paths import TemperedPath
 from logz.numerics.progress import swept, working
 from logz.numerics.threads import limit
-from logz.samplers.tempering import DIAGNOSTICS, Ladder
+from logz.sampling.ladder import DIAGNOSTICS, Ladder
 from logz.sampling.swaps import SCHEDULES
 from logz.tempering_logs import filter_tempering_log
 
 
+class _GeometricLadder(Ladder):
+    """A ladder for one fixed model, on a path whose samples have energies."""
+
+    _path: TemperedPath | None = None
+
+    def path(self, model: Model) -> TemperedPath:
+        self._path = self._path or self.backend.geometric(self.reference, model)
+        return self._path
+
+
 def tune_ladder(
-    rbm: RBM,
+    rbm: Any,
     rows: Any = None,
     *,
     rungs: int = 10,
@@ -36,9 +47,9 @@ def tune_ladder(
 
     Parameters
     ----------
-    rbm : RBM or fitted sklearn.neural_network.BernoulliRBM
+    rbm : RBM, Model or fitted sklearn.neural_network.BernoulliRBM
     rows : array_like of shape (rows, visible), optional
-        Their means are the reference at β = 0. Without them it is uniform.
+        They fit the reference at β = 0: for an RBM it has their means, or without them is uniform.
     rungs, max_rungs : int
         The size of the ladder at the start, and its limit; by default 50, or `rungs` if more.
     chains : int
@@ -56,17 +67,18 @@ def tune_ladder(
         ``round_*`` variables, along ``round``, describe the ladder during each earlier round.
         The attribute ``ladder_capped`` is 1 if swaps were still rare at `max_rungs`.
     """
-    rbm = as_rbm(rbm)
-    rows = None if rows is None else families.as_states(rbm, rows, "rows")
-    model = families.checked_target_of(rbm, rows)
-    reference = model.reference(None if rows is None else model.encode(rows))
+    visible = families.visible_of(public := families.adopt_density(rbm))
+    rows = None if rows is None else visible.rows(rows, "rows")
+    backend, model = families.compiled(public, rows)
+    reference = model.reference(None if rows is None else backend.encode(rows))
     rungs, chains = whole(rungs, "rungs", 2, MAX_RUNGS), whole(chains, "chains")
     max_rungs = whole(max_rungs or max(rungs, 50), "max_rungs", rungs, MAX_RUNGS)
     steps, rounds = whole(steps, "steps", 20), whole(rounds, "rounds", 1, 30)
     last, size = steps << (rounds - 1), min(max_rungs, rungs + rounds) * chains
-    fits(size * (40 * last + 16 * (rbm.visible_bias.size + rbm.n_hidden)), "Tuning this ladder")
+    fits(size * (40 * last + 16 * families.units_of(public)), "Tuning this ladder")
     rng = np.random.default_rng([whole(seed, "seed", 0), 4])
-    ladder = Ladder(
+    ladder = _GeometricLadder(
+        backend,
         reference,
         rng,
         rungs=rungs,
@@ -91,9 +103,9 @@ def tune_ladder(
     return result.assign_attrs(ladder_capped=int(ladder.capped))
 
 
-def _sweep(ladder: Ladder, model: Any) -> np.ndarray:
+def _sweep(ladder: Ladder, model: Model) -> np.ndarray:
     """Sweep; return the energies of each rung's chains."""
     ladder.sweep(model)
     swept(ladder.chains)
-    betas, path = ladder.betas.repeat(ladder.chains), model.tempering(ladder.reference)
+    betas, path = ladder.betas.repeat(ladder.chains), ladder.path(model)
     return path.energies(ladder.states, betas, ladder.rng).reshape(-1, ladder.chains)

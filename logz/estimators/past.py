@@ -7,14 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import xarray as xr
 
-from logz.estimators.routes import Reading
 from logz.io.models import load_model
 from logz.io.models.datasets import from_dataset
 from logz.io.store import run_at
-from logz.models.base import Model
-from logz.models.dbn import DBN
-from logz.models.families import as_model
-from logz.models.rbm.model import axes_in
+from logz.models.base import Model, parameters_of
+from logz.models.families import adopt, axes_of, family_of
+from logz.sampling.pooling import Result
 
 _DIMENSION = "checkpoint"
 
@@ -23,7 +21,7 @@ class Past(NamedTuple):
     """The checkpoints before a model, in order, and its audit if it has had one."""
 
     checkpoints: tuple[Model, ...] = ()
-    audit: Reading | None = None
+    audit: Result | None = None
 
 
 def before(checkpoints: Mapping[int, Model], step: int) -> tuple[Model, ...]:
@@ -38,28 +36,27 @@ def checkpoint_variables(checkpoints: Mapping[int, Any]) -> dict[str, Any]:
     variables: dict[str, Any] = {
         f"{_DIMENSION}_{name}": (
             (_DIMENSION, *dims.split()),
-            np.array([model.parameters()[name] for model in checkpoints.values()]),
+            np.array([parameters_of(model)[name] for model in checkpoints.values()]),
             {"long_name": f"{name.replace('_', ' ')} of earlier averaged models"},
         )
-        for name, dims in axes_in(next(iter(checkpoints.values()))).items()
+        for name, dims in axes_of(next(iter(checkpoints.values()))).items()
     }
     return variables | {_DIMENSION: (_DIMENSION, list(checkpoints), {"long_name": "updates"})}
 
 
-def _audit(log_z: float, sd: float) -> Reading:
+def _audit(log_z: float, sd: float) -> Result:
     # An estimate's sd is already widened, which weighing it would do again.
-    return Reading("audited", log_z, sd**2 / 1.5, 1)
+    return Result("audited", log_z, sd**2 / 1.5, 1)
 
 
-def model_and_past(given: Any) -> tuple[Model | DBN, Past]:
+def model_and_past(given: Any) -> tuple[Any, Past]:
     """Accept a model, a run, or the path of either."""
     if isinstance(given, str | os.PathLike):
         given = load_model(given) if (run := run_at(given)) is None else run
-    if isinstance(given, DBN):
-        known = given.log_z is not None and given.log_z_sd and not given.warnings
-        return given, Past(audit=_audit(given.log_z, given.log_z_sd) if known else None)  # type: ignore[arg-type]
     if not isinstance(given, xr.Dataset):
-        return as_model(given), Past()
+        known = (family := family_of(model := adopt(given))).known(model)
+        usable = known and family.bounded and known.sd and not known.warnings
+        return model, Past(audit=_audit(known.log_z, known.sd) if known and usable else None)
     model, steps = load_model(given), given[_DIMENSION].values if _DIMENSION in given.dims else ()
     if "best_step" not in given:
         return model, Past()

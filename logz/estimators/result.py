@@ -3,9 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from logz.diagnostics import Alarm
-from logz.models.dbn import DBN
-from logz.models.families import as_states
+from logz.diagnostics import Doubt
+from logz.models.families import family_of
 from logz.models.likelihood import Likelihood, likelihood_of
 
 
@@ -34,7 +33,7 @@ class Estimate:
 
     log_z: float
     sd: float
-    warnings: list[Alarm]
+    warnings: list[Doubt]
     model: Any = field(repr=False, compare=False)
     method: str
     step: int | None = None
@@ -43,7 +42,7 @@ class Estimate:
     valid_likelihood: float | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "warnings", list(map(Alarm, self.warnings)))
+        object.__setattr__(self, "warnings", list(map(Doubt, self.warnings)))
 
     def __str__(self) -> str:
         places = 3 + sum(0 < self.sd < small for small in (1e-3, 1e-4))  # only exact reads ± 0
@@ -63,6 +62,6 @@ class Estimate:
 
     def likelihood(self, rows: Any, row_weights: Any = None) -> Likelihood:
         """Return the mean log-likelihood of these rows under the model, weighted if need be."""
-        if not isinstance(self.model, DBN):
-            rows = as_states(self.model, rows, "the data")
-        return likelihood_of(self.model.log_q(rows), row_weights, self.log_z, self.sd)
+        family = family_of(self.model)
+        log_q = family.log_q(self.model, family.visible(self.model).rows(rows, "the data"))
+        return likelihood_of(log_q, row_weights, self.log_z, self.sd)

@@ -12,14 +12,12 @@ import pandas as pd
 import xarray as xr
 
 from logz.checks import DRAWS
-from logz.diagnostics import Alarm, InputError, worded
+from logz.diagnostics import Doubt, InputError
 from logz.estimators.fixed_model import estimate_log_z
 from logz.estimators.result import Estimate
 from logz.io.models import load_model
-from logz.models import families
-from logz.models.dbn import DBN, bottom
-from logz.models.own import parameters_of
-from logz.models.rbm.model import RBM, known_of
+from logz.models.families import adopt, family_of, visible_of
+from logz.models.visible import Visible
 from logz.rows.columns import differ, in_order
 from logz.rows.weights import as_weights, mean_and_error
 
@@ -53,7 +51,7 @@ class Comparison:
     sample_sd: float
     log_z_sd: float
     verdict: str
-    warnings: list[Alarm]
+    warnings: list[Doubt]
     a: Estimate
     b: Estimate
 
@@ -88,7 +86,7 @@ def score(
         share; ``lower_bound``, which is true for a net; and ``warnings``, which are given as Python
         warnings too.
     """
-    units = in_order(rows, getattr(bottom(_model_of(model)), "columns", None), "the data")
+    units = in_order(rows, visible_of(_model_of(model)).columns, "the data")
     found = estimate_for(model, units, options)
     table = per_row(found, units, hidden, draws, options.get("seed", 0))
     if isinstance(rows, pd.DataFrame):
@@ -99,7 +97,7 @@ def score(
     for text in found.warnings:
         warnings.warn(text, stacklevel=2)
     table.attrs = {"log_z": found.log_z, "log_z_sd": found.sd, "warnings": found.warnings}
-    table.attrs["lower_bound"] = isinstance(found.model, DBN)
+    table.attrs["lower_bound"] = family_of(found.model).bounded
     return table
 
 
@@ -130,7 +128,7 @@ def compare(
     """
     check_comparable(*(models := [_model_of(each) for each in (a, b)]))
     for model in models:  # refuse the rows before any sampling
-        checked = families.as_states(bottom(model), rows, "the data")
+        checked = visible_of(model).rows(rows, "the data")
     weights = as_weights(row_weights, checked, "row_weights")
     first, second = (estimate_for(each, rows, options) for each in (a, b))
     seed = options.get("seed", 0)
@@ -145,7 +143,7 @@ def estimate_for(given: Any, guide: Any, options: dict[str, Any]) -> Estimate:
             f"There is no option {min(unknown)!r}. Those for log Z are {', '.join(_OPTIONS)}."
         )
     model = _model_of(given)
-    families.guide(bottom(model), guide)
+    visible_of(model).guide(guide)
     known = given if isinstance(given, Estimate) else stored_estimate(model)
     afresh = options.get("budget") is not None or options.get("method", "auto") != "auto"
     if known and not afresh and known.sd <= (options.get("tolerance") or math.inf):
@@ -155,14 +153,10 @@ def estimate_for(given: Any, guide: Any, options: dict[str, Any]) -> Estimate:
 
 def per_row(found: Estimate, rows: Any, hidden: bool, draws: int, seed: int) -> pd.DataFrame:
     """Return the table of `score`."""
-    model = found.model
-    if hidden and not isinstance(model, RBM):
-        raise InputError(
-            f"{worded('hidden', '--hidden')} needs an RBM, not a {type(model).__name__}."
-        )
-    rows = families.as_states(bottom(model), rows, "the data")
-    log_q = model.log_q(rows, draws, seed) if isinstance(model, DBN) else model.log_q(rows)
-    table = pd.DataFrame(model.hidden_probabilities(rows) if hidden else None, range(len(rows)))
+    model, family = found.model, family_of(found.model)
+    rows = family.visible(model).rows(rows, "the data")
+    table = pd.DataFrame(family.hidden_means(model, rows) if hidden else None, range(len(rows)))
+    log_q = family.log_q(model, rows, draws, seed)
     table = table.add_prefix("hidden_")
     table.insert(0, "log_likelihood", np.asarray(log_q, np.float64) - found.log_z)
     return table
@@ -170,24 +164,27 @@ def per_row(found: Estimate, rows: Any, hidden: bool, draws: int, seed: int) -> 
 
 def check_comparable(a: Any, b: Any) -> None:
     """Refuse models whose likelihoods are not of the same thing."""
-    a, b = bottom(a), bottom(b)
-    if (a.levels is None) != (b.levels is None):
+    one, other = visible_of(a), visible_of(b)
+    alphabets = one.units.alphabet, other.units.alphabet
+    if _is_real(a) != _is_real(b):
         cause = "One model gives densities of real values and the other gives probabilities"
-    elif not (isinstance(a, RBM) and isinstance(b, RBM)):
-        return
-    elif a.n_visible != b.n_visible:
-        cause = f"A is a model of {a.n_visible:,} columns and B of {b.n_visible:,}"
-    elif a.columns and b.columns and differ(a.columns, b.columns):
-        cause = f"Only one of the models has the column {min(differ(a.columns, b.columns))!r}"
-    elif all(isinstance(each.alphabet, str) for each in (a, b)) and _letters(a) != _letters(b):
-        cause = f"A has the alphabet {a.alphabet} and B has {b.alphabet}"
+    elif one.width != other.width:
+        cause = f"A is a model of {one.width:,} columns and B of {other.width:,}"
+    elif one.columns and other.columns and (names := differ(one.columns, other.columns)):
+        cause = f"Only one of the models has the column {min(names)!r}"
+    elif all(isinstance(each, str) for each in alphabets) and _letters(one) != _letters(other):
+        cause = f"A has the alphabet {alphabets[0]} and B has {alphabets[1]}"
     else:
         return
     raise InputError(f"{cause}, so their likelihoods cannot be compared.")
 
 
-def _letters(model: RBM) -> set[str]:
-    return {*str(model.alphabet).replace("U", "T")}
+def _is_real(model: Any) -> bool:
+    return visible_of(model).units.kind == "gaussian" and not getattr(model, "levels", None)
+
+
+def _letters(visible: Visible) -> set[str]:
+    return {*str(visible.units.alphabet).replace("U", "T")}
 
 
 def compared(
@@ -196,22 +193,23 @@ def compared(
     """Return the comparison of two tables of scores."""
     gaps = (of_a["log_likelihood"] - of_b["log_likelihood"]).to_numpy()
     (difference, sample_sd), log_z_sd = mean_and_error(gaps, weights), math.hypot(a.sd, b.sd)
-    if same := _same(a.model, b.model):
+    family = family_of(a.model)
+    if same := family is family_of(b.model) and family.same(a.model, b.model):
         difference = sample_sd = log_z_sd = 0.0
-    alarms = [
-        Alarm(f"{text} This concerns model {name}.")
+    doubts = [
+        Doubt(f"{text} This concerns model {name}.")
         for name, each in (("A", a), ("B", b))
         for text in each.warnings
     ]
-    bounded = [name for name, each in (("A", a), ("B", b)) if isinstance(each.model, DBN)]
-    verdict = _verdict(difference, sample_sd, log_z_sd, bool(alarms), bounded)
+    bounded = [name for name, each in (("A", a), ("B", b)) if family_of(each.model).bounded]
+    verdict = _verdict(difference, sample_sd, log_z_sd, bool(doubts), bounded)
     return Comparison(
         difference=difference,
         difference_sd=math.hypot(sample_sd, log_z_sd),
         sample_sd=sample_sd,
         log_z_sd=log_z_sd,
         verdict="A and B are the same model." if same else verdict,
-        warnings=alarms,
+        warnings=doubts,
         a=a,
         b=b,
     )
@@ -235,26 +233,14 @@ def _model_of(given: Any) -> Any:
         return load_model(given)
     if isinstance(given, Estimate):
         return given.model
-    return given if isinstance(given, DBN) else families.as_model(given)
+    return adopt(given)
 
 
 def stored_estimate(model: Any) -> Estimate | None:
     """Return the log Z that a model carries, if any."""
-    known: Any = known_of(model) if isinstance(model, RBM) else None
-    if isinstance(model, DBN) and model.log_z is not None:
-        known = model.log_z, model.log_z_sd, model.warnings
-    if known is None:
+    if (known := family_of(model).known(model)) is None:
         return None
-    log_z, sd, alarms = known
-    return Estimate(log_z=log_z, sd=sd, warnings=alarms, model=model, method="stored")
-
-
-def _same(a: Any, b: Any) -> bool:
-    if isinstance(a, DBN) and isinstance(b, DBN):
-        return len(a.layers) == len(b.layers) and all(map(_same, a.layers, b.layers))
-    if not (isinstance(a, RBM) and isinstance(b, RBM)):
-        return a is b
-    if any(getattr(a, n) != getattr(b, n) for n in ("visible", "hidden", "columns", "alphabet")):
-        return False
-    one, other = parameters_of(a), parameters_of(b)
-    return one.keys() == other.keys() and all(np.array_equal(one[n], other[n]) for n in one)
+    log_z, sd, doubts = known
+    return Estimate(
+        log_z=log_z, sd=sd, warnings=[*map(Doubt, doubts)], model=model, method="stored"
+    )

@@ -3,7 +3,7 @@
 from typing import Any
 
 from logz.checks import number
-from logz.diagnostics import Alarm, Code
+from logz.diagnostics import Code, Doubt
 
 
 def checked_tolerance(tolerance: Any) -> float | None:
@@ -11,7 +11,7 @@ def checked_tolerance(tolerance: Any) -> float | None:
     return None if tolerance is None else number(tolerance, "tolerance", positive=True)
 
 
-def over_budget(sd: float, tolerance: float | None, sweeps: float) -> list[Alarm]:
+def over_budget(sd: float, tolerance: float | None, sweeps: float) -> list[Doubt]:
     """Say what it would take, if so many sweeps have left the sd above the tolerance."""
     if tolerance is None or sd <= tolerance:
         return []

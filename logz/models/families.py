@@ -1,106 +1,103 @@
-"""From a user's model to the samplers' target: the one place that tells families apart."""
+"""The families of models, and the one place that tells them apart."""
 
 from typing import Any
 
 import numpy as np
 
-from logz.diagnostics import Alarm, Code, InputError, option
-from logz.models.base import Model
-from logz.models.own import Own, form_of, parameters_of
-from logz.models.rbm.model import MAX_PARAMETER, RBM, as_rbm, has_diverged, visible_rows
-from logz.models.rbm.model import form_of as rbm_form
-from logz.models.target import Target
+from logz.diagnostics import InputError, option
+from logz.models.backend import Backend
+from logz.models.base import Model, parameters_of, size_of
+from logz.models.dbn.family import DBNFamily
+from logz.models.family import Family
+from logz.models.rbm.family import RBMFamily
+from logz.models.visible import Visible
 from logz.numerics.device import Device
-from logz.rows import as_numbers
+from logz.settings import DEFAULT_FAMILY
+
+_FAMILIES: dict[str, Family] = {}
+_USERS_OWN: Family = Family()
 
 
-def as_model(model: Any) -> Model:
-    """Accept a `Model`, or what `as_rbm` does; return one that will not change."""
-    if isinstance(model, RBM) or not isinstance(model, Model):
-        return as_rbm(model)
-    given = Own(model)
-    copy = given.copy()
-    if not divergence(copy.model):
-        given.check_copy(copy)
-    return copy.model
+def register(family: Family) -> None:
+    """Make a family known, by its name and by its class of model."""
+    _FAMILIES[family.name] = family
 
 
-def target_of(model: Model, rows: np.ndarray | None = None, device: Device | None = None) -> Target:
-    """Return the samplers' form of what `as_model` gave, to go with these checked rows."""
-    if isinstance(model, RBM):
-        from logz.models.rbm import choice  # slow to import
+register(RBMFamily())
+register(DBNFamily())
 
-        return choice.target_of(model, rows, device)
-    if device:
+
+def registered() -> list[Family]:
+    """Return every family that has a name."""
+    return list(_FAMILIES.values())
+
+
+def family_named(name: str = DEFAULT_FAMILY) -> Family:
+    """Return the family that a file or a setting names."""
+    if name not in _FAMILIES:
+        known = ", ".join(map(repr, _FAMILIES))
+        raise InputError(f"{option('model')} must be one of {known}; got {name!r}.")
+    return _FAMILIES[name]
+
+
+def family_of(model: Any) -> Family:
+    """Return the family of a model that `adopt` gave."""
+    return next((f for f in _FAMILIES.values() if isinstance(model, f.model_class)), _USERS_OWN)
+
+
+def recognised(given: Any) -> Any:
+    """Return a model of any family, or another package's as one of ours; or else None."""
+    if isinstance(given, Model) or family_of(given).name:
+        return given
+    return next(filter(None, (family.converted(given) for family in _FAMILIES.values())), None)
+
+
+def adopt(given: Any) -> Any:
+    """Return what a user gave as a model that will not change, or refuse it."""
+    if (model := recognised(given)) is None:
         raise InputError(
-            f"{option('device')} serves RBMs. A {type(model).__name__} computes where it likes."
+            f"The model must be a logz.RBM or another logz.Model, not {type(given).__name__}. Use "
+            "logz.RBM(weights, visible_bias, hidden_bias), or logz.load_model(path)."
         )
-    return Own(model)
+    return family_of(model).frozen(model)
 
 
-def checked_target_of(
+def adopt_density(given: Any) -> Model:
+    """Do the same for a use that needs log q of the states, which a directed model lacks."""
+    if not isinstance(model := adopt(given), Model):
+        raise InputError(
+            f"The model must be a logz.RBM or another logz.Model, not {type(model).__name__}."
+        )
+    return model
+
+
+def visible_of(model: Any) -> Visible:
+    """Return the rows that a model takes."""
+    return family_of(model).visible(model)
+
+
+def units_of(model: Any) -> int:
+    """Return about how many numbers a chain of this model holds, hidden units included."""
+    cells = visible_of(model).cells
+    return cells + size_of(model) // cells
+
+
+def compiled(
     model: Model, rows: np.ndarray | None = None, device: Device | None = None
-) -> Target:
-    """Return the same, unless the samplers could not be trusted with it."""
-    if alarm := divergence(model):
-        raise InputError(alarm)
-    return target_of(model, rows, device)
+) -> tuple[Backend, Model]:
+    """Return a back end for a model and these checked rows, and the model as it works on it."""
+    family = family_of(model)
+    if doubt := family.divergence(model):
+        raise InputError(doubt)
+    backend = family.backend(model, rows, device)
+    return backend, backend.compile(model)
 
 
-def divergence(model: Model) -> Alarm | None:
-    """Return a warning if a model's parameters can no longer be sampled."""
-    if isinstance(model, RBM):
-        return diverged_rbm() if has_diverged(model) else None
-    if all(np.isfinite(each).all() for each in parameters_of(model).values()):
-        return None
-    return Code.DIVERGED(
-        "a parameter is not finite, so log Z cannot be estimated. Lower the learning rate."
-    )
-
-
-def diverged_rbm() -> Alarm:
-    """Return the warning for an RBM whose parameters cannot be sampled."""
-    return Code.DIVERGED(
-        f"a parameter is beyond ±{MAX_PARAMETER:,.0f}, so log Z cannot be estimated. "
-        "Lower the learning rate."
-    )
-
-
-def as_states(model: Model, rows: Any, name: str) -> np.ndarray:
-    """Return checked rows of data, as states of this model."""
-    if isinstance(model, RBM):
-        return visible_rows(model, rows, name)
-    return Own(model).as_states(as_numbers(rows, name), name)
-
-
-def guide(model: Model, rows: Any) -> np.ndarray:
-    """Return checked rows that show the samplers where to look; for None, no rows."""
-    if rows is not None:
-        return as_states(model, rows, "rows")
-    if isinstance(model, RBM):
-        return np.zeros((0, model.n_visible), np.uint8 if model.levels else np.float64)
-    return Own(model).trial_states()[:0]
-
-
-def check_successor(model: Model, earlier: Model | None, width: int) -> None:
-    """Refuse a model that cannot follow an earlier one in a training on rows of this width."""
-    if isinstance(model, RBM) and isinstance(earlier, RBM | None):
-        shape = width, (earlier or model).n_hidden
-        if (model.n_visible, model.n_hidden) != shape:
-            raise InputError(
-                f"The model has {model.n_visible} × {model.n_hidden} weights, but the tracker's "
-                f"rows and earlier models call for {shape[0]} × {shape[1]}."
-            )
-        if earlier and _units(model) != _units(earlier):
-            raise InputError(
-                f"The model has {_units(model)}, but the tracker follows {_units(earlier)}."
-            )
-    elif earlier is not None and form_of(model) != form_of(earlier):
-        raise InputError(
-            f"The model is a {form_of(model)}, but the tracker follows a {form_of(earlier)}."
-        )
-
-
-def _units(model: RBM) -> str:
-    constant = " with a constant" * (model.constant is not None)
-    return rbm_form(model) + constant + (f" of {model.alphabet!r}" if model.alphabet else "")
+def axes_of(model: Model) -> dict[str, str]:
+    """Return the dimensions of each parameter. Those that its family does not name are its own."""
+    family = family_of(model)
+    named = family.axes(family.labels(model))
+    return {
+        name: named.get(name, " ".join(f"model_{name}_axis_{n}" for n in range(value.ndim)))
+        for name, value in parameters_of(model).items()
+    }

@@ -1,73 +1,145 @@
-"""Paths: densities along a position from 0 to 1, and how particles are weighed and moved on them.
+"""Paths: densities ``q_t`` along a position t from 0 to 1, with a move at each.
 
-One idea serves tempering (from the reference to a model), the training trajectory (from one average
-to the next) and the link (from the averaged model to the live one).
+One idea serves annealing from a reference to a model, the training trajectory from one averaged
+model to the next, the gap from the averaged model to the live one, and the clamping of units.
 """
 
 from abc import ABC, abstractmethod
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from logz.models.base import Model
+from logz.models.moves import Move
 
-_KEPT_MODELS = 64  # along one line; enough for a ladder's rungs, each of which is asked for thrice
+_KEPT_MODELS = 64  # along one path; enough for a ladder's rungs, each of which is asked for thrice
 
 
-class Particles(NamedTuple):
-    """States on a path, with any work on them that the path can use again."""
+class Density(Protocol):
+    """Anything that has an unnormalised log density."""
+
+    def log_q(self, states: np.ndarray) -> np.ndarray:
+        """Return the unnormalised log probability of each row."""
+
+
+class Chains(NamedTuple):
+    """States on a path, with any results that the path has cached for them."""
 
     states: np.ndarray
-    work: tuple[np.ndarray, ...] = ()  # each has a row per state
+    cache: tuple[np.ndarray, ...] = ()  # each has a row per state
 
-    def take(self, order: np.ndarray) -> "Particles":
+    def take(self, order: np.ndarray) -> "Chains":
         """Return these rows."""
-        return Particles(self.states.take(order, 0), tuple(w.take(order, 0) for w in self.work))
+        return Chains(self.states.take(order, 0), tuple(each.take(order, 0) for each in self.cache))
 
 
 class Path(ABC):
-    """All that annealing needs: a log ratio and a move at each position."""
+    """All that AIS and SMC need of a sequence of densities."""
 
     stride = 1  # the moves that SMC takes in one `advance`, between two looks at the weights
 
-    def place(self, states: np.ndarray) -> Particles:
-        """Return particles with these states."""
-        return Particles(states)
+    def place(self, states: np.ndarray) -> Chains:
+        """Return chains in these states."""
+        return Chains(states)
 
     @abstractmethod
-    def reweight(
-        self, particles: Particles, before: float, after: float
-    ) -> tuple[np.ndarray, Particles]:
-        """Return log q at `after` less at `before`, and the particles, ready to move at `after`."""
-
-    @abstractmethod
-    def move(self, particles: Particles, position: Any, rng: np.random.Generator) -> Particles:
-        """Take one step of a Markov chain that leaves the density at this position unchanged."""
-
     def advance(
-        self, particles: Particles, positions: np.ndarray, rng: np.random.Generator
-    ) -> tuple[Particles, np.ndarray]:
-        """Reweight and move at each position after the first; return the log weights too."""
-        log_weights: Any = np.zeros(len(particles.states))
-        for before, after in pairwise(positions):
-            change, particles = self.reweight(particles, before, after)
-            log_weights = change + log_weights  # on a device, if that is where the change is
-            particles = self.move(particles, after, rng)
-        return particles, np.asarray(log_weights)
+        self, chains: Chains, positions: np.ndarray, rng: np.random.Generator
+    ) -> tuple[Chains, np.ndarray]:
+        """Reweight and move at each position after the first; return the log weights too.
 
-    def anneal(
+        A chain's log weight is ``Σ_k log q_k(x_{k−1}) − log q_{k−1}(x_{k−1})``, where ``x_k`` is
+        its state after the move at the k-th position.
+        """
+
+    def ais(
         self, states: np.ndarray, positions: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """Run AIS (Neal 2001) from samples at the first position; return states and log weights."""
-        particles, log_weights = self.advance(self.place(states), positions, rng)
-        return particles.states, log_weights
+        chains, log_weights = self.advance(self.place(states), positions, rng)
+        return chains.states, log_weights
 
 
-class Line(Path):
-    """The models that `Model.interpolate` gives between two others.
+class StepwisePath(Path):
+    """A path that is walked one reweighting and one move at a time."""
 
-    Each particle may stand at a position of its own, as on a ladder.
+    @abstractmethod
+    def reweight(self, chains: Chains, before: float, after: float) -> tuple[np.ndarray, Chains]:
+        """Return ``log q_after − log q_before``, and the chains, ready to move at `after`."""
+
+    @abstractmethod
+    def move(self, chains: Chains, position: Any, rng: np.random.Generator) -> Chains:
+        """Take one step of a Markov chain that leaves the density at this position unchanged."""
+
+    def advance(
+        self, chains: Chains, positions: np.ndarray, rng: np.random.Generator
+    ) -> tuple[Chains, np.ndarray]:
+        log_weights: Any = np.zeros(len(chains.states))
+        for before, after in pairwise(positions):
+            change, chains = self.reweight(chains, before, after)
+            log_weights = change + log_weights  # on a device, if that is where the change is
+            chains = self.move(chains, after, rng)
+        return chains, np.asarray(log_weights)
+
+
+class TemperedPath(StepwisePath):
+    """A path on which each chain may stand at a position of its own, as on a ladder."""
+
+    @abstractmethod
+    def log_q(self, chains: Chains, positions: np.ndarray) -> np.ndarray:
+        """Return log q at a position, or at a row of them, for each chain.
+
+        It may lack a term that is the same all along the path.
+        """
+
+    def reweight(self, chains: Chains, before: float, after: float) -> tuple[np.ndarray, Chains]:
+        old, new = self.log_q(chains, np.array([[before, after]])).T
+        return new - old, chains
+
+    def temper(
+        self, states: np.ndarray, around: np.ndarray, rng: np.random.Generator, sweeps: int
+    ) -> tuple[Chains, np.ndarray, np.ndarray]:
+        """Move each state at the second of its three positions, which are neighbouring rungs.
+
+        Returns the chains, their log q there before, and their log q at all three afterwards.
+        """
+        own, chains = around[:, 1].copy(), self.place(states)
+        before = self.log_q(chains, own)
+        for _ in range(sweeps):
+            chains = self.move(chains, own, rng)
+        return chains, before, self.log_q(chains, around)
+
+    def energies(self, states: np.ndarray, betas: np.ndarray, rng: np.random.Generator) -> Any:
+        """Return energies E such that ``q_β ∝ q_0 exp(−β E)``, if the path is geometric."""
+        return -self.reweight(self.place(states), 0.0, 1.0)[0]
+
+
+class Geometric(TemperedPath):
+    """``log q_t = (1 − t) log q_start + t log q_end``, between any two densities."""
+
+    def __init__(self, start: Density, end: Density, move: Move) -> None:
+        self.start, self.end, self._move = start, end, move
+
+    def log_q(self, chains: Chains, positions: np.ndarray) -> np.ndarray:
+        ends = (each.log_q(chains.states) for each in (self.start, self.end))
+        start, end = (each[:, None] if np.ndim(positions) == 2 else each for each in ends)
+        # A density with the exponent 0 counts for nothing, even where it is 0.
+        start, end = np.where(positions < 1, start, 0), np.where(positions > 0, end, 0)
+        return (1 - positions) * start + positions * end
+
+    def reweight(self, chains: Chains, before: float, after: float) -> tuple[np.ndarray, Chains]:
+        states = chains.states
+        return (after - before) * (self.end.log_q(states) - self.start.log_q(states)), chains
+
+    def move(self, chains: Chains, position: Any, rng: np.random.Generator) -> Chains:
+        return Chains(self._move(lambda x: self.log_q(Chains(x), position), chains.states, rng))
+
+
+class Interpolation(TemperedPath):
+    """The models that `Model.interpolate` gives between two of one class, with their own moves.
+
+    If log q is linear in the parameters, this is the geometric path.
     """
 
     def __init__(self, start: Model, end: Model) -> None:
@@ -84,45 +156,23 @@ class Line(Path):
             self._models[position] = self.start.interpolate(self.end, float(position))
         return self._models[position]
 
-    def log_q(self, particles: Particles, positions: np.ndarray) -> np.ndarray:
-        """Return log q at a position, or a row of them, for each particle.
-
-        It may lack a term that is the same all along the path.
-        """
+    def log_q(self, chains: Chains, positions: np.ndarray) -> np.ndarray:
         log_q = np.empty(positions.shape)
         for position in np.unique(positions):
             where = np.nonzero(positions == position)
-            log_q[where] = self.at(position).log_q(particles.states[where[0]])
+            log_q[where] = self.at(position).log_q(chains.states[where[0]])
         return log_q
 
-    def reweight(
-        self, particles: Particles, before: float, after: float
-    ) -> tuple[np.ndarray, Particles]:
-        """Return log q at `after` less at `before`, and the particles."""
-        states = particles.states
-        return self.at(after).log_q(states) - self.at(before).log_q(states), particles
+    def reweight(self, chains: Chains, before: float, after: float) -> tuple[np.ndarray, Chains]:
+        return self.at(after).log_q(chains.states) - self.at(before).log_q(chains.states), chains
 
-    def move(self, particles: Particles, position: Any, rng: np.random.Generator) -> Particles:
-        """Move every particle at one position, or each at its own."""
+    def move(self, chains: Chains, position: Any, rng: np.random.Generator) -> Chains:
         if np.ndim(position) == 0:
-            return Particles(self.at(position).move(particles.states, rng))
-        states = particles.states.copy()
+            return Chains(self.at(position).move(chains.states, rng))
+        states = chains.states.copy()
         for each in np.unique(position):
             states[position == each] = self.at(each).move(states[position == each], rng)
-        return Particles(states)
-
-    def temper(
-        self, states: np.ndarray, around: np.ndarray, rng: np.random.Generator, sweeps: int
-    ) -> tuple[Particles, np.ndarray, np.ndarray]:
-        """Move each state at the second of its three positions, as on a ladder.
-
-        Returns the particles, their log q there before, and their log q at all three afterwards.
-        """
-        own, particles = around[:, 1].copy(), self.place(states)
-        before = self.log_q(particles, own)
-        for _ in range(sweeps):
-            particles = self.move(particles, own, rng)
-        return particles, before, self.log_q(particles, around)
+        return Chains(states)
 
 
 def even_schedule(steps: int) -> np.ndarray:

@@ -1,5 +1,7 @@
 """Importance weights, kept in logs."""
 
+import math
+
 import numpy as np
 
 
@@ -15,7 +17,7 @@ def log_sum_exp(log_weights: np.ndarray) -> np.ndarray:
     return log_mean_exp(log_weights) + np.log(log_weights.shape[-1])
 
 
-def shares(log_weights: np.ndarray) -> np.ndarray:
+def normalised(log_weights: np.ndarray) -> np.ndarray:
     """Return the weights, scaled to sum to 1 along the last axis."""
     weights = np.exp(log_weights - log_weights.max(axis=-1, keepdims=True))
     return weights / weights.sum(axis=-1, keepdims=True)
@@ -27,25 +29,18 @@ def relative_variance(log_weights: np.ndarray) -> np.ndarray:
     It is at most 1, however bad the estimate: 1 means that a single weight holds everything.
     """
     count = log_weights.shape[-1]
-    excess = count * np.square(shares(log_weights)).sum(axis=-1) - 1
+    excess = count * np.square(normalised(log_weights)).sum(axis=-1) - 1
     return np.maximum(excess, 0) / max(count - 1, 1)
 
 
 def resample(log_weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Return `count` indices by systematic resampling."""
-    points = (np.arange(count) + rng.random()) / count
-    return np.searchsorted(shares(log_weights).cumsum()[:-1], points, side="right")
-
-
-def resample_groups(
-    log_weights: np.ndarray, count: int, groups: int, rng: np.random.Generator
-) -> np.ndarray:
-    """Return `count` indices, as equal runs that are drawn from separate shares of the samples."""
-    size = len(log_weights)
-    parts = np.array_split(np.resize(rng.permutation(size), max(size, groups)), groups)
-    return np.concatenate(
-        [rng.permutation(p[resample(log_weights[p], count // groups, rng)]) for p in parts]
-    )
+    """Return `count` indices along the last axis, by systematic resampling of each row."""
+    *systems, size = log_weights.shape
+    # Each row gets an interval of its own, so that one search serves them all.
+    offsets = np.arange(math.prod(systems)).reshape(*systems, 1)
+    points = (np.arange(count) + rng.random((*systems, 1))) / count + offsets
+    edges = np.minimum(normalised(log_weights).cumsum(axis=-1), 1) + offsets
+    return (edges.ravel().searchsorted(points, side="right") - offsets * size).clip(0, size - 1)
 
 
 def distinct_rows(rows: np.ndarray) -> np.ndarray:

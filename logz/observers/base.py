@@ -1,30 +1,11 @@
 """The contract of an observer: records in, measurements out."""
 
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
 
-from logz.observers.entries import LIVE
+from logz.diagnostics import Doubt
 from logz.samplers.base import Sampler
 from logz.samplers.record import Record
 from logz.statespace.model import Belief, Entry, Measurement
-
-
-class Doubt(NamedTuple):
-    """An observer's warning about an estimate.
-
-    Parameters
-    ----------
-    text : str
-        ``"code: what is wrong, and what to change"``.
-    entry : str
-        The estimate that it concerns.
-    outvoted_below : float
-        Drop the warning if that entry's sd ends the step below this, because others knew better.
-    """
-
-    text: str
-    entry: str = LIVE
-    outvoted_below: float = 0.0
 
 
 class Observer:
@@ -38,8 +19,7 @@ class Observer:
     ----------
     needs : tuple of str
         The kinds of record that it reads: ``"trajectory"``, ``"gap"``, ``"level"``, ``"probe"``,
-        ``"ladder"``, ``"data"``, ``"model"``, ``"population"``, ``"link"``, ``"scout"``, or that of
-        a sampler which an observer brings.
+        ``"ladder"``, ``"data"``, ``"model"``, or that of a sampler which an observer brings.
     """
 
     needs: tuple[str, ...] = ()

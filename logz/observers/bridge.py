@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import expit
 
 from logz.checks import number
-from logz.diagnostics import Code
-from logz.observers.base import Doubt, Observer
+from logz.diagnostics import Code, Doubt
+from logz.observers.base import Observer
 from logz.observers.rungs import mean_and_variance, pooled, rung_entries, rung_names
 from logz.samplers.record import Record
 from logz.statespace.model import DIFFUSE, Belief, Entry, Measurement

@@ -2,8 +2,9 @@
 
 import math
 
-from logz.models.target import FLOAT32
+from logz.models.backend import FLOAT32
 from logz.samplers.record import SUFFIXES, Record
+from logz.sampling.pooling import with_rounding
 from logz.statespace.model import Belief
 
 LIVE, AVERAGED = "log_z", "log_z_averaged"
@@ -15,8 +16,8 @@ DIFFERENCE = (LIVE, AVERAGED), [[1.0, -1.0]]  # as the entries and the matrix of
 def mean_and_sd(belief: Belief, entry: str, rounding: float = FLOAT32) -> tuple[float, float]:
     """Return an entry as reported. The sd of a log Z includes the samplers' relative `rounding`."""
     mean, variance = belief.marginal(entry)
-    error = 1e-5 + rounding * abs(mean) if entry in SUFFIX else 0.0
-    return mean, math.sqrt(variance + error**2)
+    sd = math.sqrt(variance)
+    return mean, with_rounding(mean, sd, rounding) if entry in SUFFIX else sd
 
 
 def rounding_of(record: Record) -> float:

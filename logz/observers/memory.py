@@ -6,9 +6,7 @@ Built-in observers give theirs fixed names, in `Observer._stored_as`.
 import inspect
 from typing import Any
 
-import numpy as np
-
-from logz.checks import unpack
+from logz.checks import is_plain, unpack
 from logz.diagnostics import SavedStateError
 from logz.observers.base import Observer
 
@@ -16,7 +14,7 @@ from logz.observers.base import Observer
 def memory_of(observer: Observer) -> dict[str, Any]:
     """Return the plain attributes, and the names of the others."""
     named = {observer._stored_as.get(name, name): each for name, each in vars(observer).items()}
-    kept = {name: value for name, value in named.items() if _is_plain(value)}
+    kept = {name: value for name, value in named.items() if is_plain(value)}
     return {"kept": kept, "left_out": sorted(named.keys() - kept.keys())}
 
 
@@ -24,7 +22,7 @@ def restore_memory(observer: Observer, memory: dict[str, Any]) -> None:
     """Give a fresh observer what `memory_of` returned, unless some of its memory would be reset."""
     who = type(observer).__name__
     kept, left_out = unpack(memory, who, "kept", "left_out")
-    if left_out is not None:  # format 1 did not say, for observers of the user's
+    if left_out is not None:  # None means that the file does not say
         # An argument that is new since then is a setting, which the caller has just given.
         known = {*kept, *left_out, *_arguments(type(observer))}
         for name in memory_of(observer)["kept"]:
@@ -39,13 +37,3 @@ def restore_memory(observer: Observer, memory: dict[str, Any]) -> None:
 
 def _arguments(cls: type) -> set[str]:
     return {name for base in cls.__mro__[:-1] for name in inspect.signature(base).parameters}
-
-
-def _is_plain(value: Any) -> bool:
-    if type(value) is dict:
-        return all(isinstance(key, str) and _is_plain(item) for key, item in value.items())
-    if type(value) in (list, tuple):
-        return all(map(_is_plain, value))
-    if isinstance(value, np.ndarray | np.generic):
-        return value.dtype.kind in "biufc"
-    return isinstance(value, int | float | str | None)

@@ -3,19 +3,17 @@
 import math
 from collections.abc import Iterator
 
-import numpy as np
-
+from logz.diagnostics import Doubt
 from logz.observers import calibration
-from logz.observers.alarms import collapsed
-from logz.observers.base import Doubt, Observer
+from logz.observers.base import Observer
 from logz.observers.entries import AVERAGED, DIFFERENCE, LIVE
 from logz.samplers.record import Record
+from logz.sampling.doubts import collapsed
 from logz.statespace.model import Belief, Measurement
 
 _USUAL = 2.5  # a running estimate's error beyond this many nominal sd is a jump
 _MOST_CORRECTED = 3.0  # nats; past this, the spread mostly lies between modes and says little
-# The sd of the errors, in nominal sd, until it has been learned; the first is that of wide models.
-_PRIOR_SCALE, _ISLANDS_PRIOR_SCALE = 2.0, 0.8
+_PRIOR_SCALE = 2.0  # the sd of the errors, in nominal sd, until it has been learned
 _USELESS_SD = 10.0
 
 
@@ -37,8 +35,7 @@ class ProbeObserver(Observer):
         """Yield the difference of the live and averaged models, or learn from a better one."""
         probe, (entries, matrix) = record["probe"], DIFFERENCE
         # A probe looks surest when it has missed its heaviest weights.
-        usual_spread = probe.get("usual_spread", math.nan)  # islands keep none
-        spread, value = float(np.fmax(probe["spread"], usual_spread)), probe["log_ratio"]
+        spread, value = max(probe["spread"], probe["usual_spread"]), probe["log_ratio"]
         floor = probe["floor"] - belief.marginal(AVERAGED)[0]
         value = max(value, floor)
         # The error of a mean of even weights, plus the mass that uneven ones miss.
@@ -52,16 +49,14 @@ class ProbeObserver(Observer):
                     calibration.learn(self._errors, usual)
                     calibration.learn(self._jumps, refined - value - usual * unit)
                 return
-        prior = _ISLANDS_PRIOR_SCALE if math.isnan(usual_spread) else _PRIOR_SCALE
-        bias, scale = calibration.bias_and_scale(self._errors, prior)
+        bias, scale = calibration.bias_and_scale(self._errors, _PRIOR_SCALE)
         jumps = self._jumps[2] / (self._jumps[0] + 1)
         value = max(value + bias * min(nominal, _MOST_CORRECTED), floor)
         # Once the weights have collapsed, a jump as large as their spread may come at any time.
-        constant = probe.get("constant", math.nan)  # format 1 has none
-        moved = abs(probe["log_ratio"] - (0.0 if math.isnan(constant) else constant))
+        moved = abs(probe["log_ratio"] - probe["constant"])
         reach = max(spread - 2, probe["peak_spread"] - 2, 0.15 * (moved - 5), 0)
         # Until it has been compared with a few refinements, the whole correction is in doubt.
         reach += min(spread**2, 3 * spread) / (self._jumps[0] + 1) ** 3
         variance = max((scale * nominal) ** 2 + jumps, reach**2)
         yield Measurement(entries, value, variance, matrix)
-        yield collapsed(LIVE)._replace(outvoted_below=_USELESS_SD)
+        yield collapsed(LIVE, _USELESS_SD)

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterator
 
-from logz.observers.alarms import collapsed, hidden_modes
-from logz.observers.base import Doubt, Observer
+from logz.diagnostics import Doubt
+from logz.observers.base import Observer
 from logz.observers.entries import AVERAGED, LIVE, SUFFIX
-from logz.observers.outcome import disagreement
 from logz.samplers.record import Record
+from logz.sampling.doubts import collapsed, hidden_modes
+from logz.sampling.pooling import at_least_usual
 from logz.statespace.model import Belief, Entry, Measurement
+from logz.statespace.outcome import disagreement
 
 _TINY = 1e-10  # a variance, for models so alike that every weight is the same
 _PINNED = 0.1  # with an sd so small, other routes had the mass, and the level was just too short
-_MEMORY = 0.5  # per refinement
 # In nats for 1,000 updates. It is 0.4 on MNIST, and can rise to 4 within ten such spans.
 _BIAS, _BIAS_VARIANCE, _BIAS_DRIFT = "trajectory_bias", 1.0, 0.5**2
 
@@ -50,14 +51,8 @@ class _Pooling(Observer):
     def __init__(self) -> None:
         self._costs: dict[str, float] = {}
 
-    def _honest(self, name: str, variance: float, sweeps: float) -> float:
-        """Return a variance that is no less than usual.
-
-        An estimate looks surest when it has missed its heaviest weights, and is then low.
-        """
-        cost = min(variance, 1.0) * sweeps
-        self._costs[name] = _MEMORY * self._costs.get(name, cost) + (1 - _MEMORY) * cost
-        return max(variance, min(self._costs[name] / sweeps, 1.0)) + _TINY
+    def _variance(self, name: str, variance: float, sweeps: float) -> float:
+        return at_least_usual(self._costs, name, variance, sweeps) + _TINY
 
 
 class LevelObserver(_Pooling):
@@ -74,14 +69,14 @@ class LevelObserver(_Pooling):
         for entry, suffix in reversed(SUFFIX.items()):
             names = "log_z", "variance", "floor", "sweeps"
             log_z, variance, floor, sweeps = (record["level"][name + suffix] for name in names)
-            variance = self._honest(entry, variance, sweeps)
+            variance = self._variance(entry, variance, sweeps)
             if floor > log_z + 3 * variance**0.5:
                 yield Doubt(disagreement("search's", floor - log_z), entry)
                 log_z, variance = floor, variance + 1
             yield Measurement(entry, log_z, variance, may_fall_low=True)
             yield collapsed(entry)
-            for alarm in hidden_modes(record["level"]["missed" + suffix]):
-                yield Doubt(alarm, entry, outvoted_below=_PINNED)
+            for text in hidden_modes(record["level"]["missed" + suffix]):
+                yield Doubt(text, entry, outvoted_below=_PINNED)
 
 
 class GapObserver(_Pooling):
@@ -92,15 +87,16 @@ class GapObserver(_Pooling):
     def observe(self, record: Record, belief: Belief) -> Iterator[Measurement | Doubt]:
         """Yield the difference of the two."""
         gap = record["gap"]
-        variance = self._honest("gap", gap["variance"], gap["sweeps"]) + _unseen(record, LIVE) ** 2
+        variance = (
+            self._variance("gap", gap["variance"], gap["sweeps"]) + _unseen(record, LIVE) ** 2
+        )
         yield Measurement((LIVE, AVERAGED), gap["log_ratio"], variance, [1, -1], may_fall_low=True)
         yield collapsed(LIVE)
 
 
 def _borrowed(record: Record) -> float:
     """Return the thousands of updates in this move that learnt from the particles."""
-    updates = record["trajectory"].get("borrowed", 0)
-    return updates / 1000 if updates > 0 else 0.0  # NaN or absent where a log predates the field
+    return record["trajectory"]["borrowed"] / 1000
 
 
 def _unseen(record: Record, entry: str) -> float:

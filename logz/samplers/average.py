@@ -3,7 +3,7 @@
 from typing import Any
 
 from logz.checks import unpack
-from logz.models.target import Target
+from logz.models.base import Model, copied, restored
 
 _STRIDE = 10  # updates; the parameters hardly change in fewer
 _WARM_UP = 8  # early on, average over an eighth of the updates so far
@@ -15,10 +15,10 @@ class Average:
     `model` is replaced and never changed, so others may keep it.
     """
 
-    def __init__(self, model: Target, time_constant: int) -> None:
-        self.model, self.time_constant, self.step = model.copy(), time_constant, 0
+    def __init__(self, model: Model, time_constant: int) -> None:
+        self.model, self.time_constant, self.step = copied(model), time_constant, -_STRIDE
 
-    def follow(self, model: Target, step: int, now: bool = False) -> None:
+    def follow(self, model: Model, step: int, now: bool = False) -> None:
         """Take in the model after `step` updates, if it is time to or `now` is set."""
         if step - self.step >= (1 if now else _STRIDE):
             memory = min(self.time_constant, 1 + step / _WARM_UP)
@@ -30,6 +30,5 @@ class Average:
         return {"model": self.model.parameters(), "step": self.step}
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Take back what `state` gave."""
         parameters, self.step = unpack(state, "the averaged model", "model", "step")
-        self.model = self.model.restored(parameters)
+        self.model = restored(self.model, parameters)

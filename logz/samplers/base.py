@@ -1,20 +1,19 @@
 """The contract of a sampler: models in, one kind of record out."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
+from logz.checks import is_plain
 from logz.diagnostics import SavedStateError
 from logz.models.base import Model, Reference
 from logz.samplers.record import Fields
 
-M = TypeVar("M", bound=Model)
-
 
 @dataclass(slots=True)
-class Context(Generic[M]):
+class Context:
     """All that a sampler is given.
 
     Attributes
@@ -31,17 +30,23 @@ class Context(Generic[M]):
         The training data, as states of the model.
     rng : numpy.random.Generator
         The only randomness to use. It is saved for you.
+    averaged_step : int
+        The last step that the averaged model has taken in.
+    sweeps : mapping
+        What the plan gives each route of the default tracking at this call. It is read-only.
     """
 
     step: int
-    live: M
-    averaged: M
+    live: Model
+    averaged: Model
     reference: Reference
     rows: np.ndarray
     rng: np.random.Generator
+    averaged_step: int = 0
+    sweeps: Mapping[str, int] = field(default_factory=dict)
 
 
-class Sampler(ABC):
+class Sampler:
     """Follows a model through training, and records what observers need. Subclass it.
 
     An observer brings it, from `Observer.samplers`. The run works on a copy. A sampler reports
@@ -62,7 +67,7 @@ class Sampler(ABC):
     fields: Fields
     version: int = 1
 
-    def start(self, context: Context) -> None:  # noqa: B027
+    def start(self, context: Context) -> None:
         """Set up, from the first model. After a resume this is called again, before `restore`."""
 
     def step(self, context: Context) -> dict[str, Any] | None:
@@ -73,13 +78,16 @@ class Sampler(ABC):
         """Do the costly work of a refinement, after `step`. A record replaces that of `step`."""
         return None
 
-    @abstractmethod
     def state(self) -> dict[str, Any]:
-        """Return all that changes as it runs: arrays, numbers, and lists or dicts of them."""
+        """Return all that changes as it runs: arrays, numbers, and lists or dicts of them.
 
-    @abstractmethod
+        By default that is every attribute which holds such values.
+        """
+        return {"attributes": {name: each for name, each in vars(self).items() if is_plain(each)}}
+
     def restore(self, state: dict[str, Any]) -> None:
-        """Take back what `state` gave."""
+        """Go on from what `state` gave."""
+        vars(self).update(state["attributes"])
 
     def migrate(self, state: dict[str, Any], version: int) -> dict[str, Any]:
         """Return the state that an earlier version saved, as this version has it."""
@@ -89,12 +97,5 @@ class Sampler(ABC):
         )
 
 
-class Memoryless(Sampler):
-    """A sampler that carries nothing from one step to the next."""
-
-    def state(self) -> dict[str, Any]:
-        """Return nothing."""
-        return {}
-
-    def restore(self, state: dict[str, Any]) -> None:
-        """Take back nothing."""
+class Stateless(Sampler):
+    """A sampler that carries nothing from one step to the next, and so has no checkpoint."""

@@ -2,51 +2,38 @@
 
 from collections.abc import Collection
 
-from logz.models.target import Target
+from logz.models.backend import Backend
 from logz.samplers import plan
-from logz.samplers.average import Average
 from logz.samplers.base import Sampler
 from logz.samplers.data import Parameters, Scores
-from logz.samplers.islands.link import Link
-from logz.samplers.islands.population import Population
-from logz.samplers.islands.scout import Scout
 from logz.samplers.levels import Levels
 from logz.samplers.probe import Probe
 from logz.samplers.record import Fields
 from logz.samplers.tempering import Tempering
 from logz.samplers.trajectory import Gap, Trajectory
 
-_CLASSES: tuple[type[Sampler], ...] = (
-    *(Trajectory, Gap, Levels, Probe, Tempering, Scores, Parameters),
-    *(Population, Link, Scout),
-)
+_CLASSES: tuple[type[Sampler], ...] = Trajectory, Gap, Levels, Probe, Tempering, Scores, Parameters
 FIELDS: dict[str, Fields] = {cls.kind: cls.fields for cls in _CLASSES}
-
-
-def plan_for(
-    kinds: Collection[str], model: Target, tolerance: float | None, budget: int | None
-) -> plan.Plan | None:
-    """Return the plan that the samplers of these kinds share, if they need one."""
-    routes = {plan.TRAJECTORY, plan.GAP} if Gap.kind in kinds else {plan.TRAJECTORY} & {*kinds}
-    routes |= {plan.LIVE, plan.AVERAGED} if Levels.kind in kinds else set()
-    return plan.Plan(model, routes, tolerance, budget) if routes else None
+# The routes of the plan that each kind of sampler takes its sweeps from.
+ROUTES = {
+    Trajectory.kind: [plan.TRAJECTORY],
+    Gap.kind: [plan.GAP],
+    Levels.kind: [plan.LIVE, plan.AVERAGED],
+}
 
 
 def built_in(
-    kinds: Collection[str], average: Average, scores: Scores, planned: plan.Plan | None
+    kinds: Collection[str], backend: Backend, scores: Scores, borrowed: bool = False
 ) -> list[Sampler]:
     """Return the samplers of these kinds, and those that they build on, in the order of running."""
-    trajectory = gap = levels = None
-    if planned:
-        trajectory = Trajectory(average, planned) if plan.TRAJECTORY in planned.sweeps else None
-        gap = Gap(trajectory) if trajectory and Gap.kind in kinds else None
-        levels = Levels(planned, trajectory, gap) if Levels.kind in kinds else None
-    on_islands = {Population.kind, Link.kind} | (set() if trajectory else {Probe.kind})
-    population = None if on_islands.isdisjoint(kinds) else Population(average)
-    link = Link(population) if population and Link.kind in kinds else None
-    scout = Scout(population, link) if Scout.kind in kinds else None
-    follower = trajectory or population
-    probe = Probe(follower, levels or scout) if follower and Probe.kind in kinds else None
-    plain = [each for each in (scores, Parameters(), Tempering()) if each.kind in kinds]
-    others = trajectory, population, probe, gap, levels, link, scout
-    return [*plain, *filter(None, others)]
+    trajectory = gap = probe = None
+    if not {Trajectory.kind, Gap.kind, Probe.kind}.isdisjoint(kinds):
+        trajectory = Trajectory(backend, borrowed)
+        gap = Gap(trajectory) if Gap.kind in kinds else None
+    levels = Levels(backend, trajectory, gap) if Levels.kind in kinds else None
+    if trajectory and Probe.kind in kinds:
+        probe = Probe(trajectory, levels)
+    alone = [
+        each for each in (scores, Parameters(backend), Tempering(backend)) if each.kind in kinds
+    ]
+    return [*alone, *filter(None, (trajectory, probe, gap, levels))]

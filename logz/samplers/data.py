@@ -5,15 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from logz.models.target import Target
+from logz.models.backend import Backend
+from logz.models.base import Model, parameters_of
+from logz.models.families import axes_of
 from logz.numerics.weights import distinct_rows, log_sum_exp
-from logz.samplers.base import Context, Memoryless
+from logz.samplers.base import Context, Stateless
 from logz.samplers.record import SUFFIXES, Fields, of_both
 
 _TRAIN_ROWS = 5000  # enough for a curve; more would cost as much as the sampling
 
 
-class Scores(Memoryless):
+class Scores(Stateless):
     """Scores a fixed draw of the training rows, and the validation rows."""
 
     kind = "data"
@@ -26,10 +28,11 @@ class Scores(Memoryless):
         "rounding": ("", "relative error that the model's arithmetic leaves in log Z"),
     }
 
-    def __init__(self, valid: np.ndarray | None, weights: Sequence[Any] = (None, None)) -> None:
+    def __init__(self, backend: Backend, valid: np.ndarray | None, weights: Sequence[Any]) -> None:
+        self.backend = backend
         self.valid, (self.weights, self.valid_weights, *_) = valid, weights
 
-    def start(self, context: Context[Target]) -> None:
+    def start(self, context: Context) -> None:
         """Choose the training rows."""
         self.train = rows = context.rows
         if len(rows) > _TRAIN_ROWS and self.weights is not None:
@@ -39,39 +42,42 @@ class Scores(Memoryless):
             self.train = rows[context.rng.choice(len(rows), _TRAIN_ROWS, replace=False)]
         self.distinct = distinct_rows(self.train)
 
-    def refine(self, context: Context[Target]) -> dict[str, Any]:
+    def refine(self, context: Context) -> dict[str, Any]:
         """Score the rows under both models."""
-        levels, width = context.live.levels, context.live.decode(self.train[:1]).shape[1]
+        levels, width = context.live.levels, self.backend.decode(self.train[:1]).shape[1]
         record: dict[str, Any] = {"n_visible": width, "levels": levels or 0}
-        record["rounding"] = context.live.rounding
+        record["rounding"] = self.backend.rounding
         for suffix, model in _models(context).items():
-            log_q = model.score(self.train)
+            log_q = self.backend.score(model, self.train)
             record[f"train{suffix}"] = np.average(log_q, weights=self.weights)
             # Densities, unlike probabilities, may add up to anything.
             record[f"bound{suffix}"] = log_sum_exp(log_q[self.distinct]) if levels else -np.inf
             if self.valid is not None:
                 record[f"valid{suffix}"] = np.average(
-                    model.score(self.valid), None, self.valid_weights
+                    self.backend.score(model, self.valid), None, self.valid_weights
                 )
         return record
 
 
-class Parameters(Memoryless):
+class Parameters(Stateless):
     """Copies the parameters of both models."""
 
     kind = "model"
     fields: Fields = {}
 
-    def start(self, context: Context[Target]) -> None:
-        """Take the fields from the model."""
-        self.fields = parameter_fields(context.live.axes())
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
 
-    def refine(self, context: Context[Target]) -> dict[str, Any]:
+    def start(self, context: Context) -> None:
+        """Take the fields from the model."""
+        self.fields = parameter_fields(axes_of(self.backend.public(context.live)))
+
+    def refine(self, context: Context) -> dict[str, Any]:
         """Copy them."""
         return {
-            name + suffix: value
+            name + suffix: np.array(value)
             for suffix, model in _models(context).items()
-            for name, value in model.recorded().items()
+            for name, value in parameters_of(self.backend.public(model)).items()
         }
 
 
@@ -84,5 +90,5 @@ def parameter_fields(axes: dict[str, str]) -> Fields:
     }
 
 
-def _models(context: Context[Target]) -> dict[str, Target]:
+def _models(context: Context) -> dict[str, Model]:
     return {SUFFIXES["live"]: context.live, SUFFIXES["averaged"]: context.averaged}

@@ -1,22 +1,29 @@
-"""The sampler of fresh levels: estimates of both models that owe nothing to earlier ones."""
+"""The sampler of levels: independent estimates of both models' log Z, at each refinement."""
 
-from collections.abc import Mapping
 from typing import Any
 
-from logz.models.target import Target
+from logz.models.backend import Backend
 from logz.samplers import plan
 from logz.samplers.base import Context, Sampler
-from logz.samplers.level import Level, measure, pooled, unseen
 from logz.samplers.record import SUFFIXES, of_both
-from logz.samplers.swarm import Swarm
 from logz.samplers.trajectory import Gap, Trajectory
+from logz.sampling.pooling import mean_of
+from logz.sampling.replica import Replica, replicate
+from logz.sampling.unvisited import shortfall
 
 _HINTS = 256  # samples that the other samplers lend
-_ROUND = 2_000_000  # the most sweeps between two looks at the sd
 
 
 class Levels(Sampler):
-    """Anneals to both models from independent units, and renews the trajectory's particles."""
+    """Anneals to both models from a reference, and renews the trajectory's particles.
+
+    A second call at one step goes on with that refinement, and records the pooled estimates.
+
+    Attributes
+    ----------
+    found : dict of Replica
+        The estimates of the latest refinement, by their model.
+    """
 
     kind = "level"
     fields = {
@@ -27,78 +34,46 @@ class Levels(Sampler):
         **of_both("sweeps", "", "sweeps of the fresh estimate of the {} model"),
         **of_both("unseen", "", "nats of the {} model's log Z in modes that its particles lacked"),
         "renewed": ("", "share of the trajectory's weight that went to the fresh particles"),
+        "ruggedness": ("", "share of Z that has lately been in modes that are hard to find"),
     }
 
-    def __init__(self, planned: plan.Plan, trajectory: Trajectory | None, gap: Gap | None) -> None:
-        self.plan, self.trajectory, self.gap = planned, trajectory, gap
+    def __init__(self, backend: Backend, trajectory: Trajectory | None, gap: Gap | None) -> None:
+        self.backend, self.trajectory, self.gap = backend, trajectory, gap
 
-    def start(self, context: Context[Target]) -> None:
-        """Ask the model for its search."""
-        self.search = context.live.search(context.rows, context.rng)
+    def start(self, context: Context) -> None:
+        self.search, self._step = self.backend.search(context.rows, context.rng), -1
 
-    def refine(self, context: Context[Target]) -> dict[str, Any]:
-        """Spend the sweeps that were planned."""
-        self._found: dict[str, Level] = {}
-        self._renewed, self._unseen = 0.0, dict.fromkeys(SUFFIXES, 0.0)
-        return self._measured(context, {model: self.plan.sweeps[model] for model in SUFFIXES})
-
-    @property
-    def live(self) -> Swarm:
-        """The particles of the live model's level, at a refinement."""
-        return self._found[plan.LIVE].swarm
-
-    def extend(self, context: Context[Target], sds: Mapping[str, float]) -> dict[str, Any] | None:
-        """Go on with the models whose sd is above the tolerance; None if there is no more to do."""
-        planned, found = self.plan, self._found
-        spent = sum((planned.sweeps | {m: level.sweeps for m, level in found.items()}).values())
-        goal, left = planned.goal(spent)
-        left = min(left, _ROUND * context.live.breadth)
-        # Precisions add up, and a level's grows in proportion to its sweeps.
-        wanted = {
-            model: 1 + min(level.variance, 1) * level.sweeps * (goal**-2 - sds[model] ** -2)
-            for model, level in found.items()
-            if sds.get(model, 0) > goal
-        }
-        if not wanted or left < plan.LEAST:
-            for model, level in found.items():
-                planned.learn(model, level.variance, level.sweeps)
-            return None
-        # Where not all can be had, equal shares lower the variances by the largest factor.
-        most = max(left - min(wanted.values()), left / 2) if len(wanted) > 1 else left
-        sweeps = {model: max(round(min(each, most)), plan.LEAST) for model, each in wanted.items()}
-        return self._measured(context, sweeps)
-
-    def _measured(self, context: Context[Target], sweeps: dict[str, int]) -> dict[str, Any]:
-        for model, count in sweeps.items():
-            level = self._measure(model, count, context)
-            self._found[model] = (
-                pooled([self._found[model], level]) if model in self._found else level
+    def refine(self, context: Context) -> dict[str, Any]:
+        if self._step != context.step:
+            self._step, self._renewed, self._unseen = (
+                context.step,
+                0.0,
+                dict.fromkeys(SUFFIXES, 0.0),
             )
-        self.plan.rugged = self.search.rugged
-        record = {"renewed": self._renewed}
-        for model, (swarm, *figures) in self._found.items():
+            self.found: dict[str, Replica] = {}
+        for model in (each for each in SUFFIXES if each in context.sweeps):
+            new = self._replica(model, context)
+            self.found[model] = mean_of([self.found[model], new]) if model in self.found else new
+        record = {"renewed": self._renewed, "ruggedness": self.search.ruggedness}
+        for model, (particles, *figures) in self.found.items():
             names = "log_z", "variance", "missed", "floor", "sweeps", "unseen"
-            values = swarm.log_z, *figures, self._unseen[model]
-            for name, value in zip(names, values, strict=True):
-                record[name + SUFFIXES[model]] = value
+            values = particles.log_z, *figures, self._unseen[model]
+            record |= {n + SUFFIXES[model]: value for n, value in zip(names, values, strict=True)}
         return record
 
-    def _measure(self, model: str, sweeps: int, context: Context[Target]) -> Level:
-        lender = self.gap if model == plan.LIVE else self.trajectory
-        hints = lender.swarm.drawn(_HINTS, context.rng).states if lender else context.rows[:0]
-        target = context.live if model == plan.LIVE else context.averaged
-        level = measure(target, self.search, sweeps, hints)
-        lacking = unseen(level, lender.swarm, context.rng) if lender else 0.0
+    def _replica(self, model: str, context: Context) -> Replica:
+        live, rng = model == plan.LIVE, context.rng
+        lender, target = (self.gap, context.live) if live else (self.trajectory, context.averaged)
+        hints = lender.particles.resampled(_HINTS, rng).states if lender else context.rows[:0]
+        replica = replicate(target, self.search, context.sweeps[model], hints)
+        lacking = shortfall(lender.particles, replica.particles, rng) if lender else 0.0
         self._unseen[model] = max(self._unseen[model], lacking)
-        if model == plan.AVERAGED and self.trajectory:
-            share = self.trajectory.renew(level, lacking, context.rng)
-            self._renewed += (1 - self._renewed) * share
-        return level
+        if not live and self.trajectory:
+            self._renewed += (1 - self._renewed) * self.trajectory.renew(replica, lacking, rng)
+        return replica
 
     def state(self) -> dict[str, Any]:
-        """Return the memory of the search."""
         return {"search": self.search.state()}
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Take back what `state` gave."""
         self.search.restore(state["search"])

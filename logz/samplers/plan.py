@@ -1,14 +1,18 @@
-"""The plan: how many sweeps each route gets, from what its variance has cost so far.
+"""The plan: how many sweeps each route of the default tracking gets.
 
-It is the one place where estimates steer the default tracking, and it reads variances alone. Each
-record says how many sweeps it was given.
+A route's variance is about its cost over its sweeps. The planner learns the costs from the records,
+and the samplers read their sweeps from the context. It is the one place where results steer the
+sampling, and it reads variances alone.
 """
 
 import math
+from collections.abc import Collection, Mapping
+from types import MappingProxyType
 from typing import Any
 
 from logz.checks import unpack
-from logz.models.target import Target
+from logz.models.backend import Backend
+from logz.samplers.record import SUFFIXES
 
 TRAJECTORY, GAP, LIVE, AVERAGED = ROUTES = "trajectory", "gap", "live", "averaged"
 PERIOD = 500  # updates; the trajectory's sweeps are counted for so many
@@ -17,73 +21,126 @@ _TOLERANCE = 0.01  # nats; below this, sampling error is lost in that of any val
 _BUDGET, _NARROW_BUDGET = 290_000, 70_000  # sweeps of one refinement, with the trajectory to it
 _ROUGH, _STRETCH = 0.23, 1.5  # an sd that would blur the choice of model stretches the budget
 _ASKED_BUDGET = 20_000_000  # the same, where the user has set a tolerance
+_ROUND = 2_000_000  # the most sweeps between two looks at the sd
 _PORTIONS = 40
 _RESERVOIR = 0.25  # of the budget, to keep particles that training borrows well mixed
 _MEMORY = 0.5  # per refinement; models get harder as they learn, so old costs soon mislead
 
 
-class Plan:
-    """Shares out sweeps until both models' sd should be within a tolerance, or none are left."""
+class Planner:
+    """Shares out sweeps until both models' sd should be within a tolerance, or none are left.
+
+    Training that learns from the trajectory's particles, which are then `lent`, moves mass to where
+    they are not. If its chains are their copies, they are `borrowed`, and the trajectory and the
+    gap are biased at any cost.
+
+    Attributes
+    ----------
+    sweeps : mapping
+        Of each route, for the next refinement.
+    budget : int
+        The most sweeps of one refinement.
+    asked : float or None
+        The user's tolerance.
+    """
 
     def __init__(
-        self, model: Target, routes: set[str], tolerance: float | None, budget: int | None
+        self,
+        backend: Backend,
+        routes: Collection[str],
+        tolerance: float | None,
+        budget: int | None,
+        lent: bool = False,
+        borrowed: bool = False,
     ) -> None:
-        usual = _NARROW_BUDGET if model.narrow else _BUDGET * model.breadth
+        usual = _NARROW_BUDGET if backend.narrow else _BUDGET * backend.breadth
         self.budget = budget or (
-            _ASKED_BUDGET * model.breadth if tolerance else round(usual * _STRETCH)
+            _ASKED_BUDGET * backend.breadth if tolerance else round(usual * _STRETCH)
         )
         self._usual = self.budget if budget or tolerance else usual
-        self.asked, self.tolerance = tolerance, tolerance or _TOLERANCE
-        self.costs = dict.fromkeys([route for route in ROUTES if route in routes], 0.0)
-        self.sweeps = dict.fromkeys(self.costs, LEAST)
-        self.rugged = 0.0  # as the search reports it at each refinement, before `revise`
-        # Training that learns from the particles moves mass to where they are not.
-        self.lent = False
-        # If its chains are their copies, the trajectory and the gap are biased at any cost.
-        self.borrowed = False
+        self.asked, self._tolerance = tolerance, tolerance or _TOLERANCE
+        self._round, self._lent, self._borrowed = _ROUND * backend.breadth, lent, borrowed
+        self._costs = dict.fromkeys([route for route in ROUTES if route in routes], 0.0)
+        self.sweeps: Mapping[str, int] = MappingProxyType(dict.fromkeys(self._costs, LEAST))
+        self._moves = [0.0, 0.0, 0.0]  # since the last refinement: variance, sweeps and updates
 
-    def learn(self, route: str, variance: float, sweeps: float) -> None:
-        """Take in the variance that some sweeps of a route gave.
+    def note_move(self, move: Mapping[str, Any]) -> None:
+        """Take in a record of the trajectory."""
+        for number, field in enumerate(("variance", "sweeps", "updates")):
+            self._moves[number] += move[field]
 
-        Past 1 it shows only a least cost, or else the route that was starved would look cheapest.
-        """
+    def more(self, level: Mapping[str, Any], sds: Mapping[str, float]) -> dict[str, int]:
+        """Return further sweeps for the models whose sd is above the goal, if any are left."""
+        spent = {model: level[f"sweeps{suffix}"] for model, suffix in SUFFIXES.items()}
+        goal, left = self._goal(sum({**self.sweeps, **spent}.values()))
+        left = min(left, self._round)
+        # Precisions add up, and a level's grows in proportion to its sweeps.
+        costs = {m: min(level[f"variance{s}"], 1) * spent[m] for m, s in SUFFIXES.items()}
+        wanted = {
+            model: 1 + cost * (goal**-2 - sds[model] ** -2)
+            for model, cost in costs.items()
+            if sds.get(model, 0) > goal
+        }
+        if not wanted or left < LEAST:
+            return {}
+        # Where not all can be had, equal shares lower the variances by the largest factor.
+        most = max(left - min(wanted.values()), left / 2) if len(wanted) > 1 else left
+        return {model: max(round(min(each, most)), LEAST) for model, each in wanted.items()}
+
+    def revise(self, record: Mapping[str, Mapping[str, Any]]) -> None:
+        """Learn the costs from a finished refinement, and plan the next."""
+        (variance, sweeps, updates), self._moves = self._moves, [0.0, 0.0, 0.0]
+        if updates:
+            self._learn(TRAJECTORY, variance, sweeps * (PERIOD / updates) ** 2)
+        if gap := record.get("gap"):
+            self._learn(GAP, gap["ancestry_variance"], gap["inflation"] * self.sweeps[GAP])
+        if level := record.get("level"):
+            for model, suffix in SUFFIXES.items():
+                self._learn(model, level[f"variance{suffix}"], level[f"sweeps{suffix}"])
+        self.sweeps = MappingProxyType(self._shared_out(level["ruggedness"] if level else 0.0))
+
+    def _learn(self, route: str, variance: float, sweeps: float) -> None:
+        """Update a cost. A variance above 1 shows only a least cost, so it never lowers one."""
         cost, memory = min(variance, 1.0) * sweeps, _MEMORY if variance < 1 else 1.0
-        self.costs[route] = max(cost, memory * self.costs[route] + (1 - memory) * cost)
+        self._costs[route] = max(cost, memory * self._costs[route] + (1 - memory) * cost)
 
-    def goal(self, spent: int) -> tuple[float, int]:
+    def _goal(self, spent: int) -> tuple[float, int]:
         """Return the sd that is worth more than so many sweeps, and how many more it may have."""
         if spent + LEAST <= self._usual:
-            return self.tolerance, self._usual - spent
-        return max(self.tolerance, _ROUGH), self.budget - spent
+            return self._tolerance, self._usual - spent
+        return max(self._tolerance, _ROUGH), self.budget - spent
 
-    def revise(self) -> None:
-        """Give each portion to the route where it lowers the variances by the largest factor."""
-        sweeps = dict.fromkeys(self.costs, LEAST)
+    def _shared_out(self, ruggedness: float) -> dict[str, int]:
+        """Give each portion of the sweeps to the route where it lowers `_loss` most."""
+        sweeps = dict.fromkeys(self._costs, LEAST)
         if AVERAGED in sweeps:  # no variance shows a mode that has yet to be found
             room = min(self._usual, _BUDGET) - 2 * LEAST
-            for route, share in (AVERAGED, max(self.rugged, self.lent)), (LIVE, self.rugged):
+            for route, share in (AVERAGED, max(ruggedness, self._lent)), (LIVE, ruggedness):
                 sweeps[route] = max(round(share / 2 * room), LEAST)
-        if self.borrowed:
+        if self._borrowed:
             sweeps[TRAJECTORY] = max(round(_RESERVOIR * min(self._usual, _BUDGET)), LEAST)
         while True:
-            goal, left = self.goal(sum(sweeps.values()))
+            goal, left = self._goal(sum(sweeps.values()))
             if left < LEAST or max(self._variances(sweeps)) <= goal**2:
-                break
+                return sweeps
             portion = min(max(sum(sweeps.values()), _BUDGET) // _PORTIONS, left)
             trials = [sweeps | {route: sweeps[route] + portion} for route in sweeps]
             sweeps = min(trials, key=self._loss)
-        self.sweeps = sweeps
 
     def _loss(self, sweeps: dict[str, int]) -> float:
-        """Count the averaged model twice, since it is mostly the one that is recommended."""
+        """Multiply both models' variances. The averaged counts twice, since it mostly wins."""
         averaged, live = self._variances(sweeps)
         return averaged**2 * live
 
     def _variances(self, sweeps: dict[str, int]) -> tuple[float, float]:
-        """Return where the filter's variances would settle, for the averaged and the live model."""
-        useful = sweeps.keys() - ({TRAJECTORY, GAP} if self.borrowed else set())
+        """Return the filter's steady-state variances, for the averaged and the live model.
+
+        A random walk of variance q a step, measured with variance r, settles at
+        ``2 r / (1 + √(1 + 4 r / q))``.
+        """
+        useful = sweeps.keys() - ({TRAJECTORY, GAP} if self._borrowed else set())
         drift, gap, live, averaged = (
-            self.costs[route] / sweeps[route] + 1e-12 if route in useful else 1e3
+            self._costs[route] / sweeps[route] + 1e-12 if route in useful else 1e3
             for route in ROUTES
         )
         noise = _combined(averaged, live + gap)
@@ -91,13 +148,14 @@ class Plan:
         return settled, _combined(live, gap + _combined(settled + drift, averaged))
 
     def state(self) -> dict[str, Any]:
-        """Return the costs, and the sweeps that follow from them."""
-        return {"costs": self.costs, "sweeps": self.sweeps}
+        """Return the costs, the sweeps that follow from them, and the totals of recent moves."""
+        return {"costs": self._costs, "sweeps": dict(self.sweeps), "moves": self._moves}
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Take back what `state` gave."""
-        self.costs, self.sweeps = unpack(state, "the plan", "costs", "sweeps")
+        self._costs, sweeps, self._moves = unpack(state, "the plan", *self.state())
+        self.sweeps = MappingProxyType(sweeps)
 
 
 def _combined(one: float, other: float) -> float:
+    """Return the variance of the best linear combination of two independent estimates."""
     return one * other / (one + other)

@@ -4,39 +4,35 @@ from typing import Any
 
 import numpy as np
 
-from logz.models.target import Target
-from logz.samplers.base import Context, Memoryless
-from logz.samplers.follower import Follower
-from logz.samplers.islands.scout import Scout
+from logz.samplers.base import Context, Stateless
 from logz.samplers.levels import Levels
+from logz.samplers.trajectory import Trajectory
 
 
-class Probe(Memoryless):
-    """Reweights a few particles, and looks how the search's best states have moved."""
+class Probe(Stateless):
+    """Reweights a few of the trajectory's particles, and weighs the search's cached modes again."""
 
     kind = "probe"
     fields = {
         "log_ratio": ("", "log Z of the live model less the averaged, by one reweighting"),
         "constant": ("", "the part of log_ratio that is known exactly"),
         "spread": ("", "sd of the log weights"),
-        "usual_spread": ("", "its root mean square over the last updates; NaN on islands"),
+        "usual_spread": ("", "its root mean square over the last updates"),
         "particles": ("", "particles reweighted"),
         "floor": ("", "lower bound on the live model's log Z, from the search's best states"),
         "peak_spread": ("", "sd of the change in log q of those states"),
     }
 
-    def __init__(self, follower: Follower, searcher: Levels | Scout | None) -> None:
-        self.follower, self.searcher = follower, searcher
+    def __init__(self, trajectory: Trajectory, levels: Levels | None) -> None:
+        self.trajectory, self.levels = trajectory, levels
 
-    def step(self, context: Context[Target]) -> dict[str, Any]:
-        """Reweight to the live model."""
-        record = self.follower.probe(context.live)
-        record["usual_spread"] = self.follower.usual(record["spread"])
-        record["constant"] = context.live.constant - self.follower.model.constant
-        glance = self.searcher.search.glance(context.live) if self.searcher else (-np.inf, 0.0)
-        record["floor"], record["peak_spread"] = glance
+    def step(self, context: Context) -> dict[str, Any]:
+        trajectory, live, constant = self.trajectory, context.live, self.trajectory.backend.constant
+        record = trajectory.probe(live)
+        record["usual_spread"] = trajectory.note_spread(record["spread"])
+        record["constant"] = constant(live) - constant(trajectory.model)
+        cached = self.levels.search.reweigh_cached(live) if self.levels else (-np.inf, 0.0)
+        record["floor"], record["peak_spread"] = cached
         return record
 
-    def refine(self, context: Context[Target]) -> dict[str, Any]:
-        """Reweight again, since the particles may just have moved."""
-        return self.step(context)
+    refine = step  # the particles may just have moved

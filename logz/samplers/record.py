@@ -22,13 +22,17 @@ class Record(dict[str, dict[str, Any]]):
         The number of updates that the model has had.
     refined : bool
         Whether this step is a refinement, at which the samplers did their costly work too.
+    like : Model or None
+        A model of the class and shape that was tracked, if its code is at hand. Its `Model.rebuild`
+        turns the parameters in a ``"model"`` record into a model.
     """
 
-    __slots__ = ("refined", "step")
+    __slots__ = ("like", "refined", "step")
 
     def __init__(self, step: int, **kinds: dict[str, Any]) -> None:
         super().__init__(kinds)
         self.step, self.refined = step, False
+        self.like: Any = None
 
 
 def of_both(name: str, dims: str, meaning: str) -> dict[str, tuple[str, str]]:

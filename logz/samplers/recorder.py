@@ -1,34 +1,41 @@
 """Runs some samplers beside the moving average, and fills in the records."""
 
+import copy
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, cast
+from dataclasses import replace
+from typing import Any, TypeVar
 
 import numpy as np
 
 from logz.checks import unpack
+from logz.models.backend import Backend
 from logz.models.base import Model, Reference
-from logz.models.target import Target
 from logz.samplers.average import Average
-from logz.samplers.base import Context, Memoryless, Sampler
-from logz.samplers.built_in import built_in, plan_for
+from logz.samplers.base import Context, Sampler, Stateless
+from logz.samplers.built_in import ROUTES, built_in
+from logz.samplers.checked import CheckedSampler
 from logz.samplers.data import Scores
 from logz.samplers.levels import Levels
-from logz.samplers.own import Own
+from logz.samplers.plan import Planner
 from logz.samplers.record import Record
 from logz.samplers.trajectory import Trajectory
+
+S = TypeVar("S", bound=Sampler)
 
 
 class Recorder:
     """Makes the built-in kinds of record that are named, and those of the users' own samplers.
 
-    The rows are encoded. The `weights` are those of the training rows and of the validation rows.
+    The model is compiled, and the rows are encoded. The `weights` are those of the training rows
+    and of the validation rows. `lent` and `borrowed` are as for `Planner`.
     """
 
     def __init__(
         self,
         kinds: Collection[str],
         own: Sequence[Sampler],
-        model: Target,
+        backend: Backend,
+        model: Model,
         reference: Reference,
         rows: np.ndarray,
         valid: np.ndarray | None,
@@ -38,95 +45,95 @@ class Recorder:
         tolerance: float | None = None,
         budget: int | None = None,
         weights: Sequence[Any] = (None, None),
+        lent: bool = False,
+        borrowed: bool = False,
     ) -> None:
-        self.average = Average(model, averaging)
-        wrapped, shared = [Own(each, seed) for each in own], np.random.default_rng([seed, 1])
-        self.generators = {"built-in": shared} | {each.kind: each.rng for each in wrapped}
-        self.plan = plan_for(kinds, model, tolerance, budget)
-        samplers = [*built_in(kinds, self.average, Scores(valid, weights), self.plan), *wrapped]
+        self.backend, self.average = backend, Average(model, averaging)
+        # Copied together, so that samplers which refer to one another go on doing so.
+        checked = [CheckedSampler(each, backend, seed) for each in copy.deepcopy(list(own))]
+        shared = np.random.default_rng([seed, 1])
+        self.generators = {"built-in": shared} | {each.kind: each.rng for each in checked}
+        samplers = [*built_in(kinds, backend, Scores(backend, valid, weights), borrowed), *checked]
         self.samplers = {sampler.kind: sampler for sampler in samplers}
+        routes = [route for kind in self.samplers for route in ROUTES.get(kind, ())]
+        self.planner = Planner(backend, routes, tolerance, budget, lent, borrowed)
         self._context = Context(0, model, self.average.model, reference, rows, shared)
         for sampler in samplers:
-            sampler.start(self._context)
+            sampler.start(self._at(0, model))
 
-    def step(self, record: Record, live: Target) -> None:
+    def step(self, record: Record, live: Model) -> None:
         """Add the cheap kinds to this step's record."""
         self.average.follow(live, record.step)
+        context = self._at(record.step, live)
         for kind, sampler in self.samplers.items():
-            if fields := sampler.step(self._at(record.step, live)):
-                record[kind] = fields
+            self._add(record, kind, sampler.step(context))
 
-    def refine(self, record: Record, live: Target) -> None:
+    def refine(self, record: Record, live: Model) -> None:
         """Add the costly kinds, after `step`."""
         self.average.follow(live, record.step, now=True)
+        context = self._at(record.step, live)
         for kind, sampler in self.samplers.items():
-            if fields := sampler.refine(self._at(record.step, live)):
-                record[kind] = fields
+            self._add(record, kind, sampler.refine(context))
         record.refined = True
-
-    @property
-    def checkpoints(self) -> dict[int, Model]:
-        """Some earlier averaged models, by their step."""
-        follower = self.samplers.get(Trajectory.kind)
-        kept = follower.checkpoints if isinstance(follower, Trajectory) else {}
-        return {step: model.public() for step, model in kept.items()}
-
-    def checkpoint(self, count: int, rng: np.random.Generator) -> tuple[Target, np.ndarray]:
-        """Return the latest model of the trajectory, and so many samples of it."""
-        return self._trajectory.model, self._trajectory.sample(count, rng)
-
-    def particles(self, record: Record, count: int, rng: np.random.Generator) -> np.ndarray:
-        """Return samples of the live model if a level has just searched it, or else of the last."""
-        levels = self.samplers.get(Levels.kind)
-        if isinstance(levels, Levels) and Levels.kind in record:
-            return levels.live.drawn(count, rng).states
-        return self._trajectory.sample(count, rng)
-
-    def rough_log_z(self, live: Target) -> float:
-        """Return the trajectory's estimate, reweighted to the live model. It tends to be low."""
-        return self._trajectory.swarm.log_z + self._trajectory.probe(live)["log_ratio"]
-
-    @property
-    def _trajectory(self) -> Trajectory:
-        return cast(Trajectory, self.samplers[Trajectory.kind])
 
     def extend(self, record: Record, sds: Mapping[str, float]) -> bool:
         """Go on with the refinement just made, or else end it and return False.
 
         This is the only way from the filter to the samplers, and only each model's sd takes it.
         """
-        levels = self.samplers.get(Levels.kind)
-        if isinstance(levels, Levels) and (fields := levels.extend(self._context, sds)):
-            record[Levels.kind] = fields
+        levels = self.find(Levels)
+        if levels and (sweeps := self.planner.more(record[levels.kind], sds)):
+            record[levels.kind] = levels.refine(replace(self._context, sweeps=sweeps))
             return True
-        if self.plan:
-            self.plan.revise()
+        if self.planner.sweeps:
+            self.planner.revise(record)
         return False
 
-    def _at(self, step: int, live: Target) -> Context[Target]:
-        context = self._context
-        context.step, context.live, context.averaged = step, live, self.average.model
+    def find(self, cls: type[S]) -> S | None:
+        """Return the built-in sampler of this class, if it runs."""
+        return next((each for each in self.samplers.values() if isinstance(each, cls)), None)
+
+    @property
+    def averaged(self) -> Any:
+        """The averaged model, as users may keep it."""
+        return self.backend.public(self.average.model)
+
+    @property
+    def checkpoints(self) -> dict[int, Model]:
+        """Some earlier averaged models, by their step."""
+        kept = trajectory.checkpoints if (trajectory := self.find(Trajectory)) else {}
+        return {step: self.backend.public(model) for step, model in kept.items()}
+
+    def _add(self, record: Record, kind: str, fields: dict[str, Any] | None) -> None:
+        if fields:
+            record[kind] = fields
+            if kind == Trajectory.kind:
+                self.planner.note_move(fields)
+
+    def _at(self, step: int, live: Model) -> Context:
+        context, average = self._context, self.average
+        context.step, context.live, context.sweeps = step, live, self.planner.sweeps
+        context.averaged, context.averaged_step = average.model, average.step
         return context
 
     def state(self) -> dict[str, Any]:
-        """Return the average, each sampler's state with its version, and the generators."""
+        """Return the average, each sampler's state and version, the plan and the generators."""
         return {
             "average": self.average.state(),
             "samplers": {
                 kind: {"version": sampler.version, "state": sampler.state()}
                 for kind, sampler in self.samplers.items()
-                if not isinstance(sampler, Memoryless)
+                if not isinstance(sampler, Stateless)
             },
-            **({"plan": self.plan.state()} if self.plan else {}),
+            "plan": self.planner.state(),
             "generators": {name: rng.bit_generator.state for name, rng in self.generators.items()},
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Take back what `state` gave, into a recorder that has only been started."""
+        """Go on from what `state` gave, in a recorder that has only been started."""
         fresh = self.state()
-        average, samplers, *_, generators = unpack(state, "the recorder", *fresh)
-        if self.plan:
-            self.plan.restore(state["plan"])
+        average, samplers, plan, generators = unpack(state, "the recorder", *fresh)
+        self.planner.restore(plan)
         self.average.restore(average)
         unpack(samplers, "the samplers", *fresh["samplers"])
         for kind, each in samplers.items():

@@ -72,7 +72,6 @@ class Flow:
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Take back what `state` gave."""
         saved = unpack(state, "the ladder's flow", *self.state())
         self.labels, self.ages, self.counts, self.swap_rates, self.trips, self.steps = saved
 

@@ -18,6 +18,7 @@ from logz.diagnostics import InputError, StoreError, option
 from logz.io.files import PathLike, read_dataset, write_dataset
 from logz.io.locks import FolderLock
 from logz.io.models import load_model, save_model
+from logz.io.models.datasets import model_variables
 from logz.io.paths import resolved
 from logz.io.store.folder import MODEL
 from logz.sweeping.grid import Grid, label
@@ -79,7 +80,7 @@ class SweepFolder:
     def finish(self, ranking: xr.Dataset) -> None:
         """Write the winner's model and the ranking."""
         folder = self._lock.folder()
-        if "weights" in ranking:
+        if model_variables(ranking):
             save_model(load_model(ranking), folder / MODEL, overwrite=True)
         else:  # an earlier grid's winner must not pass for this one's
             (folder / MODEL).unlink(missing_ok=True)

@@ -9,21 +9,10 @@ from typing import Any
 import numpy as np
 
 from logz.diagnostics import InputError, option, worded
+from logz.io.migrations import LATER_SETTINGS
 from logz.settings import Settings
 
 MOST_RUNS = 10_000
-_NEWER = [
-    "tolerance",
-    "tune",
-    "stage",
-    "hold_out",
-    "objective",
-    "l1",
-    "recycle",
-    "unlearn",
-    "visible",
-    "hidden",
-]
 _RENAMED = {"hidden": "hidden_units"}  # the winner's weights have a dimension of that name
 
 
@@ -81,10 +70,12 @@ class Grid:
         return {name: getattr(self.cells[cell], name) for name in self.named}
 
     def identity(self, cell: int) -> dict[str, Any]:
-        """Return what decides a cell's run. Settings newer than release 1.0 count if set."""
+        """Return what decides a cell's run."""
         if (settings := self.cells[cell]).tune:
             return self.given(cell)
-        unset = {name for name in _NEWER if getattr(settings, name) == getattr(Settings, name)}
+        unset = {
+            name for name in LATER_SETTINGS if getattr(settings, name) == getattr(Settings, name)
+        }
         return {name: value for name, value in asdict(settings).items() if name not in unset}
 
     def point(self, cell: int) -> dict[str, Any]:

@@ -59,7 +59,7 @@ class Job:
             return self._train()
 
     def _train(self) -> xr.Dataset:
-        from logz.io.models.datasets import VARIABLES
+        from logz.io.models.datasets import model_variables
         from logz.training.loop import train  # slow, and neither client nor scheduler needs it
 
         if self.version != __version__:
@@ -87,7 +87,7 @@ class Job:
                 progress=False,
                 **settings,
             )
-        names = [name for name in map(str, run) if name in VARIABLES or name.startswith("best_")]
+        names = model_variables(run) + [name for name in map(str, run) if name.startswith("best_")]
         # Fresh variables, since a lazy run's refer to the worker's files.
         summary = {name: (run[name].dims, run[name].values, run[name].attrs) for name in names}
         return xr.Dataset(summary, attrs=run.attrs)

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from logz.diagnostics import Alarm, Code
+from logz.diagnostics import Code, Doubt
 from logz.io.files import stamped
 from logz.io.models import load_model
-from logz.io.models.datasets import VARIABLES
+from logz.io.models.datasets import model_variables
+from logz.models.families import family_of
 from logz.numerics.threads import limit
 from logz.rows.weights import Weights, mean_and_error
 from logz.sweeping.cluster import Failure
@@ -91,9 +92,8 @@ def rank(
     if order:
         winner = results[order[0]]
         assert isinstance(winner, xr.Dataset)
-        for name in VARIABLES:
-            if name in winner:
-                ranking[name] = winner[name].variable
+        for name in model_variables(winner):
+            ranking[name] = winner[name].variable
         for name, value in runs[order[0]].items():
             if name == "step" or name.startswith(("log_z", "train", "valid", "test")):
                 ranking[f"best_{name}"] = (), value, {"long_name": f"winner: {_MEANINGS[name]}"}
@@ -138,7 +138,7 @@ def _scored(
     model, per_row = load_model(result), {}
     for name, rows in (("valid", valid), ("test", test)):
         if rows is not None:
-            per_row[name] = -model.free_energy(rows) - run["log_z"]
+            per_row[name] = family_of(model).log_q(model, rows) - run["log_z"]
             mean, error = mean_and_error(per_row[name], getattr(weights, name))
             run[f"{name}_likelihood"], run[f"{name}_sample_sd"] = mean, error
             run[f"{name}_likelihood_sd"] = math.hypot(error, run["log_z_sd"])
@@ -147,7 +147,7 @@ def _scored(
 
 def _can_win(run: dict[str, Any]) -> bool:
     """Allow a missed tolerance, which leaves an honest sd, and no other warning."""
-    return all(Alarm(text).code == Code.OVER_BUDGET for text in json.loads(run["warnings"]))
+    return all(Doubt(text).code == Code.OVER_BUDGET for text in json.loads(run["warnings"]))
 
 
 def _verdict(grid: Grid, runs: list[dict[str, Any]], order: list[int]) -> str:

@@ -11,6 +11,8 @@ import xarray as xr
 from logz.checks import whole
 from logz.diagnostics import InputError, worded
 from logz.io.files import PathLike
+from logz.models.families import family_named
+from logz.models.visible import Visible
 from logz.numerics.progress import asked_bar
 from logz.rows.columns import names_of
 from logz.rows.units import Units
@@ -99,7 +101,8 @@ def sweep(
     weights = Weights(row_weights, valid_weights, test_weights)
     weights = weights.checked(None if callable(rows) else shown, valid, test)
     for cell in cells.cells:
-        replace(cell, visible=units.kind).check_memory(shown.shape[1] * (units.states or 1))
+        visible = Visible(units, shown.shape[1])
+        family_named(cell.model).check_memory(replace(cell, visible=units.kind), visible)
     cluster.check(scheduler, rows)
 
     if units.states and not units.alphabet:  # so that every run has room for the test rows' states

@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from logz.checks import unpack
-from logz.observers.base import Doubt, Observer
+from logz.diagnostics import Doubt
+from logz.observers.base import Observer
 from logz.observers.memory import memory_of, restore_memory
-from logz.observers.outcome import Outcome
 from logz.samplers.record import Record
 from logz.statespace import kalman
 from logz.statespace.model import Belief, Entry, Measurement
+from logz.statespace.outcome import Outcome
 
 Check = Callable[[Record, Belief], Iterable[Doubt]]
 
@@ -68,12 +69,11 @@ class Filter:
             "names": self.belief.names,
             "mean": self.belief.mean,
             "covariance": self.belief.covariance,
-            "standing": [tuple(doubt) for doubt in self.standing],
+            "standing": [(each.text, each.entry, each.outvoted_below) for each in self.standing],
             "observers": {name: memory_of(each) for name, each in self.observers.items()},
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Take back what `state` gave."""
         *belief, standing, memories = unpack(state, "the filter", *self.state())
         self.belief, self.standing = Belief(*belief), [Doubt(*doubt) for doubt in standing]
         memories = unpack(memories, "the observers", *self.observers)

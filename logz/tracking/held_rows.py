@@ -9,8 +9,7 @@ import numpy as np
 
 from logz.checks import unpack
 from logz.models.base import Model
-from logz.models.families import as_states
-from logz.models.rbm.model import RBM
+from logz.models.families import visible_of
 from logz.rows.binary import as_numbers, check_width
 from logz.rows.columns import Names, Rows, in_order, names_of, remembered
 from logz.rows.memory import check_size, narrowed
@@ -21,13 +20,14 @@ def both(
     rows: Any, valid: Any, like: Model | None
 ) -> tuple[np.ndarray, np.ndarray | None, Names | None]:
     """Return checked copies of training and validation rows, and the names of their columns."""
-    columns = like.columns if isinstance(like, RBM) and like.columns else names_of(rows)
+    visible = None if like is None else visible_of(like)
+    columns = (visible and visible.columns) or names_of(rows)
 
     def held(data: Any, name: str, width: int | None) -> np.ndarray:
         data, alphabet = in_order(_gathered(data, name), columns, name), None
         spins, names = isinstance(data, Rows) and data.spins, columns or names_of(data)
-        if like is not None:
-            data = as_states(like, data, name)
+        if visible:
+            data = visible.rows(data, name)
         elif has_labels(data):
             data, alphabet = categories(data, name)
         else:

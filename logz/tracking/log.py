@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from logz.diagnostics import FLAGGED, Alarm, InputError
+from logz.diagnostics import FLAGGED, Doubt, InputError
 from logz.observers.entries import AVERAGED, LIVE, SUFFIX, mean_and_sd, rounding_of
-from logz.observers.outcome import Outcome
 from logz.observers.rungs import is_rung, rung_names
 from logz.samplers.record import Fields, Record
-from logz.samplers.tempering import DIAGNOSTICS
+from logz.sampling.ladder import DIAGNOSTICS
+from logz.statespace.outcome import Outcome
 
 _MODELS = {LIVE: "live", AVERAGED: "averaged"}
 _KNOWN = {
@@ -138,7 +138,7 @@ def _estimates(outcome: Outcome, taken: set[str], rounding: float) -> dict[str, 
     return row
 
 
-def _bits(warnings: Iterable[Alarm]) -> int:
+def _bits(warnings: Iterable[Doubt]) -> int:
     """Return the bits that stand for these warnings. The last is for any other code."""
     return sum({1 << FLAGGED.index(w.code if w.code in FLAGGED else "other") for w in warnings})
 

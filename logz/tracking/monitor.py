@@ -5,19 +5,18 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from logz.checks import unpack
-from logz.diagnostics import Alarm
+from logz.diagnostics import Doubt
 from logz.estimators.result import Estimate
 from logz.estimators.tolerance import over_budget
 from logz.models.base import Model
-from logz.models.target import Target
 from logz.numerics.progress import closing_in, working
 from logz.observers.base import Observer
 from logz.observers.entries import AVERAGED, LIVE, mean_and_sd, rounding_of
-from logz.observers.outcome import Outcome
 from logz.samplers import plan
 from logz.samplers.built_in import FIELDS
 from logz.samplers.record import SUFFIXES, Record
 from logz.samplers.recorder import Recorder
+from logz.statespace.outcome import Outcome
 from logz.tracking.filter import Filter
 from logz.tracking.log import Log, likelihoods
 from logz.tracking.presets import filter_for
@@ -41,11 +40,12 @@ class Monitor:
         self.recorder, self.filter, self.selection = recorder, filter_for(observers), Selection()
         fields = FIELDS | {kind: each.fields for kind, each in recorder.samplers.items()}
         self.log = Log({kind: fields[kind] for kind in sorted(logged)})
+        self._like = recorder.averaged
         self._waiting: list[Record] = []
         self._open: Record | None = None
         self._filtered: tuple[Filter, Outcome] | None = None
 
-    def step(self, record: Record, live: Target, refine: bool, shown: Model | None = None) -> None:
+    def step(self, record: Record, live: Model, refine: bool, shown: Model | None = None) -> None:
         """Take in the next model. Estimates describe it as `shown`, if that is given."""
         self._close()
         if len(self._waiting) >= _BURST:
@@ -55,9 +55,10 @@ class Monitor:
         if refine:
             self.refine()
 
-    def reopen(self, record: Record, live: Target, shown: Model | None = None) -> None:
+    def reopen(self, record: Record, live: Model, shown: Model | None = None) -> None:
         """Make a step that has been sampled, but not filtered, the open one."""
         self._open, self._live, self._shown = record, live, shown
+        record.like = self._like
 
     @property
     def record(self) -> Record:
@@ -67,8 +68,7 @@ class Monitor:
 
     def refine(self) -> None:
         """Do the costly sampling of the open step, and let its models compete."""
-        budget = self.recorder.plan.budget if self.recorder.plan else 0
-        with working("refining log Z", budget, recurring=True):
+        with working("refining log Z", self.recorder.planner.budget, recurring=True):
             self.recorder.refine(self.record, self._live)
             self._filtered = None
             if not self.filter.observers:
@@ -81,14 +81,14 @@ class Monitor:
     @property
     def tolerance(self) -> float | None:
         """The sd that the user has asked for."""
-        return self.recorder.plan.asked if self.recorder.plan else None
+        return self.recorder.planner.asked
 
     @property
     def spent(self) -> int:
         """The sweeps of the open step's levels."""
         return sum(self.record["level"][f"sweeps{suffix}"] for suffix in SUFFIXES.values())
 
-    def over_budget(self, sd: float) -> list[Alarm]:
+    def over_budget(self, sd: float) -> list[Doubt]:
         """Warn if the open step is a refinement that left an sd above the tolerance."""
         return over_budget(sd, self.tolerance, self.spent) if "level" in self.record else []
 
@@ -111,9 +111,9 @@ class Monitor:
     def estimates(self) -> list[Estimate]:
         """Return the estimate of the live model, and at a refinement that of the averaged too."""
         record, outcome = self.record, self.outcome()
-        models = {LIVE: self._shown or self._live.public()}
+        models = {LIVE: self._shown or self.recorder.backend.public(self._live)}
         if record.refined and AVERAGED in outcome.belief.names:
-            models[AVERAGED] = self.recorder.average.model.public()
+            models[AVERAGED] = self.recorder.averaged
         estimates = []
         for entry, model in models.items():
             log_z, sd = mean_and_sd(outcome.belief, entry, rounding_of(record))
@@ -162,8 +162,7 @@ class Monitor:
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Take back what `state` gave."""
         recorder, filtered, selection = unpack(state, "the monitor", *self.state())
         self.recorder.restore(recorder)
         self.filter.restore(filtered)
-        self.selection.restore(selection, self.recorder.average.model.public())
+        self.selection.restore(selection, self._like)

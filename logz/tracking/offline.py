@@ -12,6 +12,7 @@ import xarray as xr
 
 from logz.diagnostics import InputError, option
 from logz.io.files import is_logz_file
+from logz.io.migrations.logs import current_log
 from logz.io.paths import resolved
 from logz.io.store import join, open_run
 from logz.io.store.layout import is_time
@@ -19,8 +20,8 @@ from logz.numerics.progress import counting
 from logz.numerics.threads import limit
 from logz.observers.base import Observer
 from logz.observers.entries import LIVE, mean_and_sd, rounding_of
-from logz.observers.outcome import Outcome
 from logz.statespace.model import Belief
+from logz.statespace.outcome import Outcome
 from logz.statespace.smoother import step_back
 from logz.tempering_logs import filter_tempering_log
 from logz.tracking import presets
@@ -123,10 +124,10 @@ def _as_run(log: Any) -> xr.Dataset | None:
 def _filter_run(run: xr.Dataset, observers: Sequence[Observer] | None, smooth: bool) -> xr.Dataset:
     if "quantity" in run.attrs:
         raise InputError("This is a result of filtering. Give the run or log that it came from.")
-    described = json.loads(run.attrs.get("observers", "[]"))
+    described = json.loads((run := current_log(run)).attrs["observers"])
     if observers is None:  # a run that was not tracked has only its ladder
         observers = presets.rebuild(described) or presets.preset("paper", ladder=True)
-    observers = presets.as_stored(presets.checked(observers), described)
+    observers = presets.checked(observers)
     replay = Replay(run, observers)
     stepper, log, segments, starts = presets.filter_for(observers), Log(), [], []
     with counting("filtering", replay.blocks) as blocks:

@@ -1,36 +1,33 @@
 """Sets of observers: ours and the user's, what they need, and how a choice of them is stored."""
 
 import inspect
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
+import numpy as np
+
 from logz.diagnostics import ContractError, InputError, option, worded
-from logz.estimators.exact import ExactObserver
+from logz.models.base import as_array
 from logz.observers.ais import AISObserver
 from logz.observers.alarms import check_data
 from logz.observers.base import Observer
 from logz.observers.bridge import BridgeObserver
 from logz.observers.entries import LIVE
+from logz.observers.exact import ExactObserver
 from logz.observers.ladder import LadderObserver
-from logz.observers.population import LinkObserver, PopulationObserver
 from logz.observers.probe import ProbeObserver
 from logz.observers.routes import GapObserver, LevelObserver, TrajectoryObserver
-from logz.observers.scout import ScoutObserver
 from logz.samplers.base import Sampler
 from logz.samplers.built_in import FIELDS
+from logz.samplers.checked import check_sampler
 from logz.samplers.data import Scores
 from logz.samplers.levels import Levels
-from logz.samplers.own import check_sampler
 from logz.statespace.model import Entry
 from logz.tracking.filter import Filter
 
 _DEFAULT = TrajectoryObserver, GapObserver, LevelObserver, LadderObserver, ProbeObserver
-_ON_ISLANDS: dict[type[Observer], type[Observer]] = {  # what release 1.0 had in their places
-    TrajectoryObserver: PopulationObserver,
-    GapObserver: LinkObserver,
-    LevelObserver: ScoutObserver,
-}
-_CLASSES: list[Any] = [*_DEFAULT, *_ON_ISLANDS.values(), AISObserver, BridgeObserver, ExactObserver]
+_CLASSES: list[Any] = [*_DEFAULT, AISObserver, BridgeObserver, ExactObserver]
 _BUILT_IN = {cls.__name__: cls for cls in _CLASSES}
 
 
@@ -69,11 +66,10 @@ def checked(observers: Any) -> list[Observer]:
                 "observer's samplers method."
             )
     kinds = [type(observer) for observer in chosen]
-    for kind in {GapObserver, LinkObserver, ProbeObserver}.intersection(kinds):
-        if not any(isinstance(each, TrajectoryObserver | PopulationObserver) for each in chosen):
-            follower = PopulationObserver if kind is LinkObserver else TrajectoryObserver
+    for kind in {GapObserver, ProbeObserver}.intersection(kinds):
+        if not any(isinstance(each, TrajectoryObserver) for each in chosen):
             raise InputError(
-                f"{kind.__name__} measures from the averaged model: add {follower.__name__}."
+                f"{kind.__name__} measures from the averaged model: add TrajectoryObserver."
             )
     return chosen
 
@@ -86,30 +82,15 @@ def check_tolerance(observers: Sequence[Observer], tolerance: float | None) -> N
         )
 
 
-def as_stored(observers: Sequence[Observer], described: Sequence[dict[str, Any]]) -> list[Observer]:
-    """Put release 1.0's default observers for today's, if they tracked what was described.
-
-    A program that adds to `default_observers` can then go on with what it stored under 1.0.
-    """
-    stored = {each["class"] for each in described}
-    swaps = {
-        new: old
-        for new, old in _ON_ISLANDS.items()
-        if old.__name__ in stored and new.__name__ not in stored
-    }
-    return [swaps[type(each)]() if type(each) in swaps else each for each in observers]
-
-
 def samplers_for(observers: Sequence[Observer]) -> list[Sampler]:
     """Return the samplers that these observers bring, one of each kind."""
     brought: dict[str, Sampler] = {}
     for observer in observers:
-        # An observer written for release 1.0 may use this name for something else.
-        some = observer.samplers() if callable(observer.samplers) else ()
+        some = observer.samplers()
         for sampler in some if isinstance(some, Iterable) else [some]:
             check_sampler(sampler)
             first = brought.setdefault(sampler.kind, sampler)
-            if first is not sampler and not _alike(first, sampler):
+            if not _alike(first, sampler):
                 raise ContractError(
                     f"Two different samplers make {sampler.kind!r} records. Give the observers "
                     "the same one, or give each its own kind."
@@ -117,8 +98,22 @@ def samplers_for(observers: Sequence[Observer]) -> list[Sampler]:
     return list(brought.values())
 
 
-def _alike(one: Sampler, other: Sampler) -> bool:
-    return type(one) is type(other) and repr(vars(one)) == repr(vars(other))
+def _alike(one: Any, other: Any, seen: frozenset[int] = frozenset()) -> bool:
+    """Say whether two objects are of one class and hold equal values, at any depth."""
+    if one is other or id(one) in seen:
+        return True
+    if type(one) is not type(other):
+        return False
+    seen |= {id(one)}
+    if isinstance(one, Mapping):
+        return one.keys() == other.keys() and all(_alike(one[k], other[k], seen) for k in one)
+    if isinstance(one, list | tuple):
+        return len(one) == len(other) and all(map(partial(_alike, seen=seen), one, other))
+    if hasattr(one, "__array__"):
+        return np.array_equal(as_array(one), as_array(other))
+    if hasattr(one, "__dict__") and not inspect.isroutine(one) and not inspect.isclass(one):
+        return _alike(vars(one), vars(other), seen)
+    return bool(one == other)
 
 
 def kinds_for(observers: Sequence[Observer]) -> set[str]:
@@ -145,13 +140,6 @@ def describe(observers: Sequence[Observer]) -> list[dict[str, Any]]:
     return described
 
 
-def completed(described: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Return a stored description with the defaults of any arguments that are newer than it."""
-    return [
-        each if each["arguments"] is None else describe(rebuild([each]))[0] for each in described
-    ]
-
-
 def rebuild(described: Sequence[dict[str, Any]]) -> list[Observer]:
     """Return fresh observers from what `describe` gave."""
     if foreign := [each["class"] for each in described if each["arguments"] is None]:
@@ -166,7 +154,7 @@ def same_as(described: Sequence[dict[str, Any]], observers: Any) -> list[Observe
     """Return the observers that were described: those given, if they match, or else fresh ones."""
     if observers is None:
         return rebuild(described)
-    if describe(observers := as_stored(checked(observers), described)) != completed(described):
+    if describe(observers := checked(observers)) != list(described):
         names = ", ".join(each["class"] for each in described)
         raise InputError(f"The observers must be as they were when this was saved: {names}.")
     return observers

@@ -2,17 +2,20 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import numpy as np
 import xarray as xr
 
 from logz.diagnostics import InputError, worded
-from logz.models.rbm.coding import axes_of
+from logz.io.models.datasets import from_dataset
+from logz.models.base import Model
+from logz.models.families import axes_of
 from logz.observers.base import Observer
 from logz.samplers.built_in import FIELDS
+from logz.samplers.checked import stored_fields
 from logz.samplers.data import Parameters, Scores, parameter_fields
-from logz.samplers.own import stored_fields
 from logz.samplers.record import Fields, Record
 from logz.tracking.presets import kinds_for, samplers_for
 
@@ -24,7 +27,8 @@ class Replay:
     """The records that some observers need, up to the run's last step, in blocks of steps."""
 
     def __init__(self, run: xr.Dataset, observers: Sequence[Observer]) -> None:
-        axes = axes_of("potts" if "state" in run.dims else "binary", "binary")
+        self.like = _first_model(run) if Parameters.kind in kinds_for(observers) else None
+        axes = axes_of(self.like) if self.like else {}
         declared = FIELDS | {Parameters.kind: parameter_fields(axes)}
         declared |= {sampler.kind: stored_fields(sampler) for sampler in samplers_for(observers)}
         stored = {kind for kind in declared if run.sizes.get(f"{kind}_step")}
@@ -65,15 +69,16 @@ class Replay:
                     fields = {name: v[:rungs] if v.ndim else v for name, v in fields.items()}
                 records[step][kind] = _Stored(kind, fields)
                 records[step].refined |= kind == Scores.kind  # that is how a run marks them
+        for record in records.values():
+            record.like = self.like
         return list(records.values())
 
     def _check_changes(self, observers: Sequence[Observer], steps: np.ndarray, dense: bool) -> None:
         """Refuse changes that no longer add up. A `dense` run, of `train`, had each step from 0."""
-        for kind in self.paces.keys() & {"trajectory", "population"}:
-            if self.paces[kind][0] != (0 if dense else steps[0]):
-                raise InputError(
-                    f"The {kind} records are changes, so their start cannot be cut off. {_WHOLE}"
-                )
+        if "trajectory" in self.paces and self.paces["trajectory"][0] != (0 if dense else steps[0]):
+            raise InputError(
+                f"The trajectory records are changes, so their start cannot be cut off. {_WHOLE}"
+            )
         every = [self.paces[kind] for kind in ("ladder", "probe") if kind in self.paces]
         if dense and any((np.diff(pace) > 1).any() for pace in every):
             for observer in observers:
@@ -82,6 +87,14 @@ class Replay:
                         f"{type(observer).__name__} adds up changes, so no step can be left out. "
                         + _WHOLE
                     )
+
+
+def _first_model(run: xr.Dataset) -> Model | None:
+    """Return the first model that a run kept, unless it kept none or it was a user's own."""
+    with suppress(InputError):
+        if run.sizes.get("model_step"):
+            return from_dataset(run.isel(model_step=0), "model_")
+    return None
 
 
 def _settings(run: xr.Dataset) -> dict[str, object]:

@@ -7,15 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logz.checks import unpack
-from logz.diagnostics import Alarm, Code
+from logz.diagnostics import Code, Doubt
 from logz.estimators.fixed_model import checked_budget, estimate
 from logz.estimators.methods import DEFAULT_BUDGET
 from logz.estimators.past import Past, before
 from logz.estimators.result import Estimate
-from logz.models.base import Model
-from logz.models.own import parameters_of
+from logz.models.base import Model, parameters_of
 from logz.numerics.device import Device
-from logz.observers.outcome import disagreement
+from logz.statespace.outcome import disagreement
 
 _LATE = "This concerns the tracking at the end of training, whose last model is in the run too."
 _NO_WINNER = Code.NO_WINNER(
@@ -40,7 +39,7 @@ class Selection:
         self.former: dict[bool, Estimate] = {}  # whom each beat, perhaps only by an error
         self.hopeful: Estimate | None = None
         self.since_best = 0
-        self.lasting: list[Alarm] = []  # what was wrong with training at the latest refinement
+        self.lasting: list[Doubt] = []  # what was wrong with training at the latest refinement
         self.start: float | None = None  # the first training likelihood that could be trusted
 
     @property
@@ -64,7 +63,7 @@ class Selection:
         if trusted:
             self.lasting = self._decline(max(trusted, key=lambda each: each.train_likelihood or 0))
         else:
-            self.lasting = [Alarm(f"{text} {_LATE}") for text in candidates[-1].warnings]
+            self.lasting = [Doubt(f"{text} {_LATE}") for text in candidates[-1].warnings]
 
     def _lead(self, estimate: Estimate) -> None:
         beaten = self.leaders.get(estimate.averaged)
@@ -72,7 +71,7 @@ class Selection:
             self.former[estimate.averaged] = beaten
         self.leaders[estimate.averaged] = estimate
 
-    def _decline(self, latest: Estimate) -> list[Alarm]:
+    def _decline(self, latest: Estimate) -> list[Doubt]:
         """Warn if training has left the model clearly worse than it found it."""
         now = latest.train_likelihood or 0.0
         start = self.start = now if self.start is None else self.start
@@ -104,7 +103,7 @@ class Selection:
         for each in leaders:
             self._lead(_unpacked(each, like))
         self.hopeful = hopeful and _unpacked(hopeful, like)
-        self.lasting = list(map(Alarm, lasting))
+        self.lasting = list(map(Doubt, lasting))
 
     def audit(
         self, auditor: "Auditor", budget: int | None, tolerance: float | None = None
@@ -137,13 +136,13 @@ class Selection:
         return replace(winner, warnings=list(dict.fromkeys(winner.warnings + doubts))), tracked
 
 
-def _passed_over(loser: Estimate, winner: Estimate) -> list[Alarm]:
+def _passed_over(loser: Estimate, winner: Estimate) -> list[Doubt]:
     """Warn if only its audit's warning kept out a model that looks clearly better."""
     lead = _score(loser) - _score(winner)
     if lead <= MISLEADING + 2 * loser.sd:
         return []
     return [
-        Alarm(
+        Doubt(
             f"{loser.warnings[0].code}: the {'averaged' if loser.averaged else 'live'} model of "
             f"update {loser.step:,} looks {lead:.1f} nats better than the recommended one, but its "
             "log Z could not be confirmed. Evaluate it, or the last averaged model, with a larger "
@@ -163,7 +162,7 @@ def _unpacked(packed: dict[str, Any], like: Model) -> Estimate:
     return Estimate(**named, warnings=warnings, model=like.rebuild(model))
 
 
-def _misled(tracked: Estimate, audited: Estimate) -> list[Alarm]:
+def _misled(tracked: Estimate, audited: Estimate) -> list[Doubt]:
     """Warn if the audit shows an error that the tracking was silent about."""
     gap = tracked.log_z - audited.log_z
     if abs(gap) <= max(4 * np.hypot(tracked.sd, audited.sd), MISLEADING):

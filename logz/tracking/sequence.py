@@ -12,16 +12,15 @@ from logz.estimators.result import Estimate
 from logz.estimators.tolerance import checked_tolerance, over_budget
 from logz.models import families
 from logz.models.base import Model
-from logz.models.rbm.model import RBM
 from logz.numerics.device import Device
 from logz.numerics.progress import counting
 from logz.numerics.threads import limit
 from logz.observers.entries import LIVE, mean_and_sd
-from logz.observers.outcome import Outcome
 from logz.observers.routes import GapObserver, LevelObserver, TrajectoryObserver
 from logz.samplers.plan import PERIOD
 from logz.samplers.record import Record
 from logz.samplers.recorder import Recorder
+from logz.statespace.outcome import Outcome
 from logz.statespace.smoother import step_back
 from logz.tracking.monitor import Monitor
 
@@ -37,17 +36,17 @@ class _OneOfMany(LevelObserver):
         super().__init__()
         self.count = count
 
-    def _honest(self, name: str, variance: float, sweeps: float) -> float:
-        variance = super()._honest(name, variance, sweeps)
+    def _variance(self, name: str, variance: float, sweeps: float) -> float:
+        variance = super()._variance(name, variance, sweeps)
         return variance + self.count * (_SHARED_BIAS * min(variance, _ROUGH)) ** 2
 
 
-def is_trajectory(models: Sequence[RBM], method: str) -> bool:
+def is_trajectory(models: Sequence[Model], method: str) -> bool:
     """Say whether `along` suits these models. Each narrow one is quickly settled by itself."""
     return (
-        len({model.weights.shape for model in models}) == 1
+        len({families.family_of(model).form(model) for model in models}) == 1
         and resolved_method(models[0], method) == "combined"
-        and not families.target_of(models[0]).narrow
+        and not families.compiled(models[0])[0].narrow
     )
 
 
@@ -68,10 +67,10 @@ def along(
     with counting("checkpoints", models) as counted:
         for count, model in enumerate(counted, 1):
             if monitor is None:
-                rows = families.guide(model, rows)
-                target = families.checked_target_of(model, rows, device)
-                rows = target.encode(rows)
-                reference = target.reference(rows if len(rows) else None)
+                rows = families.visible_of(model).guide(rows)
+                backend, first = families.compiled(model, rows, device)
+                rows = backend.encode(rows)
+                reference = first.reference(rows if len(rows) else None)
                 kinds = {kind for observer in observers for kind in observer.needs}
                 # With no averaging, the trajectory runs through the models themselves.
                 options: Any = {
@@ -80,17 +79,19 @@ def along(
                     "budget": budget,
                     "tolerance": tolerance,
                 }
-                recorder = Recorder(kinds, (), target, reference, rows, None, **options)
+                recorder = Recorder(kinds, (), backend, first, reference, rows, None, **options)
                 monitor = Monitor(recorder, observers, ())
                 monitor.filter.keep_pairs = True
             with limit(threads):
-                monitor.step(Record(count * PERIOD), target.like(model), refine=True, shown=model)
+                monitor.step(
+                    Record(count * PERIOD), backend.compile(model), refine=True, shown=model
+                )
             taken.append((model, monitor.outcome(), monitor.spent))
     for (_, later, _), (_, earlier, _) in pairwise(reversed(taken)):
         assert later.pair is not None
         earlier.belief = step_back(later.belief, later.pair, earlier.belief)
         earlier.drop_outvoted()
-    return [_estimate(*each, tolerance, target.rounding) for each in taken]
+    return [_estimate(*each, tolerance, backend.rounding) for each in taken]
 
 
 def _estimate(

@@ -9,30 +9,32 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
+from warnings import catch_warnings
 
 import numpy as np
 import xarray as xr
 
 from logz.checks import unpack, whole
 from logz.diagnostics import InputError
-from logz.estimators.exact import check_enumerable
 from logz.estimators.fixed_model import checked_budget
 from logz.estimators.result import Estimate
 from logz.estimators.tolerance import checked_tolerance
 from logz.io.files import PathLike, is_logz_file, plain
 from logz.io.migrations import current_tracker
+from logz.io.models.datasets import kind_variables
 from logz.io.paths import output_file
 from logz.io.state import load_state, save_state
 from logz.io.store import join
 from logz.models import families
-from logz.models.base import Model
-from logz.models.own import parameters_of
-from logz.models.rbm.model import RBM, kinds_of, lettered, named
+from logz.models.base import Model, parameters_of
+from logz.models.families import family_of
 from logz.numerics.device import device_of
 from logz.numerics.threads import limit
 from logz.observers.base import Observer
+from logz.observers.exact import check_enumerable
 from logz.rows.columns import check_same
 from logz.rows.weights import Weights
+from logz.samplers.data import Parameters
 from logz.samplers.record import Record
 from logz.samplers.recorder import Recorder
 from logz.tracking import held_rows, presets
@@ -99,8 +101,9 @@ class Tracker:
         device: Any = None,
     ) -> None:
         # The latest model, or until there is one, any like it.
-        self._like = None if like is None else families.as_model(like)
+        self._like = None if like is None else families.adopt_density(like)
         self._rows, self._valid, self._columns = held_rows.both(rows, valid, self._like)
+        self._alphabet = families.visible_of(self._like).units.alphabet if self._like else None
         for loader, given in (rows, row_weights), (valid, valid_weights):
             if given is not None and hasattr(loader, "collate_fn"):
                 raise InputError("A DataLoader may shuffle its rows, so weights need an array.")
@@ -134,15 +137,12 @@ class Tracker:
             than at the last call. The samplers keep pace by it, so give it if you skip updates.
         """
         self._require_whole()
-        model, monitor = self._lettered(families.as_model(rbm)), self._monitor
+        model, monitor = self._lettered(families.adopt_density(rbm)), self._monitor
         newest = self._diverged.step if self._diverged else monitor.record.step if monitor else None
         least = 0 if newest is None else newest + 1
         step = max(least, 1) if step is None else whole(step, "step", least, _LAST_STEP)
-        families.check_successor(model, self._like, self._rows.shape[1])
-        if monitor and isinstance(model, RBM):
-            check_same(model.columns, self._columns)
-        check_enumerable(self._observers, model)
-        if families.divergence(model):
+        self._check_successor(model)
+        if family_of(model).divergence(model):
             self._diverged = self._unknown(model, step)
             return
         monitor = monitor or self._start(model)
@@ -150,7 +150,7 @@ class Tracker:
             self._monitor, self._like, self._diverged = monitor, model, None
             if refine := step - self._refined_at >= self._options["eval_every"]:
                 self._refined_at = step
-            monitor.step(Record(step), monitor.recorder.average.model.like(model), refine, model)
+            monitor.step(Record(step), monitor.recorder.backend.compile(model), refine, model)
             if len(monitor.log) >= _SEGMENT:
                 self._segments.append(monitor.log.flush())
 
@@ -225,7 +225,8 @@ class Tracker:
             "warnings": json.dumps(self.estimate(refine=False).warnings),
         }
         segments = [*self._segments, monitor.log.segment(), tail.segment()]
-        return join(segments, xr.Dataset(attrs=attrs))
+        kind = kind_variables(self._first) if Parameters.kind in monitor.log.kept else {}
+        return join(segments, xr.Dataset(kind, attrs=attrs))
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Save the tracker, with its rows and history, as a netCDF file.
@@ -245,11 +246,11 @@ class Tracker:
             "format": FORMAT_VERSION,
             "options": self._options,
             "observers": presets.describe(self._observers),
-            "own_model": type(known).__name__ if known and not isinstance(known, RBM) else None,
+            "own_model": type(known).__name__ if known and not family_of(known).name else None,
             "rows": [held_rows.packed(r) for r in (self._rows, self._valid) if r is not None],
             "columns": self._columns,
             "weights": list(self._weights[:2]),
-            "kinds": kinds_of(known) if isinstance(known, RBM) else {},
+            "kind": known and _kind_of(known),
             "refined_at": self._refined_at,
             "latest": self._monitor and self._latest(self._monitor),
             "diverged": self._diverged
@@ -296,10 +297,10 @@ class Tracker:
             Where to go on. On another device than before, the random draws differ.
         """
         names = "options", "observers", "own_model", "rows", "refined_at", "latest", "diverged"
-        more = "columns", "weights", "kinds", "format"
+        more = "columns", "weights", "kind", "format"
         saved = unpack(current_tracker(load_state(path, "tracker")), str(path), *names, *more)
         options, described, own_model, rows, refined_at, latest, diverged = saved[:7]
-        columns, weights, kinds, _ = saved[7:]
+        columns, weights, kind, _ = saved[7:]
         if own_model and type(like).__name__ != own_model:
             raise InputError(
                 f"This tracked a {own_model}, whose code is not stored. Pass one, as like=."
@@ -310,9 +311,9 @@ class Tracker:
         tracker = cls(*rows, observers=observers, threads=threads, like=like, **options)
         tracker._refined_at = refined_at
         if latest:
-            tracker._resume(latest, kinds)
+            tracker._resume(latest, kind)
         if diverged:
-            model = tracker._rebuilt(diverged["model"], kinds)
+            model = tracker._rebuilt(diverged["model"], kind)
             tracker._diverged = tracker._unknown(model, diverged["step"])
         return tracker
 
@@ -331,69 +332,87 @@ class Tracker:
             "log": {name: (v.dims, v.values, plain(v.attrs)) for name, v in log.variables.items()},
         }
 
-    def _resume(self, latest: dict[str, Any], units: dict[str, Any]) -> None:
-        """Take back what `_latest` gave."""
+    def _resume(self, latest: dict[str, Any], kind: dict[str, Any]) -> None:
         names = "first", "model", "step", "refined", "record", "monitor", "log"
         first, arrays, step, refined, kinds, state, log = unpack(latest, "the tracker", *names)
-        model, record = self._rebuilt(arrays, units), Record(step, **kinds)
-        families.check_successor(model, self._like, self._rows.shape[1])
-        self._monitor = self._start(self._rebuilt(first, units) if first else model)
+        model, record = self._rebuilt(arrays, kind), Record(step, **kinds)
+        self._check_successor(model)
+        self._monitor = self._start(self._rebuilt(first, kind))
         self._monitor.restore(state)
         record.refined = refined
-        self._monitor.reopen(record, self._monitor.recorder.average.model.like(model), model)
+        self._monitor.reopen(record, self._monitor.recorder.backend.compile(model), model)
         self._like, self._segments = model, [xr.Dataset(log)]
 
-    def _rebuilt(self, parameters: dict[str, Any], kinds: dict[str, Any]) -> Model:
-        return RBM(**parameters, **kinds) if self._like is None else self._like.rebuild(parameters)
+    def _rebuilt(self, parameters: dict[str, Any], kind: dict[str, Any]) -> Model:
+        if self._like is not None:
+            return self._like.rebuild(parameters)
+        family = families.family_named(kind["family"])
+        return family.named(family.build(parameters, kind["labels"]), None, kind["alphabet"])
 
     def _lettered(self, model: Model) -> Model:
         """Give a Potts model with numbered states the alphabet of the rows, or of the last one."""
-        if not isinstance(model, RBM) or model.visible != "potts" or model.alphabet:
-            return model
-        alphabet = getattr(self._rows, "alphabet", None) or getattr(self._like, "alphabet", None)
-        return lettered(model, alphabet)
+        self._alphabet = getattr(self._rows, "alphabet", None) or self._alphabet
+        return family_of(model).named(model, None, self._alphabet)
+
+    def _check_successor(self, model: Model) -> None:
+        """Refuse a model that cannot follow the earlier ones, or that the observers cannot take."""
+        family = family_of(model)
+        if (like := self._like) and (form := family_of(like).form(like)) != family.form(model):
+            raise InputError(
+                f"The model is this {family.form(model)}, but the tracker follows that {form}."
+            )
+        if not self._monitor:
+            check_enumerable(self._observers, model)
+            if (width := family.visible(model).width) != self._rows.shape[1]:
+                raise InputError(
+                    f"The model has {width} visible units, but the tracker's rows have "
+                    f"{self._rows.shape[1]} columns."
+                )
+        elif family.name:  # a user's own model has no names
+            check_same(family.visible(model).columns, self._columns)
 
     def _start(self, model: Model) -> Monitor:
-        rows = families.as_states(model, self._rows, "rows")
-        valid = None if self._valid is None else families.as_states(model, self._valid, "valid")
+        visible, options = families.visible_of(model), self._options
+        rows = visible.rows(self._rows, "rows")
+        valid = None if self._valid is None else visible.rows(self._valid, "valid")
         kinds, own = presets.kinds_for(self._observers), presets.samplers_for(self._observers)
-        target, options = families.target_of(model, rows, self._device), self._options
-        states = target.encode(rows)
+        backend, compiled = families.compiled(model, rows, self._device)
+        states = backend.encode(rows)
         with limit(self._threads):
             recorder = Recorder(
                 kinds,
                 own,
-                target,
-                target.reference(states),
+                backend,
+                compiled,
+                compiled.reference(states),
                 states,
-                None if valid is None else target.encode(valid),
+                None if valid is None else backend.encode(valid),
                 weights=self._weights,
                 averaging=options["averaging"],
                 seed=options["seed"],
                 tolerance=options["tolerance"],
             )
-        # An RBM's reference depends on the rows alone. That of another model may not.
-        self._first = None if isinstance(model, RBM) else model
-        self._rows, self._valid = rows, valid
-        if isinstance(model, RBM):
-            self._columns = model.columns or self._columns
+        self._first = model  # the reference may depend on it
+        self._rows, self._valid, self._columns = rows, valid, visible.columns or self._columns
+        self._alphabet = visible.units.alphabet
         return Monitor(recorder, self._observers, kinds if options["chain_log"] else ())
 
     def _named(self, estimate: Estimate) -> Estimate:
-        return replace(estimate, model=named(estimate.model, self._columns))
+        return replace(
+            estimate, model=family_of(estimate.model).named(estimate.model, self._columns)
+        )
 
     def _unknown(self, model: Model, step: int) -> Estimate:
         """Return all that can be said of a diverged model: a lower bound, of unknown slack."""
-        bound, warnings = 0.0, [alarm] if (alarm := families.divergence(model)) else []
-        if isinstance(model, RBM):
-            with np.errstate(all="ignore"):
-                bound = float(np.nan_to_num(model.log_q(self._some_rows(model)).max()))
+        family, bound = family_of(model), 0.0
+        if all(np.isfinite(each).all() for each in parameters_of(model).values()):
+            with np.errstate(all="ignore"), catch_warnings(action="ignore"):
+                log_q = family.log_q(model, family.visible(model).rows(self._rows[:100], "rows"))
+            bound = float(np.nan_to_num(log_q.max()))
+        warnings = [doubt] if (doubt := family.divergence(model)) else []
         return Estimate(
             log_z=bound, sd=math.inf, warnings=warnings, model=model, method="running", step=step
         )
-
-    def _some_rows(self, model: RBM) -> np.ndarray:
-        return self._rows[:100] > 0 if model.visible == "binary" else self._rows[:100]
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
@@ -423,6 +442,13 @@ def contents(tracker: Tracker) -> tuple[Estimate | None, np.ndarray, np.ndarray 
     """Return a tracker's best estimate so far, unaudited, and its training and validation rows."""
     ranked = tracker._require_model().selection.ranked
     return tracker._named(ranked[0]) if ranked else None, tracker._rows, tracker._valid
+
+
+def _kind_of(model: Model) -> dict[str, Any]:
+    """Return what it takes to build such a model from its parameters."""
+    family = family_of(model)
+    alphabet = family.visible(model).units.alphabet if family.name else None
+    return {"family": family.name, "labels": family.labels(model), "alphabet": alphabet}
 
 
 def _arrays(model: Model | None) -> dict[str, np.ndarray] | None:

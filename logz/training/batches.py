@@ -126,7 +126,6 @@ class Shuffled:
         return {"queue": self.queue}
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Take back what `state` gave."""
         (self.queue,) = unpack(state, "the batches", "queue")
 
 
@@ -159,7 +158,6 @@ class Drawn:
         return {}
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Take back nothing."""
         unpack(state, "the batches")
 
 
@@ -202,7 +200,6 @@ class Iterated:
         return {"taken": self.taken, "checksum": self.checksum}
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Take back what `state` gave."""
         self.taken, self.checksum = unpack(state, "the batches", "taken", "checksum")
 
     def _skip_used(self) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from logz.diagnostics import Alarm, Code, passing
+from logz.diagnostics import Code, Doubt, passing
 from logz.training.tuning import MILD_PENALTY, Score, best_of, overfits
 
 RECENT = 0.15  # of the updates
@@ -12,7 +12,7 @@ WORTH = 0.1  # nats; a smaller change is no reason to train again
 
 def advice(
     scores: Sequence[Score], validated: bool, ran_out: bool, l1: float, rows: int
-) -> tuple[Alarm, dict[str, Any]] | None:
+) -> tuple[Doubt, dict[str, Any]] | None:
     """Return a note and the settings to go on with, if there is a reason to.
 
     A run that `ran_out` of updates may still be improving. `l1` is its last penalty.

@@ -1,4 +1,4 @@
-"""Train an RBM and track it: the loop that joins the trainer, the monitor and the store."""
+"""Train a model and track it: the loop that joins the trainer, the monitor and the store."""
 
 import os
 import warnings
@@ -12,7 +12,8 @@ from logz.diagnostics import InputError, option, passing, worded
 from logz.estimators.result import Estimate
 from logz.io.files import PathLike
 from logz.io.migrations import current_run
-from logz.models.rbm.model import RBM, as_rbm, has_diverged
+from logz.models.base import Model
+from logz.models.families import adopt_density, family_of
 from logz.numerics.device import device_of
 from logz.numerics.progress import quiet
 from logz.numerics.threads import limit
@@ -39,7 +40,7 @@ def train(
     out: PathLike | None = None,
     resume: bool = False,
     observers: Sequence[Observer] | None = None,
-    init: RBM | None = None,
+    init: Model | None = None,
     row_weights: Any = None,
     valid_weights: Any = None,
     test_weights: Any = None,
@@ -49,7 +50,7 @@ def train(
     callback: Callable[[dict[str, float]], Any] | None = None,
     **settings: Any,
 ) -> xr.Dataset:
-    """Train an RBM, track its log Z and likelihood, and recommend its best model.
+    """Train a model, by default an RBM; track its log Z and likelihood; recommend its best.
 
     Unless `updates` is given, the run tunes itself: see `tune`.
 
@@ -107,14 +108,13 @@ def train(
         raise InputError("resume needs out, the folder of the run.")
     if callback is not None and not callable(callback):
         raise InputError(f"callback must be a function of one dict, not {callback!r:.60}.")
-    init = None if init is None else as_rbm(init)
+    init = None if init is None else adopt_density(init)
     stored = resuming.stored(out) if resume and out is not None else {}
-    given = stored.get("settings", {}) | _implied(init, stored) | settings
+    implied = family_of(init).settings_of(init) if init and not stored else {}
+    given = stored.get("settings", {}) | implied | settings
     chosen = Settings.of(recipe.opening(given, own_observers=observers is not None))
     if observers is None and "observers" in stored:
         observers = presets.rebuild(stored["observers"]) or None
-    elif "observers" in stored:
-        observers = presets.as_stored(presets.checked(observers), stored["observers"])
 
     with limit(threads), ExitStack() as stack:
         weights, columns = Weights(row_weights, valid_weights, test_weights), stored.get("columns")
@@ -164,7 +164,7 @@ def _loop(
     for record in () if run.stopped else trainer.records():
         step = record.step
         refine = step % settings.eval_every == 0 or trainer.done
-        if (refine or step % look_every == 0) and has_diverged(trainer.model):
+        if (refine or step % look_every == 0) and trainer.family.divergence(trainer.model):
             run.stopped = "diverged"
             break
         monitor.step(record, trainer.model, refine)
@@ -195,11 +195,3 @@ def _metrics(live: Estimate, averaged: Estimate | None = None) -> dict[str, floa
             stem = name.removesuffix("_sd")
             found[f"{stem}_averaged{name.removeprefix(stem)}"] = value
     return found
-
-
-def _implied(init: RBM | None, stored: dict[str, Any]) -> dict[str, Any]:
-    return (
-        {"n_hidden": init.n_hidden, "visible": init.visible, "hidden": init.hidden}
-        if init and not stored
-        else {}
-    )

@@ -9,14 +9,15 @@ import numpy as np
 
 from logz.diagnostics import InputError, option
 from logz.io.files import PathLike
+from logz.io.migrations import current_run
 from logz.io.paths import resolved
 from logz.io.store.folder import CHECKPOINT, Checkpoint
-from logz.models.rbm.model import RBM
+from logz.models.base import Model, parameters_of
 from logz.observers.base import Observer
 from logz.rows.columns import Names
 from logz.rows.weights import Weights
 from logz.settings import Settings
-from logz.tracking.presets import completed, describe
+from logz.tracking.presets import describe
 
 _ABSENT = "absent"
 
@@ -26,7 +27,7 @@ def identity(
     observers: Sequence[Observer],
     rows: np.ndarray,
     valid: np.ndarray | None,
-    init: RBM | None,
+    init: Model | None,
     columns: Names | None,
     weights: Weights,
 ) -> dict[str, Any]:
@@ -47,15 +48,14 @@ def stored(folder: PathLike) -> dict[str, Any]:
     """Return the identity of the run in a folder, or nothing if it has no checkpoint."""
     folder = resolved(folder)
     state = Checkpoint.load(folder)[2] if os.path.exists(folder / CHECKPOINT) else None
-    return state["identity"] if state else {}
+    return current_run(state)["identity"] if state else {}
 
 
 def continued(before: dict[str, Any], now: dict[str, Any], step: int) -> dict[str, Any]:
     """Return the identity to go on with. Refuse to be another run, naming each difference."""
     if now["init"] == _ABSENT:  # it has served its purpose, so need not be given again
         now = now | {"init": before["init"]}
-    before = before | {"settings": Settings.of(before["settings"]).resolved()}  # with newer ones
-    old, new = _facts(before | {"observers": completed(before["observers"])}), _facts(now)
+    old, new = _facts(before), _facts(now)
     updates = option("updates")
     differences = [
         f"{option(name)} was {old[name]}, and is now {new[name]}"
@@ -89,13 +89,11 @@ def fingerprint(rows: np.ndarray | None, weights: np.ndarray | None, form: str =
     return f"{len(rows):,} × {rows.shape[1]:{form}} with checksum {content}{weighted}"
 
 
-def _of_model(rbm: RBM | None) -> str:
-    if rbm is None:
+def _of_model(model: Model | None) -> str:
+    if model is None:
         return _ABSENT
-    parameters = np.concatenate([each.ravel() for each in rbm.parameters().values()])
-    return (
-        f"{rbm.n_visible:,} × {rbm.n_hidden:,} with checksum {_checksum(parameters.astype('<f4'))}"
-    )
+    parameters = np.concatenate([each.ravel() for each in parameters_of(model).values()])
+    return f"a model with checksum {_checksum(parameters.astype('<f4'))}"
 
 
 def _checksum(content: np.ndarray) -> str:

@@ -5,22 +5,24 @@ from typing import Any
 
 from logz.checks import fits, unpack
 from logz.diagnostics import InputError, option, worded
-from logz.estimators.exact import check_enumerable
-from logz.models.rbm.model import RBM
+from logz.models.base import Model
 from logz.numerics.device import Device
 from logz.observers.base import Observer
+from logz.observers.exact import check_enumerable
 from logz.rows.columns import Names
 from logz.rows.weights import Weights
 from logz.samplers.data import Parameters
+from logz.samplers.levels import Levels
 from logz.samplers.record import Record
 from logz.samplers.recorder import Recorder
-from logz.samplers.tempering import Ladder, Tempering
+from logz.samplers.tempering import Tempering
 from logz.samplers.trajectory import Trajectory
+from logz.sampling.ladder import Ladder
 from logz.settings import Settings
 from logz.tracking import presets
 from logz.tracking.monitor import Monitor
 from logz.training import resuming
-from logz.training.chains import Exchanging
+from logz.training.chains import Persistent, Tempered, TrajectoryTempering
 from logz.training.trainer import Trainer
 from logz.training.tuning import Score
 from logz.version import FORMAT_VERSION
@@ -41,7 +43,7 @@ class Run:
         test: Any,
         settings: Settings,
         observers: Sequence[Observer] | None,
-        init: RBM | None,
+        init: Model | None,
         columns: Names | None = None,
         given: Mapping[str, Any] | None = None,
         weights: Weights = Weights(),  # noqa: B008
@@ -50,7 +52,7 @@ class Run:
         trainer = Trainer(data, settings, init, columns, given, (valid, test), weights.rows, device)
         self.trainer, self.device = trainer, device
         self.settings = settings = trainer.settings
-        rows, model, columns = trainer.rows, trainer.model, trainer.columns
+        rows, columns, backend = trainer.rows, trainer.columns, trainer.learner.backend
         self.valid, self.test = trainer.units.held_out(valid, test, rows.shape[1], columns)
         self.weights = weights._replace(rows=trainer.weights).checked(rows, self.valid, self.test)
         if held := trainer.held_out:
@@ -66,7 +68,7 @@ class Run:
         else:
             self.observers = presets.checked(observers)
         presets.check_tolerance(self.observers, settings.tolerance)
-        check_enumerable(self.observers, model.public())
+        check_enumerable(self.observers, trainer.public())
         self.identity = resuming.identity(
             settings, self.observers, rows, self.valid, init, columns, self.weights
         )
@@ -75,46 +77,56 @@ class Run:
 
         kinds = presets.kinds_for(self.observers)
         logged = kinds | {Tempering.kind} if settings.chain_log else set()
-        small = settings.chain_log and model.weights.size <= _MOST_KEPT_WEIGHTS
+        small = settings.chain_log and trainer.learner.weight_count <= _MOST_KEPT_WEIGHTS
         if small if settings.keep_models is None else settings.keep_models:
             kinds, logged = kinds | {Parameters.kind}, logged | {Parameters.kind}
-        borrowed = isinstance(self.trainer.sampler, Exchanging)
+        borrowed = isinstance(self.trainer.sampler, TrajectoryTempering)
         if lent := borrowed or settings.unlearn:
             kinds = kinds | {Trajectory.kind}
         recorder = Recorder(
             kinds - {Tempering.kind} if settings.tempered else kinds,
             presets.samplers_for(self.observers),
-            model,
+            backend,
+            trainer.model,
             self.trainer.reference,
-            trainer.states,
-            None if self.valid is None else model.encode(self.valid),
+            trainer.learner.states,
+            None if self.valid is None else backend.encode(self.valid),
             weights=self.weights,
             averaging=settings.averaging,
             seed=settings.seed,
             tolerance=settings.tolerance,
+            lent=lent,
+            borrowed=borrowed,
         )
-        if recorder.plan:
-            recorder.plan.lent, recorder.plan.borrowed = lent, borrowed
         self.monitor = Monitor(recorder, self.observers, logged)
 
     def feed_back(self, record: Record) -> None:
         """Lend the trainer what the tracking has found. Nothing else passes that way."""
         trainer, monitor = self.trainer, self.monitor
-        chains, model, recorder = trainer.sampler, trainer.model, monitor.recorder
-        if isinstance(chains, Exchanging) and Trajectory.kind in record:
-            count = len(chains.reservoir) // 2 if record.refined else len(chains.visible)
-            chains.renew(*recorder.checkpoint(count, trainer.rng))
-        if trainer.unlearning and (record.refined or record.step % _UNLEARN_EVERY == 0):
-            found = recorder.particles(record, _FOUND, trainer.rng)
-            log_z = recorder.rough_log_z(model)
-            if len(lacking := trainer.unlearning.lacking(model, chains.visible, log_z, found)):
-                chains.adopt(model, lacking)
+        if trajectory := monitor.recorder.find(Trajectory):
+            self._lend(trajectory, record)
         if record.refined and self.observers:
             self.scores.append(score := Score.of(record, monitor.outcome()))
             if trainer.tuning:
                 rate, l1 = trainer.tuning.values(max(record.step - 1, 0))
                 monitor.log.note("tuning", record.step, {"tuning_rate": rate, "tuning_l1": l1})
                 trainer.tuning.consider(score)
+
+    def _lend(self, trajectory: Trajectory, record: Record) -> None:
+        """Give the tracker's particles to trajectory tempering, and to the screen for modes."""
+        trainer = self.trainer
+        chains, model, rng = trainer.sampler, trainer.model, trainer.rng
+        if isinstance(chains, TrajectoryTempering) and Trajectory.kind in record:
+            count = len(chains.reservoir) // 2 if record.refined else len(chains.current)
+            chains.renew(trajectory.model, trajectory.sample(count, rng))
+        if trainer.screen and (record.refined or record.step % _UNLEARN_EVERY == 0):
+            assert isinstance(chains, Persistent | Tempered)
+            levels = self.monitor.recorder.find(Levels) if record.refined else None
+            particles = levels.found["live"].particles if levels else trajectory.particles
+            found = particles.resampled(_FOUND, rng).states
+            log_z = trajectory.particles.log_z + trajectory.probe(model)["log_ratio"]
+            if len(lacking := trainer.screen.lacking(model, chains.current, log_z, found)):
+                chains.adopt(model, lacking)
 
     def check_log(self, whole: bool) -> None:
         """Refuse a log that would outgrow memory: all of it, or else that of one segment."""
@@ -123,7 +135,7 @@ class Run:
         if Tempering.kind in kinds and settings.tempered:
             per_step += 12 * settings.rungs * settings.chain_count
         if Parameters.kind in kinds:
-            per_step += 8 * self.trainer.model.weights.size // settings.eval_every
+            per_step += 8 * self.trainer.learner.weight_count // settings.eval_every
         steps = min(settings.checkpoint_every, settings.most_updates)
         fits(
             steps * (2 * per_step + _OBJECT_BYTES),
@@ -137,8 +149,8 @@ class Run:
     @property
     def ladder(self) -> Ladder | None:
         """The trainer's ladder, or else the tracking's own."""
-        private = self.monitor.recorder.samplers.get(Tempering.kind)
-        return private.ladder if isinstance(private, Tempering) else self.trainer.ladder
+        private = self.monitor.recorder.find(Tempering)
+        return private.ladder if private else self.trainer.ladder
 
     def state(self) -> dict[str, Any]:
         """Return all that resuming needs, once the monitor has settled."""

@@ -16,15 +16,15 @@ from logz.io.models.nets import TOP
 from logz.io.paths import expanded
 from logz.io.store import run_at
 from logz.io.store.folder import MODEL
-from logz.models.dbn import DBN, Directed, kind_above
+from logz.models.dbn.model import DBN, Directed, kind_above
 from logz.models.rbm.model import RBM, as_rbm, units_of, visible_rows
+from logz.models.rbm.training.start import INITIAL_SD
 from logz.observers.entries import SUFFIX
 from logz.rows.weights import Weights, mean_and_error
 from logz.settings import Settings
 from logz.training import recipe, resuming
 from logz.training.batches import Shuffled
 from logz.training.loop import train
-from logz.training.start import INITIAL_SD
 
 _JUDGED = 10_000  # draws above the held-out rows, on which the bound is tracked
 _OWN = "visible", "test", "test_weights"

@@ -8,13 +8,11 @@ from typing import Any
 
 import xarray as xr
 
-from logz.diagnostics import Alarm, Code
+from logz.diagnostics import Code, Doubt
 from logz.estimators.methods import DEFAULT_BUDGET
 from logz.estimators.past import checkpoint_variables
 from logz.estimators.result import Estimate
-from logz.io.models.datasets import descriptions
-from logz.models.families import diverged_rbm
-from logz.models.rbm.model import axes_in, named
+from logz.io.models.datasets import descriptions, parameter_variables
 from logz.tracking.selection import CURABLE, MISLEADING, Auditor
 from logz.training import ending
 from logz.training.run import Run
@@ -42,7 +40,7 @@ def audited(run: Run) -> xr.Dataset:
     auditor = Auditor(run.trainer.rows, checkpoints, run.settings.seed, device=run.device)
     if run.settings.tune and not tolerance:
         auditor, budget = auditor._replace(most=_TUNED_SWEEPS, aim=_TUNED_SD), DEFAULT_BUDGET
-    budget *= run.trainer.model.breadth
+    budget *= run.trainer.learner.backend.breadth
     best, tracked = run.monitor.selection.audit(auditor, budget, tolerance)
     troubles = _troubles(run, cleared=bool(tracked.warnings))
     if troubles and run.settings.tune and _ended_well(run, troubles, auditor, best):
@@ -75,19 +73,20 @@ def _advice(run: Run) -> dict[str, str]:
     return {"note": str(found[0]), "advice": json.dumps(found[1])}
 
 
-def _troubles(run: Run, cleared: bool = False) -> list[Alarm]:
+def _troubles(run: Run, cleared: bool = False) -> list[Doubt]:
     """Return the warnings of a run that went bad, which stand even if an early model wins."""
     if run.stopped == "diverged":
-        return [Alarm(f"{diverged_rbm()} Training stopped at update {run.trainer.step:,}.")]
+        cause = run.trainer.family.divergence(run.trainer.model)
+        return [Doubt(f"{cause} Training stopped at update {run.trainer.step:,}.")]
     selection = run.monitor.selection
     return [] if cleared or any(each.warnings for each in selection.ranked) else selection.lasting
 
 
-def _ended_well(run: Run, troubles: list[Alarm], auditor: Auditor, best: Estimate) -> bool:
+def _ended_well(run: Run, troubles: list[Doubt], auditor: Auditor, best: Estimate) -> bool:
     """Say whether the last evaluation only lacked sweeps, and hid no decline or better model."""
     if not all(each.code in CURABLE for each in troubles):
         return False
-    trainer, model = run.trainer, run.monitor.recorder.average.model.public()
+    trainer, model = run.trainer, run.monitor.recorder.averaged
     last = auditor.fresh(model, trainer.step, _TUNED_SWEEPS, _LAST_SD)
     training = trainer.rows, run.weights.rows
     watched = training if run.valid is None else (run.valid, run.weights.valid)
@@ -96,10 +95,10 @@ def _ended_well(run: Run, troubles: list[Alarm], auditor: Auditor, best: Estimat
     return not last.warnings and learnt and lead <= MISLEADING + 2 * last.sd
 
 
-def _too_rough(run: Run, leaders: list[Estimate]) -> list[Alarm]:
+def _too_rough(run: Run, leaders: list[Estimate]) -> list[Doubt]:
     """Warn if a leading model's evaluation ended at its budget, short of the user's tolerance."""
-    plan, roughest = run.monitor.recorder.plan, max(leaders, key=lambda each: each.sd)
-    if plan is None or plan.asked is None or roughest.sd <= plan.asked:
+    plan, roughest = run.monitor.recorder.planner, max(leaders, key=lambda each: each.sd)
+    if plan.asked is None or roughest.sd <= plan.asked:
         return []
     return [
         Code.OVER_BUDGET(
@@ -110,23 +109,16 @@ def _too_rough(run: Run, leaders: list[Estimate]) -> list[Alarm]:
     ]
 
 
-def _summary(run: Run, best: Estimate | None, warnings: list[Alarm]) -> xr.Dataset:
-    final = run.trainer.model.public()
+def _summary(run: Run, best: Estimate | None, warnings: list[Doubt]) -> xr.Dataset:
+    final = run.trainer.public()
     models = {
         "": ("recommended", best.model if best else final),
         "final_": ("last live", final),
-        "averaged_": ("last averaged", run.monitor.recorder.average.model.public()),
+        "averaged_": ("last averaged", run.monitor.recorder.averaged),
     }
-    variables: dict[str, Any] = {
-        prefix + name: (
-            dims.split(),
-            getattr(model, name),
-            {"long_name": f"{name.replace('_', ' ')} of the {words} model"},
-        )
-        for prefix, (words, model) in models.items()
-        for name, dims in axes_in(final).items()
-    }
-    variables |= descriptions(named(final, run.trainer.columns))
+    variables = descriptions(run.trainer.family.named(final, run.trainer.columns))
+    for prefix, (words, model) in models.items():
+        variables |= parameter_variables(model, prefix, f" of the {words} model")
     if held := run.trainer.held_out:
         meaning = "positions of the rows that were held out for validation"
         variables["held_out"] = "held_out_row", held.positions, {"long_name": meaning}

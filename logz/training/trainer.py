@@ -8,41 +8,40 @@ import numpy as np
 
 from logz.checks import unpack
 from logz.diagnostics import InputError, option
-from logz.models.rbm.choice import target_from
-from logz.models.rbm.model import RBM, doubt_of_spins
+from logz.models.base import Model, restored
+from logz.models.families import family_named, family_of
+from logz.models.learner import NegativeSampler, Resumable
+from logz.models.visible import Visible
 from logz.numerics.device import Device
 from logz.rows.columns import Names
 from logz.rows.weights import as_weights, effective_count
 from logz.samplers.record import Record
 from logz.samplers.tempering import Tempering
 from logz.settings import Settings
-from logz.training import chains, recipe, start
+from logz.training import chains, recipe
 from logz.training.batches import Reader, Shuffled, batches_of
-from logz.training.objectives import WITHOUT_SAMPLES
 from logz.training.tuning import Tuning
-from logz.training.unlearning import Unlearning
-from logz.training.updates import UpdateRule
 
 _STREAM = 100_000  # rows that a source of fresh batches counts for, unless it has a length
 
 
 class Trainer:
-    """A model, its negative-phase sampler and its update rule.
+    """A family's learner, with its batches and its negative-phase sampler.
 
     Tuning replaces the settings that are not among the `given`. Unless the validation rows are
     among the `others`, it holds out the share of the rows that the settings say.
 
     Attributes
     ----------
-    rows, states : ndarray
-        The training rows, as the user has them and as the samplers do.
+    rows : ndarray
+        The training rows, as the user has them.
     """
 
     def __init__(
         self,
         data: Any,
         settings: Settings,
-        init: RBM | None = None,
+        init: Model | None = None,
         columns: Names | None = None,
         given: Mapping[str, Any] | None = None,
         others: tuple[Any, Any] = (None, None),
@@ -51,10 +50,12 @@ class Trainer:
     ) -> None:
         self.step, self.warm = -1, init is not None
         self.rng = np.random.default_rng([settings.seed, 0])
-        units = start.units_asked(settings, init)
-        reader = Reader(
-            columns or (init.columns if init else None), doubt_of_spins(init), units, *others
-        )
+        self.family = family = family_named(settings.model)
+        if init is None:
+            reader = Reader(columns, "", settings.visible, *others)
+        else:
+            own = _visible_of_init(init, settings)
+            reader = Reader(columns or own.columns, own.if_spins, own.units, *others)
         self.batches = batches = batches_of(data, settings.batch_size, self.rng, reader)
         self.columns, self.units, self.held_out = reader.columns, reader.units, None
         count = len(data) if callable(data) and isinstance(data, Sized) else _STREAM
@@ -70,23 +71,33 @@ class Trainer:
             self.weights, count = batches.weights, len(batches.rows)
             count = count if self.weights is None else round(effective_count(self.weights))
         self.rows = batches.rows
-        self.coding = start.coding_for(self.units, settings.hidden, self.rows)
-        self.states = self.coding.encode(self.rows)
+        visible = Visible(self.units, self.rows.shape[1], self.columns)
+        named = {name for name, each in (given or {}).items() if each is not None}
         if settings.tune:
-            shape, means = (count, self.rows.shape[1]), self.states.mean(axis=0)
-            settings = recipe.sized(settings, given or {}, shape, means)
-        self.settings, self.count, width = settings, count, self.states.shape[1]
-        self.tuning = Tuning(settings, count, width * settings.n_hidden) if settings.tune else None
-        settings.check_memory(width)
-        if device and settings.objective != "likelihood":
-            raise InputError(f"{option('device')} serves the likelihood, not {settings.objective}.")
-        parts = start.first_model(self.coding, self.states, settings.n_hidden, init, self.rng)
-        self.model: Any = target_from(parts, self.coding, None, device)
-        self.reference = self.model.reference(self.states if settings.reference == "data" else None)
+            settings = family.tuned(settings, visible, count, named)
+        family.check_memory(settings, visible)
+        self.learner = learner = family.learner(
+            visible, self.rows, settings, init, device, self.rng
+        )
+        if settings.tune:
+            settings = recipe.sized(settings, named, count * visible.width, learner)
+        self.settings, self.count = settings, count
+        self.tuning = Tuning(settings, count, learner.weight_count) if settings.tune else None
+        self.reference = self.model.reference(
+            learner.states if settings.reference == "data" else None
+        )
         self.sampler = self._sampler()
         self.ladder = self.sampler if isinstance(self.sampler, chains.Tempered) else None
-        self.rule = UpdateRule(settings, self.model, self.states)
-        self.unlearning = Unlearning(self.states, self.rng) if settings.unlearn else None
+        self.screen = learner.mode_screen(self.rng) if settings.unlearn else None
+
+    @property
+    def model(self) -> Model:
+        """The live model, compiled."""
+        return self.learner.model
+
+    def public(self) -> Model:
+        """Return a copy of the live model that users may keep."""
+        return self.learner.backend.public(self.model)
 
     @property
     def done(self) -> bool:
@@ -102,12 +113,9 @@ class Trainer:
                 self.ladder.burn_in(self.model)
             yield self._record()
         while not self.done:
-            batch, model, rule = self.coding.encode(self.batches.take()), self.model, self.rule
-            if self.sampler:
-                rule.apply(model, batch, self.sampler.negative(model, batch), *self.schedule())
-            else:
-                gradient = WITHOUT_SAMPLES[self.settings.objective](model, batch, rule.buffer)
-                rule.follow(model, gradient, *self.schedule())
+            batch = self.learner.backend.encode(self.batches.take())
+            negative = self.sampler.negative(self.model, batch) if self.sampler else None
+            self.learner.update(batch, negative, *self.schedule())
             yield self._record()
 
     def schedule(self) -> tuple[float, float]:
@@ -124,24 +132,23 @@ class Trainer:
             "generator": self.rng.bit_generator.state,
             "batches": self.batches.state(),
             "chains": self.sampler and self.sampler.state(),
-            "rule": self.rule.state(),
+            "rule": self.learner.state(),
             **{name: part.state() for name, part in self._optional().items()},
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Take back what `state` gave."""
         saved = unpack(state, "the trainer", *self.state())
         self.step, model, self.rng.bit_generator.state, batches, sampler, rule = saved[:6]
-        self.model = self.model.restored(model)
+        self.learner.model = restored(self.model, model)
         self.batches.restore(batches)
-        self.rule.restore(rule)
+        self.learner.restore(rule)
         if self.sampler:
             self.sampler.restore(sampler)
         for name, part in self._optional().items():
             part.restore(state[name])
 
-    def _optional(self) -> dict[str, Tuning | Unlearning]:
-        parts = {"tuning": self.tuning, "unlearning": self.unlearning}
+    def _optional(self) -> dict[str, Resumable]:
+        parts: dict[str, Resumable | None] = {"tuning": self.tuning, "unlearning": self.screen}
         return {name: part for name, part in parts.items() if part}
 
     def _record(self) -> Record:
@@ -151,13 +158,14 @@ class Trainer:
             record[Tempering.kind] = self.ladder.advance(self.model)
         return record
 
-    def _sampler(self) -> Any:
-        s = self.settings
+    def _sampler(self) -> NegativeSampler | None:
+        s, backend = self.settings, self.learner.backend
         if s.objective != "likelihood":
             return None
         if s.tempered:
             adaptive = s.sampler == "apt"
             return (chains.Recycling if s.recycle else chains.Tempered)(
+                backend,
                 self.reference,
                 self.rng,
                 rungs=s.rungs,
@@ -168,9 +176,25 @@ class Trainer:
                 sweeps=s.sweeps,
             )
         if s.sampler == "cd":
-            return chains.Contrastive(s.sweeps, self.rng)
-        kind = chains.Exchanging if s.sampler == "ptt" else chains.Persistent
-        plain = kind(self.reference, s.chain_count, s.sweeps, self.rng)
-        return (
-            chains.FastPersistent(plain, self.model, s.fast_rate) if s.sampler == "fpcd" else plain
+            return chains.Contrastive(backend, s.sweeps, self.rng)
+        arguments = backend, self.reference, s.chain_count, s.sweeps, self.rng
+        if s.sampler == "ptt":
+            return chains.TrajectoryTempering(*arguments, like=self.model)
+        plain = chains.Persistent(*arguments)
+        return self.learner.with_fast_weights(plain, s.fast_rate) if s.sampler == "fpcd" else plain
+
+
+def _visible_of_init(init: Model, settings: Settings) -> Visible:
+    """Return the rows that a first model takes, unless it cannot be trained with these settings."""
+    family = family_of(init)
+    if not family.name:
+        raise InputError(
+            f"train cannot fit a {type(init).__name__}. Use a Tracker in your own loop."
         )
+    if doubt := family.divergence(init):
+        raise InputError(f"{option('init')} cannot be trained, since it has {doubt}")
+    for name, own in family.settings_of(init).items():
+        if isinstance(own, str) and (asked := getattr(settings, name)) not in (None, own):
+            what = f"is of the family {own}" if name == "model" else f"has {own} units"
+            raise InputError(f"{option('init')} {what}, but {option(name)} is {asked}.")
+    return family.visible(init)

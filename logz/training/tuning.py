@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, Self
 
 from logz.checks import unpack
 from logz.observers.entries import AVERAGED, LIVE
-from logz.observers.outcome import Outcome
 from logz.samplers.record import Record
 from logz.settings import Settings
+from logz.statespace.outcome import Outcome
 from logz.tracking.log import likelihoods
 
 _LEAST_GAIN, _OVERFIT = 0.005, 0.03  # nats: won in a stage, and lost since the best
@@ -114,6 +114,5 @@ class Tuning:
         return {name: getattr(self, name) for name in names}
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Take back what `state` gave."""
         self.halvings, self.l1, self.least, *scores = unpack(state, "the tuning", *self.state())
         self.stages, self.since = ([Score(*score) for score in each] for each in scores)

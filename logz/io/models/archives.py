@@ -16,7 +16,8 @@ from logz.io.models.parameters import find_model
 from logz.io.models.potts import STATE_FIRST
 from logz.io.parsing.hdf5 import in_hdf5
 from logz.io.parsing.stored import Arrays
-from logz.models.rbm.model import RBM, kinds_in_rbms, lettered
+from logz.models.families import family_of
+from logz.models.rbm.model import RBM, kinds_in_rbms
 from logz.rows.columns import ALPHABETS
 
 # What h5py raises for an object that is missing, or that lies past the end of the file.
@@ -92,7 +93,7 @@ def _checkpoint(file: h5py.File, step: int, units: dict, ignored: Collection[str
         arrays = {name: in_hdf5(group[name]) for name in sorted({*_PARAMETERS, *group})}
         found = Arrays("rbms", arrays, units)
         rbm = find_model(found, ignored, not flat, STATE_FIRST if flat else None)
-        return lettered(rbm, _alphabet(file, rbm))
+        return family_of(rbm).named(rbm, None, _alphabet(file, rbm))
     except InputError as error:
         raise InputError(f"at step {step}, {error}") from error
     except HDF5_ERRORS as error:

@@ -1,100 +1,97 @@
 """A model as the variables of a Dataset: in its own file, a run or a sweep."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from logz.diagnostics import InputError
-from logz.io.models.extras import account_for
-from logz.io.models.units import alphabet_from, stated_kinds
-from logz.io.parsing.stored import Arrays, Stored
-from logz.models.rbm.coding import axes_of
-from logz.models.rbm.model import RBM, axes_in, surely_binary
+from logz.io.models.units import alphabet_from
+from logz.models.base import Model, parameters_of
+from logz.models.families import axes_of, family_named, family_of, registered
+from logz.models.family import Family
 from logz.rows.columns import names_of
+from logz.settings import DEFAULT_FAMILY
 
-COLUMNS, ALPHABET, KINDS = "columns", "alphabet", ("visible_type", "hidden_type")
-# Every variable that a model may have.
-VARIABLES = *axes_of("gaussian", "drelu", True), COLUMNS, ALPHABET, *KINDS
+COLUMNS, ALPHABET, FAMILY = "columns", "alphabet", "family"
 
 
-def as_dataset(rbm: RBM) -> xr.Dataset:
+def as_dataset(model: Model) -> xr.Dataset:
     """Return what a model's file holds."""
-    variables = {
-        name: (
-            axes_in(rbm)[name].split(),
+    return xr.Dataset(parameter_variables(model) | descriptions(model))
+
+
+def parameter_variables(model: Model, prefix: str = "", of: str = "") -> dict[str, Any]:
+    """Return the parameters. The words `of` end each one's long name."""
+    axes = axes_of(model)
+    return {
+        prefix + name: (
+            axes[name].split(),
             values.astype(np.promote_types(values.dtype, np.float32)),  # netCDF has no float16
-            {"long_name": name.replace("_", " ")},
+            {"long_name": name.replace("_", " ") + of},
         )
-        for name, values in rbm.parameters().items()
+        for name, values in parameters_of(model).items()
     }
-    return xr.Dataset(variables | descriptions(rbm))
 
 
-def descriptions(rbm: RBM) -> dict[str, Any]:
-    """Return the variables that name its columns, its states, and its units unless binary."""
-    found: dict[str, Any] = {}
-    if rbm.columns is not None:
-        found[COLUMNS] = (
-            "visible",
-            np.array(rbm.columns),
-            {"long_name": "name of the data's column"},
-        )
-    if (kinds := (rbm.visible, rbm.hidden)) != ("binary", "binary"):
-        found |= {
-            n: ((), kind, {"long_name": "kind of unit"})
-            for n, kind in zip(KINDS, kinds, strict=True)
-        }
-    about = {"long_name": "label of the state"}
-    if isinstance(rbm.alphabet, str):
-        found[ALPHABET] = "state", np.array([*rbm.alphabet]), about
-    elif rbm.alphabet:
-        padded = [[*site, *[""] * (rbm.weights.shape[1] - len(site))] for site in rbm.alphabet]
+def kind_variables(model: Model) -> dict[str, Any]:
+    """Return the texts that say which kind of model it is. A binary RBM needs none."""
+    family = family_of(model)
+    named = {} if family.name == DEFAULT_FAMILY else {FAMILY: family.name}
+    texts = named | family.labels(model)
+    return {name: ((), text, {"long_name": name.replace("_", " ")}) for name, text in texts.items()}
+
+
+def descriptions(model: Model) -> dict[str, Any]:
+    """Return those texts, and the names of its columns and its states."""
+    found, visible = kind_variables(model), family_of(model).visible(model)
+    if visible.columns is not None:
+        about = {"long_name": "name of the data's column"}
+        found[COLUMNS] = "visible", np.array(visible.columns), about
+    alphabet, about = visible.units.alphabet, {"long_name": "label of the state"}
+    if isinstance(alphabet, str):
+        found[ALPHABET] = "state", np.array([*alphabet]), about
+    elif alphabet:
+        padded = [[*site, *[""] * (visible.units.states - len(site))] for site in alphabet]
         found[ALPHABET] = ("visible", "state"), np.array(padded), about
     return found
 
 
-def from_dataset(dataset: xr.Dataset, prefix: str = "") -> RBM:
-    """Return the model whose variables start with `prefix`, in a Dataset that logz made."""
-    return surely_binary(_model(dataset, prefix))
+def model_variables(dataset: xr.Dataset) -> list[str]:
+    """Return the names of the variables that make up its model, or none if it holds none."""
+    name = dataset[FAMILY].item() if FAMILY in dataset else DEFAULT_FAMILY
+    if not (family := next((each for each in registered() if each.name == name), None)):
+        return []
+    arrays = [name for name in family.axes(_labels(dataset, family)) if name in dataset]
+    texts = [name for name in (FAMILY, *family.label_names, COLUMNS, ALPHABET) if name in dataset]
+    return arrays and arrays + texts
 
 
-def from_foreign_dataset(dataset: xr.Dataset, ignored: Collection[str]) -> RBM:
-    """Return the model in someone's Dataset, which must be understood whole."""
-    rbm = _model(dataset, "")
-    arrays = {
-        str(name): Stored(each.shape, each.dtype, each.to_numpy, tuple(map(str, each.dims)))
-        for name, each in dataset.variables.items()
-    }
-    try:
-        stated = account_for(
-            Arrays("xarray", arrays, dataset.attrs),
-            [*rbm.parameters(), COLUMNS, ALPHABET, *KINDS],
-            ignored,
-        )
-    except InputError as error:
-        raise InputError(f"Cannot load a model from the Dataset: {error}") from None
-    return surely_binary(rbm) if stated or KINDS[0] in dataset else rbm
+def from_dataset(
+    dataset: xr.Dataset, prefix: str = "", labels: Mapping[str, str] | None = None
+) -> Any:
+    """Return the model whose variables start with `prefix`. `labels` replace the Dataset's own."""
+    family = family_named(dataset[FAMILY].item()) if FAMILY in dataset else family_named()
+    labels = _labels(dataset, family) if labels is None else labels
+    arrays = {}
+    for name, axes in family.axes(labels).items():
+        if prefix + name in dataset:
+            if set((array := dataset[prefix + name]).dims) != set(dims := axes.split()):
+                raise InputError(f"The {name} must have the dimensions {' and '.join(dims)}.")
+            arrays[name] = array.transpose(*dims)
+        elif name not in family.optional:
+            raise InputError(f"The Dataset holds no model: it has no {prefix}{name}.")
+    model = family.build({name: each.values for name, each in arrays.items()}, labels)
+    columns, alphabet = None, None
+    if COLUMNS in dataset:
+        columns = dataset[COLUMNS].values.tolist()
+    elif "visible" in dataset.indexes:
+        columns = names_of(dataset["visible"].expand_dims("row"))
+    if ALPHABET in dataset:
+        alphabet = alphabet_from(dataset[ALPHABET].transpose(..., "state").values)
+    return family.named(model, columns, alphabet)
 
 
-def _model(dataset: xr.Dataset, prefix: str) -> RBM:
-    arrays = {name: dataset[name].item() for name in KINDS if name in dataset}
-    visible, hidden = stated_kinds(arrays, "potts" if "state" in dataset.dims else "binary")
-    axes = axes_of(visible, hidden, f"{prefix}constant" in dataset)
-    if missing := [prefix + name for name in axes if prefix + name not in dataset]:
-        raise InputError(f"The Dataset holds no model: it has no {missing[0]}.")
-    if set(dataset[f"{prefix}weights"].dims) != set(dims := axes["weights"].split()):
-        raise InputError(f"The weights must have the dimensions {' and '.join(dims)}.")
-    order = "visible", "state", "side", ..., "hidden"
-    found = {name: dataset[prefix + name].transpose(*order, missing_dims="ignore") for name in axes}
-    columns = (
-        dataset[COLUMNS].values.tolist() if COLUMNS in dataset else names_of(found["weights"].T)
-    )
-    alphabet = (
-        alphabet_from(dataset[ALPHABET].transpose(..., "state").values)
-        if ALPHABET in dataset
-        else None
-    )
-    values: Any = {name: each.values for name, each in found.items()}
-    return RBM(**values, visible=visible, hidden=hidden, alphabet=alphabet, columns=columns)
+def _labels(dataset: xr.Dataset, family: Family) -> dict[str, str]:
+    return {name: dataset[name].item() for name in family.label_names if name in dataset}

@@ -1,4 +1,4 @@
-"""Save an RBM, and load one from the formats that people have."""
+"""Save a model, and load one from the formats that people have."""
 
 import os
 import time
@@ -15,7 +15,8 @@ from logz.io.disk import HDF5_SIGNATURE, damaged, is_sealed
 from logz.io.files import PathLike, checked, is_logz_file, open_hdf5, read_dataset, write_dataset
 from logz.io.models import audits
 from logz.io.models.archives import HDF5_ERRORS, is_archive, read_archive
-from logz.io.models.datasets import as_dataset, from_dataset, from_foreign_dataset
+from logz.io.models.datasets import FAMILY, as_dataset, from_dataset
+from logz.io.models.foreign import from_foreign_dataset
 from logz.io.models.nets import NET, net_as_dataset, net_from_dataset
 from logz.io.models.parameters import find_model
 from logz.io.parsing.arrays import open_arrays
@@ -25,8 +26,9 @@ from logz.io.parsing.stored import DamagedError
 from logz.io.paths import expanded
 from logz.io.store import open_run, unfinished_run
 from logz.io.store.folder import CHECKPOINT, MODEL
-from logz.models.dbn import DBN, net_knowing
-from logz.models.rbm.model import RBM, Known, knowing
+from logz.models.base import Model
+from logz.models.families import family_of
+from logz.models.family import Known
 
 
 def save_model(rbm: Any, path: PathLike, *, overwrite: bool = False) -> None:
@@ -50,14 +52,15 @@ def save_model(rbm: Any, path: PathLike, *, overwrite: bool = False) -> None:
     StoreError
         If the file cannot be written. Whatever was at `path` is then unchanged.
     """
-    if hasattr(rbm, "sd") and isinstance(model := getattr(rbm, "model", None), RBM | DBN):
-        known = Known(rbm.log_z, rbm.sd, rbm.warnings)
-        rbm = knowing(model, known) if isinstance(model, RBM) else net_knowing(model, known)
-    if isinstance(rbm, DBN):
-        return write_dataset(net_as_dataset(rbm), path, NET, overwrite)
-    if not isinstance(rbm, RBM):
-        raise InputError(f"save_model takes a logz.RBM, then a path; got {type(rbm).__name__}.")
-    return write_dataset(as_dataset(rbm).assign(audits.variables(rbm)), path, "model", overwrite)
+    model = getattr(rbm, "model", rbm) if hasattr(rbm, "sd") else rbm
+    if not (family := family_of(model)).name:
+        raise InputError(f"save_model takes a logz.RBM, then a path; got {type(model).__name__}.")
+    if model is not rbm:
+        model = family.knowing(model, Known(rbm.log_z, rbm.sd, rbm.warnings))
+    if not isinstance(model, Model):  # a net, which is made of several
+        return write_dataset(net_as_dataset(model), path, NET, overwrite)
+    stored = as_dataset(model).assign(audits.variables(model))
+    return write_dataset(stored, path, "model", overwrite)
 
 
 def load_model(
@@ -119,7 +122,7 @@ def _is_run_folder(path: Path, step: int | None) -> bool:
     )
 
 
-def _from_run(run: xr.Dataset, step: int | None, ignored: str | Sequence[str] = ()) -> RBM:
+def _from_run(run: xr.Dataset, step: int | None, ignored: str | Sequence[str] = ()) -> Any:
     if step is not None:
         if "model_step" not in run.coords or step not in run.model_step:
             remedy = worded(
@@ -127,8 +130,8 @@ def _from_run(run: xr.Dataset, step: int | None, ignored: str | Sequence[str] = 
             )
             raise InputError(f"The run kept no model at step {step}. {remedy}.")
         return from_dataset(run.sel(model_step=step), "model_")
-    if "logz_kind" in run.attrs or "best_step" in run:  # xarray drops attributes easily
-        return knowing(rbm := from_dataset(run), audits.of_run(run) or audits.of_model(run, rbm))
+    if "logz_kind" in run.attrs or {"best_step", FAMILY} & {*run}:  # xarray drops attributes easily
+        return audits.with_stored(from_dataset(run), run)
     return from_foreign_dataset(run, _listed(ignored))
 
 
@@ -169,6 +172,8 @@ def _read(
         head = file.read(len(HDF5_SIGNATURE))
     if (kind := is_logz_file(path)) == NET:
         return {0: net_from_dataset(read_dataset(path, NET))}
+    if kind == "model" and FAMILY in (stored := read_dataset(path, kind)):
+        return {0: audits.with_stored(from_dataset(stored), stored)}
     if kind or is_sealed(path):
         with checked(path, "model", foreign=True):
             pass
@@ -187,7 +192,7 @@ def _read(
                 )
             rbm = find_model(arrays, ignored)
         if kind == "model":
-            rbm = knowing(rbm, audits.of_model(read_dataset(path, kind), rbm))
+            rbm = audits.with_stored(rbm, stored)
         return {0: rbm}
     except DamagedError as error:
         if head.startswith(b"CDF"):

@@ -6,7 +6,7 @@ from itertools import count, takewhile
 import xarray as xr
 
 from logz.io.models.datasets import as_dataset, from_dataset
-from logz.models.dbn import DBN
+from logz.models.dbn.model import DBN
 
 NET = "net"  # the kind of file
 TOP = "top"  # the folder of the top RBM's run, within a net's own

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from logz.diagnostics import InputError
+from logz.models.base import as_array
 from logz.rows.columns import Names
 from logz.rows.units import MAX_STATES
 
@@ -45,11 +46,8 @@ def shape_parameter(value: Any, name: str, shape: tuple[int, ...]) -> np.ndarray
 
 def parameter(value: Any, name: str) -> np.ndarray:
     """Return a read-only copy of an array or a tensor of finite numbers."""
-    if hasattr(value, "detach"):  # torch; NumPy has no bfloat16
-        value = value.detach().cpu()
-        value = (value.float() if value.element_size() == 2 else value).numpy()
     try:
-        array = np.array(value, order="C")
+        array = np.array(as_array(value), order="C")
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be an array of numbers: {error}") from None
     if array.dtype.kind in "biu" or array.dtype.char == "g":  # nothing computes in long double

@@ -11,7 +11,7 @@ import math
 import numpy as np
 from scipy.special import logsumexp
 
-from logz.diagnostics import InputError
+from logz.diagnostics import NotEnumerableError
 from logz.models.layers import BINARY, Potts
 from logz.models.rbm.coding import Parts
 from logz.numerics.progress import counting
@@ -44,7 +44,7 @@ def log_z_of(parts: Parts) -> float:
         return exact_log_z(*parts[:3])
     parts = min(parts, parts.flipped(), key=_bits)
     if (bits := _bits(parts)) > _MOST_BITS:
-        raise InputError(
+        raise NotEnumerableError(
             f"Exact log Z needs a discrete layer of at most 2**{_MOST_BITS} states, but the "
             f"smallest of this model has 2**{bits:.4g}."
         )
@@ -92,7 +92,7 @@ def _under_potts(parts: Parts) -> float | None:
 def exact_log_z(weights: np.ndarray, visible_bias: np.ndarray, hidden_bias: np.ndarray) -> float:
     """Return log Z of two binary layers."""
     if min(weights.shape) > MAX_UNITS:
-        raise InputError(
+        raise NotEnumerableError(
             f"Exact log Z needs a layer of at most {MAX_UNITS} units, but this model is "
             f"{weights.shape[0]} × {weights.shape[1]}."
         )

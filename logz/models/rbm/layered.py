@@ -9,12 +9,11 @@ from logz.kernels import Machine
 from logz.kernels.machine import Walked
 from logz.models.algebra import add_outer, dot_rows, tempered
 from logz.models.rbm.coding import PLAIN, Coding, Parts
-from logz.models.rbm.target import AnyRBMTarget
-from logz.models.target import FLOAT32, FLOAT64
+from logz.models.rbm.compiled import CompiledRBM
 from logz.numerics.progress import swept
 
 
-class Layered(AnyRBMTarget):
+class Layered(CompiledRBM):
     """The methods of `Machine`, through the layers.
 
     On the host, products with discrete states are compiled kernels. Real visible units make all of
@@ -27,7 +26,6 @@ class Layered(AnyRBMTarget):
         self.coding, self.given = coding, given
         self.visible, self.hidden, self.levels = parts.visible, parts.hidden, parts.visible.levels
         self.n_visible, self.n_hidden = parts.weights.shape
-        self.rounding = FLOAT32 if self.levels else FLOAT64
         self._machine = Machine(*parts[:3]) if self.levels and compiled else None
         if self._machine:
             self.weights, self.biases = self._machine.weights, self._machine.biases
@@ -42,44 +40,43 @@ class Layered(AnyRBMTarget):
         return type(self), (self.parts, self.coding, self.given)
 
     def made(self, parts: Parts, coding: Coding = PLAIN, given: float | None = None) -> Self:
-        """Return a target of this class."""
         return type(self)(parts, coding, given)
 
     def changed(self) -> None:
-        """Note that the parameters were written to."""
         if self._machine:
             self._machine.changed()
 
     def hidden_fields(self, visible: np.ndarray) -> np.ndarray:
-        """Return the fields of the hidden units."""
         if self._machine:
             return self._machine.hidden_fields(visible)
         return visible @ self.weights + self.hidden_bias
 
     def visible_fields(self, hidden: np.ndarray) -> np.ndarray:
-        """Return the fields of the visible units."""
         if self._machine and self.hidden.levels:
             return self._machine.visible_fields(hidden)
         return hidden.astype(self.weights.dtype, copy=False) @ self.weights.T + self.visible_bias
 
     def log_q_visible(self, visible: np.ndarray) -> np.ndarray:
-        """Return the unnormalised log probability of each visible row."""
         visible = self.placed(visible)
         own = dot_rows(visible, self.visible_bias) + self.visible.log_base(visible)
         return np.asarray(own + self.hidden.log_partition(self.hidden_fields(visible)))
 
     def log_q_hidden(self, hidden: np.ndarray) -> np.ndarray:
-        """Return the unnormalised log probability of each hidden row."""
         hidden = self.placed(hidden)
         own = dot_rows(hidden, self.hidden_bias) + self.hidden.log_base(hidden)
         return np.asarray(own + self.visible.log_partition(self.visible_fields(hidden)))
 
-    def sample_visible(self, hidden: np.ndarray, rng: np.random.Generator, *tempering: Any) -> Any:
-        """Draw the visible layer."""
-        return self.visible.draw(self.visible_fields(hidden), rng, *tempering)
+    def sample_visible(
+        self,
+        hidden: np.ndarray,
+        rng: np.random.Generator,
+        beta: Any = 1.0,
+        base: Any = None,
+        component: Any = None,
+    ) -> np.ndarray:
+        return self.visible.draw(self.visible_fields(hidden), rng, beta, base, component)
 
     def gibbs(self, visible: np.ndarray, rng: np.random.Generator, sweeps: int = 1) -> np.ndarray:
-        """Return the visible rows after some sweeps of block Gibbs sampling."""
         for _ in range(sweeps):
             visible = self.sample_visible(self.hidden.draw(self.hidden_fields(visible), rng), rng)
             swept(len(visible))
@@ -121,12 +118,10 @@ class Layered(AnyRBMTarget):
             self.visible_bias[:], self.hidden_bias[:] = visible_bias, hidden_bias
 
     def add_outer(self, visible: np.ndarray, hidden_values: np.ndarray) -> None:
-        """Add ``visible.T @ hidden_values`` to the weights, and its column sums to the bias."""
         add_outer(visible, hidden_values, self.weights, self.hidden_bias)
         self.changed()
 
     def move_towards(self, other: Self, fraction: float) -> None:
-        """Move every parameter this fraction of the way to the other's."""
         self.weights += float(fraction) * (other.weights - self.weights)
         self.biases += float(fraction) * (other.biases - self.biases)
         self._move_rest(other, fraction)

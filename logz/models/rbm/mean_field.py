@@ -1,9 +1,10 @@
 """Mean-field lower bounds on log Z, which weigh a sharp mode to within a few nats."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from logz.models.rbm.compiled import CompiledRBM
 from logz.numerics.weights import resample, squared_distances
 
 SLACK = 3.0  # nats; about what a bound falls short by, so not a reason to drop a mode
@@ -21,7 +22,7 @@ class Modes(NamedTuple):
     hidden: np.ndarray
 
     @classmethod
-    def of(cls, model: Any, states: np.ndarray) -> Self:
+    def of(cls, model: CompiledRBM, states: np.ndarray) -> Self:
         """Any factorised q(h) gives ``log Z ≥ E[c·h] + H(q) + log Z_visible(b + W E[h])``."""
         weights, visible, hidden = model.weights, model.visible, model.hidden
         first = hidden.mean(model.hidden_fields(states))
@@ -48,7 +49,7 @@ class Modes(NamedTuple):
         best = self.best()
         return best.states[resample(best.bounds / SLACK, count, rng)]
 
-    def neighbours(self, model: Any, count: int, rng: np.random.Generator) -> Self:
+    def neighbours(self, model: CompiledRBM, count: int, rng: np.random.Generator) -> Self:
         """Return so many modes near the heavy ones, which often have a heavier one nearby."""
         fields = model.hidden_fields(self.favoured(count, rng))
         chosen = rng.random(fields.shape) < _FLIPPED * rng.random((count, 1)) ** 0.5

@@ -1,21 +1,23 @@
 """The Restricted Boltzmann Machine that users hold: checked, immutable, in float64."""
 
-import copy
 from collections.abc import Mapping, Sequence
-from importlib import import_module
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from logz.checks import HIDDEN, VISIBLE, check_pair, one_of, whole
-from logz.diagnostics import Code, InputError
+from logz.diagnostics import Code, Doubt, InputError
 from logz.models.base import Model, Reference
 from logz.models.rbm import arguments
 from logz.models.rbm.coding import AXES, Coding, Parts, axes_of
+from logz.models.visible import Visible
 from logz.numerics.progress import counting
 from logz.rows.columns import Alphabet, Names
 from logz.rows.units import Units, checked_alphabet
+
+if TYPE_CHECKING:
+    from logz.models.rbm.compiled import CompiledRBM
 
 MAX_PARAMETER = 1e4  # beyond this, float32 fields no longer give log q to a small part of a nat
 _BLOCK = 4096  # rows at a time, so that memory does not grow with the data
@@ -31,16 +33,7 @@ MAY_BE_SPINS = Code.UNSTATED_UNITS(
     "is ±1, log Z and every likelihood are wrong. Then give it visible='spin' and hidden='spin', "
     "or in its file visible_type and hidden_type. If it is 0/1, give the data as 0/1."
 )
-AnyModel = TypeVar("AnyModel", bound=Model)
 AnyRBM = TypeVar("AnyRBM", bound="RBM")
-
-
-class Known(NamedTuple):
-    """An estimate of log Z that came with a model."""
-
-    log_z: float
-    sd: float
-    warnings: list[str]
 
 
 class RBM(Model):
@@ -94,7 +87,6 @@ class RBM(Model):
     alphabet: Alphabet | None = None
     columns: Names | None = None
     _surely_binary = False  # the parameters of a ±1 model look just the same
-    _known: Known | None = None
 
     def __init__(
         self,
@@ -176,14 +168,16 @@ class RBM(Model):
 
     def parameters(self) -> dict[str, np.ndarray]:
         """Return the weights, both biases and whatever else its layers have, by name."""
-        return {name: np.asarray(getattr(self, name)) for name in axes_in(self)}
+        axes = axes_of(self.visible, self.hidden, self.constant is not None)
+        return {name: np.asarray(getattr(self, name)) for name in axes}
 
     def rebuild(self, parameters: Mapping[str, Any]) -> Self:
         """Return a model with other parameters, and the same units and columns."""
-        kinds = {
-            name: each for name, each in kinds_of(self).items() if each not in (None, "binary")
-        }
-        return named(super().rebuild({**parameters, **kinds}), self.columns)
+        kinds = {name: getattr(self, name) for name in ("visible", "hidden", "alphabet")}
+        said = {name: each for name, each in kinds.items() if each not in (None, "binary")}
+        rebuilt = type(self)(**parameters, **said)
+        vars(rebuilt).update(columns=self.columns, _surely_binary=self._surely_binary)
+        return rebuilt
 
     def log_q(self, states: ArrayLike) -> np.ndarray:
         """Return the unnormalised log probability of each row of visible states."""
@@ -196,9 +190,10 @@ class RBM(Model):
     def reference(self, rows: ArrayLike | None) -> Reference:
         """Return independent visible units, like the rows or else featureless."""
         rows = None if rows is None else visible_rows(self, rows, "rows")
-        target = _target_of(self, rows)
-        found = target.reference(None if rows is None else target.encode(rows))
-        return found.model.shown(found)
+        coding = (compiled := _compiled(self, rows)).coding
+        start, log_z, draw = compiled.reference(None if rows is None else coding.encode(rows))
+        model = surely_binary(self.rebuild(start.public_parameters()))
+        return Reference(model, log_z, lambda count, rng: coding.decode(draw(count, rng)))
 
     def hidden_probabilities(self, visible: ArrayLike) -> np.ndarray:
         """Return ``p(h_j = 1 | v)`` for each row of visible states; for real units, their means."""
@@ -233,9 +228,9 @@ class RBM(Model):
         self, visible: ArrayLike, sweeps: int = 1, seed: int | np.random.Generator | None = None
     ) -> np.ndarray:
         """Run block Gibbs sampling from each row of visible states, and return the new rows."""
-        states = (target := _target_of(self, None)).encode(visible_rows(self, visible))
-        rng, sweeps = np.random.default_rng(seed), whole(sweeps, "sweeps", 0)
-        return target.decode(target.sweep(states, rng, sweeps))
+        coding = (compiled := _compiled(self, None)).coding
+        states, rng = coding.encode(visible_rows(self, visible)), np.random.default_rng(seed)
+        return coding.decode(compiled.gibbs(states, rng, whole(sweeps, "sweeps", 0)))
 
     def exact_log_z(self) -> float:
         """Return log Z by summing over a discrete layer.
@@ -247,23 +242,30 @@ class RBM(Model):
         return log_z_of(folded(self)[1]) + constant_of(self)
 
 
-def _target_of(rbm: RBM, rows: np.ndarray | None) -> Any:
-    return import_module("logz.models.rbm.choice").target_of(rbm, rows)  # slow, and imports this
+def _compiled(rbm: RBM, rows: np.ndarray | None) -> "CompiledRBM":
+    from logz.models.rbm.compiling import compile_rbm  # slow to import
+
+    coding = coding_of(rbm, rows)
+    return compile_rbm(coding.folded(rbm.parameters()), coding, rbm.constant)
+
+
+def coding_of(rbm: RBM, rows: np.ndarray | None) -> Coding:
+    """Return the coding in which to sample it. Checked rows set the scale of real units."""
+    coding = Coding(units_of(rbm), rbm.hidden)
+    if rows is not None and len(rows):
+        return coding.standardised(rows)
+    if rbm.visible_precision is None:
+        return coding
+    # The mean and variance of each unit, were the hidden units fair coins.
+    shifts, spins = rbm.weights / rbm.visible_precision[:, None], rbm.hidden == "spin"
+    centre = rbm.visible_bias / rbm.visible_precision + (not spins) * shifts.sum(axis=1) / 2
+    variance = 1 / rbm.visible_precision + np.square(shifts).sum(axis=1) / (1 if spins else 4)
+    return Coding(coding.units, rbm.hidden, centre.astype(float), np.sqrt(variance, dtype=float))
 
 
 def units_of(rbm: RBM) -> Units:
     """Return its kind of visible unit."""
     return Units(rbm.visible, rbm.weights.shape[1] * (rbm.visible == "potts"), rbm.alphabet)
-
-
-def kinds_of(rbm: RBM) -> dict[str, Any]:
-    """Return what it takes to make a model, besides the parameters and the columns."""
-    return {"visible": rbm.visible, "hidden": rbm.hidden, "alphabet": rbm.alphabet}
-
-
-def axes_in(rbm: RBM) -> dict[str, str]:
-    """Return the dimensions of each of its parameters."""
-    return axes_of(rbm.visible, rbm.hidden, rbm.constant is not None)
 
 
 def form_of(rbm: RBM) -> str:
@@ -286,14 +288,15 @@ def constant_of(rbm: RBM) -> float:
     return coding.constant(parts) + (rbm.constant or 0.0)
 
 
+def visible_of(rbm: RBM) -> Visible:
+    """Return the rows that it takes."""
+    unstated = rbm.visible == "binary" and not rbm._surely_binary
+    return Visible(units_of(rbm), rbm.n_visible, rbm.columns, MAY_BE_SPINS if unstated else "")
+
+
 def visible_rows(rbm: RBM, data: Any, name: str = "visible") -> np.ndarray:
     """Return checked rows, with their columns in the model's order."""
-    return units_of(rbm).rows(data, name, rbm.n_visible, rbm.columns, doubt_of_spins(rbm))
-
-
-def doubt_of_spins(rbm: RBM | None) -> str:
-    """Return the warning that ±1 data call for beside this model, or nothing."""
-    return "" if rbm is None or rbm._surely_binary or rbm.visible != "binary" else MAY_BE_SPINS
+    return visible_of(rbm).rows(data, name)
 
 
 def surely_binary(rbm: AnyRBM) -> AnyRBM:
@@ -302,59 +305,37 @@ def surely_binary(rbm: AnyRBM) -> AnyRBM:
     return rbm
 
 
-def known_of(rbm: RBM) -> Known | None:
-    """Return the estimate that came with a model, if any did."""
-    return rbm._known
-
-
-def knowing(rbm: RBM, known: Known | None) -> RBM:
-    """Return a model that carries this estimate."""
-    (rbm := copy.copy(rbm))._known = known
-    return rbm
-
-
-def named(model: AnyModel, columns: Names | None) -> AnyModel:
-    """Return an `RBM` with these columns, unless it has its own; any other model as it is."""
-    if columns is not None and isinstance(model, RBM) and model.columns is None:
-        model = copy.copy(model)
-        vars(model)["columns"] = columns
-    return model
-
-
-def lettered(rbm: RBM, alphabet: Alphabet | None) -> RBM:
-    """Return a Potts model with these labels for its states."""
-    if alphabet is not None:
-        rbm = copy.copy(rbm)
-        vars(rbm)["alphabet"] = checked_alphabet(alphabet, *rbm.visible_bias.shape)
-    return rbm
-
-
-def parameters(model: Any) -> list[np.ndarray]:
-    """Return the weights and both biases of an `RBM` or a sampler's model, without copying."""
-    return [model.weights, model.visible_bias, model.hidden_bias]
-
-
-def has_diverged(model: Any) -> bool:
-    """Say whether a parameter of an `RBM` or a sampler's RBM is too large, or not a number."""
-    arrays, shapes = parameters(model), model.parameters()
-    if (precision := shapes.get("visible_precision")) is not None:
+def divergence_of(model: "RBM | CompiledRBM") -> Doubt | None:
+    """Return a warning if a parameter is too large to sample with, or is not a number."""
+    arrays, every = [model.weights, model.visible_bias, model.hidden_bias], model.parameters()
+    finite = True
+    if (precision := every.get("visible_precision")) is not None:
         # The data's units may be any. Only the weights have a scale of their own: the sd.
-        if not all(np.isfinite(each).all() for each in shapes.values()):
-            return True
-        arrays = [arrays[0] / np.sqrt(precision)[:, None]]
-    return not all(-MAX_PARAMETER <= p.min() <= p.max() <= MAX_PARAMETER for p in arrays)
+        finite = all(np.isfinite(each).all() for each in every.values())
+        arrays = [arrays[0] / np.sqrt(precision)[:, None]] if finite else []
+    if finite and all(-MAX_PARAMETER <= p.min() <= p.max() <= MAX_PARAMETER for p in arrays):
+        return None
+    return Code.DIVERGED(
+        f"a parameter is beyond ±{MAX_PARAMETER:,.0f}, so log Z cannot be estimated. "
+        "Lower the learning rate."
+    )
 
 
-def as_rbm(model: Any) -> RBM:
-    """Accept an `RBM`, a fitted ``BernoulliRBM``, or a model of the `rbms` package."""
-    if isinstance(model, RBM):
-        return model
+def from_other_package(model: Any) -> RBM | None:
+    """Return a fitted ``BernoulliRBM``, or a model of the `rbms` package, as an `RBM`."""
     if hasattr(model, "intercept_visible_"):
         return RBM.from_sklearn(model)
     if hasattr(model, "weight_matrix") and hasattr(model, "name"):
         visible, hidden = kinds_in_rbms(model.name)
         arrays = model.weight_matrix, model.vbias, model.hbias
         return surely_binary(RBM(*arrays, visible=visible, hidden=hidden))
+    return None
+
+
+def as_rbm(model: Any) -> RBM:
+    """Accept an `RBM`, or what `from_other_package` does."""
+    if rbm := model if isinstance(model, RBM) else from_other_package(model):
+        return rbm
     raise InputError(
         f"The model must be a logz.RBM, not {type(model).__name__}. Use "
         "logz.RBM(weights, visible_bias, hidden_bias), or logz.load_model(path)."

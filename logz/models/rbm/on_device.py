@@ -27,7 +27,6 @@ class OnDevice(Layered):
         return type(self), (self.parts, self.coding, self.given, self.device)
 
     def made(self, parts: Parts, coding: Coding = PLAIN, given: float | None = None) -> Self:
-        """Return a target on the same device."""
         return type(self)(parts, coding, given, self.device)
 
     def placed(self, states: np.ndarray) -> np.ndarray:

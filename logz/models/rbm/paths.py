@@ -1,4 +1,4 @@
-"""The paths of an RBM. A move uses the hidden fields of the last ratio."""
+"""The paths of an RBM. Chains cache their hidden fields, which serve a weight and a move."""
 
 from typing import Any
 
@@ -7,10 +7,11 @@ import numpy as np
 from logz.models.algebra import dot_rows, softplus_sums, tempered
 from logz.models.layers import BINARY
 from logz.models.mixture import Mixture
-from logz.models.paths import Line, Particles, Path
+from logz.models.paths import Chains, Path, StepwisePath, TemperedPath
+from logz.models.rbm.compiled import CompiledRBM, Fused
 
 
-class Tempering(Line):
+class Tempering(TemperedPath):
     """From independent visible units with fields `a` to the model. For binary units:
 
         log q_β(v) = a·v + β (b − a)·v + Σ_j softplus(β (c + vW))_j
@@ -18,21 +19,18 @@ class Tempering(Line):
     The fields scale with β, so one product serves every position.
     """  # noqa: D400
 
-    start: Any
-    end: Any
-
-    def __init__(self, start: Any, end: Any) -> None:
-        super().__init__(start, end)
+    def __init__(self, start: CompiledRBM, end: CompiledRBM) -> None:
+        self.start, self.end = start, end
         self._shift = end.visible_bias - start.visible_bias.astype(np.float64)
         self._rise = end.constant - start.constant
 
-    def place(self, states: np.ndarray) -> Particles:
-        """Return particles with their hidden fields under the model."""
-        return Particles(states := self.end.placed(states), (self.end.hidden_fields(states),))
+    def place(self, states: np.ndarray) -> Chains:
+        """Return chains with their hidden fields under the model."""
+        return Chains(states := self.end.placed(states), (self.end.hidden_fields(states),))
 
-    def log_q(self, particles: Particles, positions: np.ndarray) -> np.ndarray:
+    def log_q(self, chains: Chains, positions: np.ndarray) -> np.ndarray:
         """Return log q less the reference's visible terms, at a β or a row of them for each."""
-        linear, (fields,) = self._linear(particles.states), particles.work
+        linear, (fields,) = self._linear(chains.states), chains.cache
         if self.end.hidden is BINARY:
             sums = softplus_sums(fields, positions)
         else:
@@ -41,17 +39,10 @@ class Tempering(Line):
             sums = np.stack(each, 1) if positions.ndim > 1 else each[0]
         return np.asarray(positions * (linear if positions.ndim == 1 else linear[:, None]) + sums)
 
-    def reweight(
-        self, particles: Particles, before: float, after: float
-    ) -> tuple[np.ndarray, Particles]:
-        """Return log q at `after` less at `before`, and the particles."""
-        old, new = self.log_q(particles, np.array([[before, after]])).T
-        return new - old, particles
-
-    def move(self, particles: Particles, position: Any, rng: np.random.Generator) -> Particles:
-        """Sweep every particle at one β, or each at its own."""
+    def move(self, chains: Chains, position: Any, rng: np.random.Generator) -> Chains:
+        """Sweep every chain at one β, or each at its own."""
         start, end = self.start, self.end
-        hidden = self._hidden(position).draw(particles.work[0], rng, position)
+        hidden = self._hidden(position).draw(chains.cache[0], rng, position)
         if not end.visible.shape:
             return self.place(end.sample_visible(hidden, rng, position, start.visible_bias))
         layer = start.visible.towards(end.visible, position)
@@ -59,20 +50,20 @@ class Tempering(Line):
 
     def temper(
         self, states: np.ndarray, around: np.ndarray, rng: np.random.Generator, sweeps: int
-    ) -> tuple[Particles, np.ndarray, np.ndarray]:
+    ) -> tuple[Chains, np.ndarray, np.ndarray]:
         """Do all of a ladder's sweeps in one kernel, if the model has it."""
-        if not hasattr(self.end, "temper"):
+        if not isinstance(self.end, Fused):
             return super().temper(states, around, rng, sweeps)
         line = self.start.visible_bias, (self._shift, self._rise)
         states, fields, log_q = self.end.temper(states, *line, around, rng, sweeps)
-        return Particles(states, (fields,)), log_q[:, 3], log_q[:, :3]
+        return Chains(states, (fields,)), log_q[:, 3], log_q[:, :3]
 
-    def anneal(
+    def ais(
         self, states: np.ndarray, positions: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
         """Run AIS in one walk with rounded weights, and reweight to them and back."""
         if self.end.visible.shape or self.end.hidden.shape:  # a walk keeps the layers' shapes
-            return super().anneal(states, positions, rng)
+            return super().ais(states, positions, rng)
         first = self.log_q(self.place(states), positions[:1])
         bases = self.start.visible_bias, np.zeros(self.end.n_hidden)
         states, found = self.end.rounded().walk(states, *bases, positions, rng)
@@ -103,20 +94,20 @@ class Tempering(Line):
 
 
 class Between(Path):
-    """The straight line between two RBMs, walked once from its start."""
+    """The straight line between the parameters of two RBMs. It is walked once, from its start."""
 
     stride = 5  # each new model costs about two sweeps, and adds little after fewer
 
-    def __init__(self, start: Any, end: Any) -> None:
+    def __init__(self, start: CompiledRBM, end: CompiledRBM) -> None:
         self.here, self.position, self.end = start, 0.0, end
 
     def advance(
-        self, particles: Particles, positions: np.ndarray, rng: np.random.Generator
-    ) -> tuple[Particles, np.ndarray]:
-        """Step on once for every `stride` moves. The particles carry their log q."""
+        self, chains: Chains, positions: np.ndarray, rng: np.random.Generator
+    ) -> tuple[Chains, np.ndarray]:
+        """Take one step along the line for every `stride` moves. The chains cache their log q."""
         assert positions[0] == self.position
-        states, log_weights = particles.states, np.zeros(len(particles.states))
-        (log_q,) = particles.work or (self.here.log_q(states),)
+        states, log_weights = chains.states, np.zeros(len(chains.states))
+        (log_q,) = chains.cache or (self.here.log_q(states),)
         zeros = np.zeros(self.end.n_visible), np.zeros(self.end.n_hidden)
         for first in range(1, len(positions), self.stride):
             taken = positions[first : first + self.stride]
@@ -129,73 +120,47 @@ class Between(Path):
             states, found = self.here.walk(states, *zeros, np.ones(len(taken) + 1), rng)
             constant = self.here.constant
             log_weights, log_q = log_weights + found.first + constant - log_q, found.last + constant
-        return Particles(states, (log_q,)), log_weights
-
-    def reweight(
-        self, particles: Particles, before: float, after: float
-    ) -> tuple[np.ndarray, Particles]:
-        """Step on to `after`; return the change in log q, and the particles with their fields."""
-        assert before == self.position
-        here, there, visible = self.here, self.end, self.end.placed(particles.states)
-        if after < 1:
-            there = here.copy()
-            there.move_towards(self.end, (after - before) / (1 - before))
-        fields = there.hidden_fields(visible)
-        change = dot_rows(visible, there.visible_bias.astype(np.float64) - here.visible_bias)
-        earlier = here.hidden.log_partition(here.hidden_fields(visible))
-        change += there.hidden.log_partition(fields) - earlier
-        change += there.visible.log_base(visible) - here.visible.log_base(visible)
-        change += there.constant - here.constant
-        self.here, self.position = there, after
-        return change, Particles(visible, (fields,))
-
-    def move(self, particles: Particles, position: Any, rng: np.random.Generator) -> Particles:
-        """Sweep at the position just reached."""
-        assert position == self.position
-        hidden = self.here.hidden.draw(particles.work[0], rng)
-        return Particles(self.here.sample_visible(hidden, rng))
+        return Chains(states, (log_q,)), log_weights
 
 
-class FromMixture(Path):
+class FromMixture(StepwisePath):
     """From a mixture over both layers: ``q(x)^β Σ_k w_k m_k(x)^(1−β)``, for ``x = (v, h)``.
 
     A chain stays in the mode of its component, so it needs no passage between modes, and no mode is
     counted twice. Its states are those of both layers.
     """
 
-    def __init__(self, mixture: Mixture, model: Any) -> None:
+    def __init__(self, mixture: Mixture, model: CompiledRBM) -> None:
         self.mixture, self.model, self._constant = mixture, model, model.constant
         bases = np.split(mixture.logits, [model.n_visible], 1)
         self._visible_base, self._hidden_base = (model.placed(each.copy()) for each in bases)
         self._log_prior = np.log(mixture.weights)[:, None]
 
-    def place(self, states: np.ndarray) -> Particles:
-        """Return particles with these states, where the model lies."""
-        return Particles(self.model.placed(states))
+    def place(self, states: np.ndarray) -> Chains:
+        """Return chains with these states, where the model lies."""
+        return Chains(self.model.placed(states))
 
-    def reweight(
-        self, particles: Particles, before: float, after: float
-    ) -> tuple[np.ndarray, Particles]:
-        """Return the change in log q, and the particles with their fields and components' odds."""
-        visible, hidden = self.layers(particles.states)
+    def reweight(self, chains: Chains, before: float, after: float) -> tuple[np.ndarray, Chains]:
+        """Return the change in log q, and the chains with their fields and components' odds."""
+        visible, hidden = self.layers(chains.states)
         fields = self.model.hidden_fields(visible)
         log_q = dot_rows(visible, self.model.visible_bias) + self._constant
         log_q += (hidden * fields).sum(1, dtype=np.float64)
-        log_m = self.mixture.log_components(particles.states)
+        log_m = self.mixture.log_components(chains.states)
         both = self._log_prior + np.array([1 - before, 1 - after])[:, None, None] * log_m
         top = both.max(axis=1)
         running = np.exp(both - top[:, None]).cumsum(axis=1)
         totals = top + np.log(running[:, -1])
         change = (after - before) * log_q + totals[1] - totals[0]
-        return change, Particles(particles.states, (fields, running[1].T))
+        return change, Chains(chains.states, (fields, running[1].T))
 
-    def move(self, particles: Particles, position: Any, rng: np.random.Generator) -> Particles:
-        """Draw each particle's component, and then sweep."""
-        fields, running = particles.work
+    def move(self, chains: Chains, position: Any, rng: np.random.Generator) -> Chains:
+        """Draw each chain's component, and then sweep."""
+        fields, running = chains.cache
         component = (running.T[:-1] < rng.random(len(fields)) * running[:, -1]).sum(axis=0)
         hidden = self.model.hidden.draw(fields, rng, position, self._hidden_base, component)
         visible = self.model.sample_visible(hidden, rng, position, self._visible_base, component)
-        return Particles(np.concatenate([visible, hidden], 1))
+        return Chains(np.concatenate([visible, hidden], 1))
 
     def layers(self, joint: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the visible and the hidden part of its states."""

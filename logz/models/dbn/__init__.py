@@ -1,0 +1,1 @@
+"""Deep belief nets: an RBM on top of directed layers."""

@@ -1,0 +1,186 @@
+"""A model under training, with the rule that updates it."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from logz.checks import unpack
+from logz.diagnostics import InputError, option
+from logz.models import algebra
+from logz.models.backend import Backend
+from logz.models.base import Model, parameters_of, size_of
+from logz.settings import L1_KNEE, Settings
+
+_ADAM_DECAY, _ADAM_EPSILON = 0.999, 1e-8
+
+
+class Negative(NamedTuple):
+    """The negative phase of one update.
+
+    Attributes
+    ----------
+    states : ndarray
+        Samples of the model.
+    cache : tuple of ndarray
+        What the tempering path has cached for them, if the sampler has that anyway.
+    weights : ndarray or None
+        Their normalised weights, if those are not equal.
+    foreign : bool
+        Whether the cache is of other parameters than the model's.
+    """
+
+    states: np.ndarray
+    cache: tuple[np.ndarray, ...] = ()
+    weights: np.ndarray | None = None
+    foreign: bool = False
+
+
+class Resumable(Protocol):
+    """A part of a run that goes into its checkpoints."""
+
+    def state(self) -> dict[str, Any]:
+        """Return all that changes as it runs."""
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Go on from what `state` gave."""
+
+
+class NegativeSampler(Resumable, Protocol):
+    """Chains that give the negative phase."""
+
+    def negative(self, model: Any, batch: np.ndarray) -> Negative:
+        """Return samples of the model, to set against this batch."""
+
+
+class ModeScreen(Resumable, Protocol):
+    """Looks for heavy modes that the training chains lack."""
+
+    def lacking(
+        self, model: Any, chains: np.ndarray, log_z: float, found: np.ndarray
+    ) -> np.ndarray:
+        """Return states of modes that hold much of Z, and outweigh any that a chain is in.
+
+        `log_z` is a rough estimate from the known modes. `found` are more states to screen.
+        """
+
+
+class Learner(ABC):
+    """A compiled model, and its update rule.
+
+    Attributes
+    ----------
+    backend : Backend
+    model : Model
+        An update may change it in place, or replace it.
+    states : ndarray
+        The training rows, encoded.
+    weight_count : int
+        The number of parameters that couple units.
+    """
+
+    backend: Backend
+    model: Any
+    states: np.ndarray
+    weight_count: int
+
+    @abstractmethod
+    def update(self, batch: np.ndarray, negative: Negative | None, rate: float, l1: float) -> None:
+        """Take one step. An objective other than the likelihood has no negative phase."""
+
+    @abstractmethod
+    def state(self) -> dict[str, Any]:
+        """Return the memory of the update rule."""
+
+    @abstractmethod
+    def restore(self, state: dict[str, Any]) -> None:
+        """Go on from what `state` gave."""
+
+    def with_fast_weights(self, chains: NegativeSampler, rate: float) -> NegativeSampler:
+        """Return persistent chains as fast PCD runs them."""
+        raise needs_rbm("sampler", "fpcd")
+
+    def mode_screen(self, rng: np.random.Generator) -> ModeScreen:
+        """Return the screen that ``unlearn`` uses."""
+        raise needs_rbm("unlearn", True)
+
+
+class GradientLearner(Learner):
+    """SGD, momentum or Adam (Kingma and Ba 2015) up the likelihood, from a family's gradient.
+
+    The gradient is ``E_data[∂ log q / ∂θ] − E_model[∂ log q / ∂θ]``. The penalties act on the
+    parameters that have two or more axes.
+    """
+
+    def __init__(
+        self,
+        backend: Backend,
+        model: Model,
+        rows: np.ndarray,
+        gradient: Callable[[Any, np.ndarray, np.ndarray], Mapping[str, Any]],
+        settings: Settings,
+    ) -> None:
+        for name in "objective", "hidden", "n_hidden":
+            if (value := getattr(settings, name)) != getattr(Settings, name):
+                raise needs_rbm(name, value)
+        if settings.optimizer == "natural":
+            raise needs_rbm("optimizer", "natural")
+        self.backend, self.gradient, self.settings, self.steps = backend, gradient, settings, 0
+        self.model = backend.compile(model)
+        self.states, self.weight_count = backend.encode(rows), size_of(model)
+        self._moments = {n: np.zeros((2, 1, p.size)) for n, p in parameters_of(model).items()}
+
+    def update(self, batch: np.ndarray, negative: Negative | None, rate: float, l1: float) -> None:
+        assert negative is not None
+        self.steps += 1
+        model, states = self.backend.public(self.model), np.concatenate([batch, negative.states])
+        slopes = self.gradient(model, self.backend.decode(states), signs_of(batch, negative))
+        rule = "adam" if self.settings.optimizer == "adam" else "momentum"
+        penalised, plain = step_constants(self.settings, self.steps, rate, l1)
+        moved = {}
+        for name, value in parameters_of(model).items():
+            row, slope = (np.array(each, float).reshape(1, -1) for each in (value, slopes[name]))
+            uncentred = np.zeros(row.size + 1), (np.zeros((1, 1)), np.zeros((1, 1)))
+            constants = penalised if value.ndim > 1 else plain
+            algebra.step(rule, (row, slope, *self._moments[name]), *uncentred, constants)
+            moved[name] = row.reshape(value.shape)
+        self.model = self.backend.compile(model.rebuild(moved))
+
+    def state(self) -> dict[str, Any]:
+        return {"moments": self._moments, "steps": self.steps}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._moments, self.steps = unpack(state, "the update rule", "moments", "steps")
+
+
+def step_constants(
+    settings: Settings, steps: int, rate: float, l1: float
+) -> tuple[tuple[float, ...], ...]:
+    """Return what `algebra.step` takes for weights, and for biases, which have no penalty."""
+    memory = settings.momentum * (settings.optimizer != "sgd")
+    if settings.optimizer == "adam":
+        rate *= math.sqrt(1 - _ADAM_DECAY**steps) / (1 - memory**steps)
+    rest = 1 / L1_KNEE, 1 - memory, 1 - _ADAM_DECAY, _ADAM_EPSILON
+    return (rate, settings.weight_decay, l1, *rest), (rate, 0, 0, *rest)
+
+
+def signs_of(batch: np.ndarray, negative: Negative) -> np.ndarray:
+    """Return each row's weight in the gradient: the data's, and then the samples'."""
+    signs = _even_signs(len(batch), len(negative.states))
+    if negative.weights is not None:
+        signs = signs.copy()
+        signs[len(batch) :] = -negative.weights
+    return signs
+
+
+def needs_rbm(name: str, value: Any) -> InputError:
+    """Return the error for a setting that this family has no use for."""
+    return InputError(f"{option(name)} can be {value} only for an RBM. Leave it out.")
+
+
+@lru_cache(maxsize=4)
+def _even_signs(rows: int, chains: int) -> np.ndarray:
+    return np.repeat(np.array([1 / rows, -1 / chains], np.float32), [rows, chains])

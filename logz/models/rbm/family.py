@@ -1,0 +1,137 @@
+"""The family of Restricted Boltzmann Machines."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from logz.checks import DRAWS
+from logz.diagnostics import Doubt
+from logz.models.backend import Backend
+from logz.models.family import Family, Filters
+from logz.models.learner import Learner
+from logz.models.rbm import arguments, exact
+from logz.models.rbm.coding import axes_of
+from logz.models.rbm.model import (
+    RBM,
+    divergence_of,
+    folded,
+    form_of,
+    from_other_package,
+    surely_binary,
+    visible_of,
+)
+from logz.models.visible import Visible
+from logz.numerics.device import Device
+from logz.rows.columns import Alphabet, Names
+from logz.rows.units import checked_alphabet
+from logz.settings import Settings
+
+_KEYS = {
+    "potts": "A letter's height is its weight, less the site's mean.",
+    "gaussian": "Weights are per sd of the visible unit.",
+}
+
+
+class RBMFamily(Family[RBM]):
+    """RBMs of any two layers. What needs the compiled kernels is imported on first use."""
+
+    name = "rbm"
+    model_class = RBM
+    optional = ("constant",)
+    label_names = "visible_type", "hidden_type"
+
+    def converted(self, given: Any) -> RBM | None:
+        return from_other_package(given)
+
+    def frozen(self, model: RBM) -> RBM:
+        return model
+
+    def form(self, model: RBM) -> str:
+        constant = " with a constant" * (model.constant is not None)
+        letters = f" of {model.alphabet!r}" if model.alphabet else ""
+        return f"RBM of {form_of(model)}{constant}{letters}"
+
+    def visible(self, model: RBM) -> Visible:
+        return visible_of(model)
+
+    def named(self, model: RBM, columns: Names | None, alphabet: Alphabet | None = None) -> RBM:
+        names: dict[str, Any] = {}
+        if columns is not None and model.columns is None:
+            names["columns"] = arguments.names(columns, model.n_visible)
+        if alphabet is not None and model.visible == "potts" and model.alphabet is None:
+            names["alphabet"] = checked_alphabet(alphabet, *model.visible_bias.shape)
+        if names:
+            vars(model := copy.copy(model)).update(names)
+        return model
+
+    def divergence(self, model: Any) -> Doubt | None:
+        return divergence_of(model)
+
+    def same(self, one: RBM, other: RBM) -> bool:
+        return super().same(surely_binary(copy.copy(one)), surely_binary(copy.copy(other)))
+
+    def log_q(self, model: RBM, rows: np.ndarray, draws: int = DRAWS, seed: int = 0) -> np.ndarray:
+        return model.log_q(rows)
+
+    def hidden_means(self, model: RBM, rows: np.ndarray) -> np.ndarray:
+        return model.hidden_probabilities(rows)
+
+    def exact_seconds(self, model: RBM) -> float:
+        return exact.seconds(folded(model)[1])
+
+    def exact_log_z(self, model: RBM) -> float:
+        return model.exact_log_z()
+
+    def backend(self, model: RBM, rows: np.ndarray | None, device: Device | None) -> Backend:
+        from logz.models.rbm.backend import RBMBackend
+
+        return RBMBackend.of(model, rows, device)
+
+    def labels(self, model: RBM) -> dict[str, str]:
+        kinds = model.visible, model.hidden
+        return {} if kinds == ("binary",) * 2 else dict(zip(self.label_names, kinds, strict=True))
+
+    def axes(self, labels: Mapping[str, str]) -> Mapping[str, str]:
+        return axes_of(*self._kinds(labels), constant=True)
+
+    def build(self, parameters: Mapping[str, Any], labels: Mapping[str, str]) -> RBM:
+        visible, hidden = self._kinds(labels)
+        return surely_binary(RBM(**parameters, visible=visible, hidden=hidden))
+
+    def _kinds(self, labels: Mapping[str, str]) -> tuple[str, str]:
+        return labels.get("visible_type", "binary"), labels.get("hidden_type", "binary")
+
+    def _checked_text(self, model: RBM) -> str:
+        return f"{model.visible} {model.hidden}"
+
+    def settings_of(self, model: RBM) -> dict[str, Any]:
+        return super().settings_of(model) | {"n_hidden": model.n_hidden, "hidden": model.hidden}
+
+    def tuned(self, settings: Settings, visible: Visible, rows: int, given: set[str]) -> Settings:
+        from logz.models.rbm.training.recipe import tuned
+
+        return tuned(settings, visible, rows, given)
+
+    def check_memory(self, settings: Settings, visible: Visible) -> None:
+        cells, hidden = visible.cells, settings.n_hidden
+        settings.check_memory(cells * hidden, cells + hidden, f"{cells:,} × {hidden:,} weights")
+
+    def learner(
+        self,
+        visible: Visible,
+        rows: np.ndarray,
+        settings: Settings,
+        init: RBM | None,
+        device: Device | None,
+        rng: np.random.Generator,
+    ) -> Learner:
+        from logz.models.rbm.training.learner import RBMLearner
+
+        return RBMLearner(visible, rows, settings, init, device, rng)
+
+    def filters(self, model: RBM) -> Filters:
+        weights = np.moveaxis(model.weights, -1, 0).astype(float)
+        weights /= 1 if model.visible_precision is None else np.sqrt(model.visible_precision)
+        return Filters(weights, "hidden unit", _KEYS.get(model.visible, ""))

@@ -1,0 +1,97 @@
+"""An RBM under training."""
+
+from typing import Any
+
+import numpy as np
+
+from logz.checks import unpack
+from logz.diagnostics import InputError, option
+from logz.models.base import restored
+from logz.models.learner import Learner, ModeScreen, Negative, NegativeSampler
+from logz.models.rbm.backend import RBMBackend
+from logz.models.rbm.coding import Parts
+from logz.models.rbm.compiled import CompiledRBM
+from logz.models.rbm.compiling import compile_rbm
+from logz.models.rbm.model import RBM
+from logz.models.rbm.training import start
+from logz.models.rbm.training.objectives import WITHOUT_SAMPLES, ascend, contrast
+from logz.models.rbm.training.unlearning import Unlearning
+from logz.models.rbm.training.updates import UpdateRule
+from logz.models.visible import Visible
+from logz.numerics.device import Device
+from logz.settings import Settings
+
+_FAST_DECAY = 0.95
+
+
+class RBMLearner(Learner):
+    """Changes a compiled RBM in place."""
+
+    def __init__(
+        self,
+        visible: Visible,
+        rows: np.ndarray,
+        settings: Settings,
+        init: RBM | None,
+        device: Device | None,
+        rng: np.random.Generator,
+    ) -> None:
+        if device and settings.objective != "likelihood":
+            raise InputError(f"{option('device')} serves the likelihood, not {settings.objective}.")
+        coding, n_hidden = start.coding_for(visible.units, settings.hidden, rows), settings.n_hidden
+        self.states, self.weight_count = coding.encode(rows), visible.cells * n_hidden
+        parts = start.first_model(coding, self.states, n_hidden, init, rng)
+        self.backend = RBMBackend(coding, (visible.width, n_hidden), device)
+        self.model = compile_rbm(parts, coding, None, device)
+        self.rule, self._objective = (
+            UpdateRule(settings, self.model, self.states),
+            settings.objective,
+        )
+
+    def update(self, batch: np.ndarray, negative: Negative | None, rate: float, l1: float) -> None:
+        if negative is None:
+            gradient = WITHOUT_SAMPLES[self._objective](self.model, batch, self.rule.buffer)
+            self.rule.follow(self.model, gradient, rate, l1)
+        else:
+            self.rule.apply(self.model, batch, negative, rate, l1)
+
+    def state(self) -> dict[str, Any]:
+        return self.rule.state()
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.rule.restore(state)
+
+    def with_fast_weights(self, chains: NegativeSampler, rate: float) -> NegativeSampler:
+        return FastPersistent(chains, self.model, rate)
+
+    def mode_screen(self, rng: np.random.Generator) -> ModeScreen:
+        return Unlearning(self.states, rng)
+
+
+class FastPersistent:
+    """Fast PCD: quickly decaying extra weights push the chains on (Tieleman and Hinton 2009)."""
+
+    def __init__(self, chains: NegativeSampler, model: CompiledRBM, rate: float) -> None:
+        self.chains, self.rate = chains, rate
+        zeros = map(np.zeros_like, model.parts[:3])
+        self.fast = model.made(Parts._make([*zeros, *model.parts[3:]]))
+
+    def negative(self, model: CompiledRBM, batch: np.ndarray) -> Negative:
+        """Run the chains under the sum of both sets of weights, then update the fast set."""
+        fast, own = self.fast, model.parts
+        both = model.made(Parts._make([*map(np.add, own[:3], fast.parts[:3]), *own[3:]]))
+        states = self.chains.negative(both, batch).states
+        negative = Negative(states, (both.hidden_fields(states),), foreign=True)
+        for parameter in (fast.weights, fast.visible_bias, fast.hidden_bias):
+            parameter *= _FAST_DECAY
+        fast.changed()
+        ascend(fast, contrast(model, batch, negative), self.rate)
+        return negative
+
+    def state(self) -> dict[str, Any]:
+        return {"chains": self.chains.state(), "fast": self.fast.parameters()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        chains, fast = unpack(state, "the chains", "chains", "fast")
+        self.chains.restore(chains)
+        self.fast = restored(self.fast, fast)

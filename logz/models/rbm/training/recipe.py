@@ -1,0 +1,30 @@
+"""What a tuned run chooses for an RBM: its width, its update rule, and whether to unlearn.
+
+The constants were chosen on the validation rows of the nine data sets in docs/training.md.
+"""
+
+from dataclasses import replace
+
+from logz.models.visible import Visible
+from logz.settings import Settings
+
+_OF_MOMENTUM = {"learning_rate", "decay_after", "momentum", "centering"}  # they imply that rule
+_PER_VISIBLE = 1.2  # hidden units; one-hot columns spend about one each on their constraints
+_PER_ROW = 0.25  # but no more, or they would learn the rows by heart
+_PER_ROOT = 2.0  # hidden units for the cube root of the data's cells, if that is more
+_NARROWEST, _WIDEST = 16, 800  # a wider model would get too few updates
+_MOST_NATURAL = 3000  # units; with more, inverting their covariance would be most of the work
+
+
+def tuned(settings: Settings, visible: Visible, rows: int, given: set[str]) -> Settings:
+    """Return the settings with these choices, but for those that are `given`."""
+    sites = visible.width
+    width = max(min(_PER_VISIBLE * sites, _PER_ROW * rows), _PER_ROOT * (rows * sites) ** (1 / 3))
+    n_hidden = min(max(16 * round(width / 16), _NARROWEST), _WIDEST)
+    settings = settings.choosing(given, n_hidden=n_hidden, unlearn=settings.can_unlearn)
+    small = visible.cells + settings.n_hidden <= _MOST_NATURAL
+    if given.isdisjoint(_OF_MOMENTUM) and small and not settings.real:
+        rule = replace(settings, optimizer="natural", weight_decay=0.0, l1=0.0)
+        if rule.stiffness(settings.l1 or 0, settings.weight_decay) < 1:
+            return settings.choosing(given, optimizer="natural")
+    return settings

@@ -1,0 +1,52 @@
+"""Learning the shapes of real-valued layers: visible variances, and the form of hidden units."""
+
+import numpy as np
+
+from logz.models.layers import DReLU, Gaussian
+from logz.models.rbm.compiled import CompiledRBM
+from logz.models.rbm.training.objectives import Gradient
+
+# Of a standardised unit. Rounded data would draw the variance to 0, where no chain could move.
+_LEAST_PRECISION, _MOST_PRECISION = 0.05, 1e4
+_RESCALING = 0.005  # per update; slow enough that the averaged model keeps up
+
+
+def precision_slope(model: CompiledRBM, gradient: Gradient) -> np.ndarray:
+    """Return the slope in each visible log precision, with the unit's conditional mean fixed."""
+    weights, biases, phases, own = gradient
+    own = -0.5 * (phases.signs @ np.square(phases.visible)) if own is None else own
+    linear = model.visible_bias * biases[: model.n_visible] + (model.weights * weights).sum(axis=1)
+    return model.visible.shape["precision"] * own + linear
+
+
+def scale_visible(model: CompiledRBM, slope: np.ndarray, rate: float) -> None:
+    """Take a step along that slope. An outlier counts for no more than a slope of 1."""
+    precision = model.visible.shape["precision"]
+    moved = (precision * np.exp(rate * slope.clip(-1, 1))).clip(_LEAST_PRECISION, _MOST_PRECISION)
+    model.weights *= (moved / precision)[:, None]
+    model.visible_bias *= moved / precision
+    model.visible = Gaussian(moved)
+
+
+def shape_hidden(model: CompiledRBM, gradient: Gradient, rate: float) -> None:
+    """Learn the shape of dReLU units, and rescale real hidden units towards a variance of 1.
+
+    Their scale changes no probability of the visible layer, but it sets the size of every step.
+    """
+    layer, (_, means, signs, fields) = model.hidden, gradient.phases
+    slopes, shape, data = layer.slopes(fields), dict(layer.shape), np.maximum(signs, 0)
+    squares = -2 * np.tensordot(data, slopes["precision"], 1).reshape(-1, model.n_hidden).sum(
+        axis=0
+    )
+    if isinstance(layer, DReLU):
+        slope = layer.precision * np.tensordot(signs, slopes["precision"], 1)
+        shape["precision"] = layer.precision * np.exp(rate * slope.clip(-1, 1))
+        shape["kink"] = layer.kink + rate * (signs @ slopes["kink"])
+    scale = np.maximum(squares - np.square(data @ means), 1e-6) ** min(_RESCALING, rate)
+    model.weights *= scale.astype(model.weights.dtype)
+    model.hidden_bias *= scale
+    shape = {
+        name: each * scale ** (2 if name == "precision" else 1) for name, each in shape.items()
+    }
+    shape["precision"] = shape["precision"].clip(_LEAST_PRECISION, _MOST_PRECISION)
+    model.hidden = layer.reshaped(shape)

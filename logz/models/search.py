@@ -1,0 +1,138 @@
+"""The search for modes. It only proposes: starts for chains, paths, and lower bounds on log Z.
+
+Annealing cannot weigh a mode that it never visits. So short chains start from data rows, from the
+reference, and from the modes of earlier models. This search needs only the public contract; a
+family may have a better one.
+"""
+
+from typing import Any, Generic, NamedTuple, Protocol
+
+import numpy as np
+
+from logz.checks import unpack
+from logz.models.base import M, Reference
+from logz.models.paths import Path
+from logz.numerics.weights import distinct_rows, log_sum_exp
+
+CACHED = 32  # states that are kept of one estimate
+SEARCH_SWEEPS = 5  # enough for a chain to fall into the nearest mode
+
+
+class Found(NamedTuple):
+    """What a search has found.
+
+    Attributes
+    ----------
+    states : ndarray
+        The ends of its chains.
+    favoured : ndarray
+        States of the modes that look heaviest.
+    lower_bound : float
+        On log Z.
+    rare : bool
+        Whether the heaviest modes have basins that few chains fall into.
+    """
+
+    states: np.ndarray
+    favoured: np.ndarray
+    lower_bound: float
+    rare: bool = False
+
+
+class Summed(NamedTuple):
+    """An estimate of log Z from a sum over states, with unweighted samples of the model."""
+
+    log_z: float
+    variance: float
+    states: np.ndarray
+    lower_bound: float
+
+
+class Sampling(Protocol):
+    """What a search and an independent estimate need of a back end."""
+
+    breadth: int
+
+    def sweep(self, model: Any, states: np.ndarray, rng: np.random.Generator, sweeps: int) -> Any:
+        """Return the states after several moves."""
+
+    def tempering(self, reference: Reference, model: Any) -> Path:
+        """Return the path from the reference to the model."""
+
+
+class ModeSearch(Generic[M]):
+    """Looks for the modes of a series of models. Only where it starts is remembered.
+
+    Attributes
+    ----------
+    fit_share : float
+        The share of an estimate's sweeps that `path_to` can use.
+    cached_modes : list of ndarray
+        States from the last few estimates, the latest first, since modes come back.
+    cached_log_q : ndarray
+        That of the first few of them, when they were found.
+    fit : dict of ndarray
+        Of the last path, from which the next one's starts.
+    ruggedness : float
+        About what share of Z has lately been in modes that are hard to find.
+    """
+
+    fit_share = 0.0
+
+    def __init__(self, backend: Sampling, rows: np.ndarray, rng: np.random.Generator) -> None:
+        self.backend, self.rows, self.rng = backend, rows, rng
+        self.cached_modes: list[np.ndarray] = []
+        self.cached_log_q = np.zeros(0)
+        self.fit: dict[str, np.ndarray] = {}
+        self.ruggedness = 0.0
+
+    def explore(self, model: M, count: int, more: int) -> Found:
+        """Run about `count` short chains, and spend `more` on finding rare modes."""
+        rng, rows = self.rng, self.rows
+        starts = [*self.cached_modes, model.reference(None).draw(count // 2, rng)]
+        starts.append(rows[rng.integers(len(rows), size=count // 2)] if len(rows) else starts[-1])
+        ends = self.backend.sweep(model, np.concatenate(starts), rng, SEARCH_SWEEPS)
+        return Found(ends, ends, self.lower_bound(model, ends))
+
+    def path_to(
+        self, model: M, starts: np.ndarray, sweeps: float, refit: bool
+    ) -> tuple[Reference, Path]:
+        """Return the best path to a model that so many sweeps can find, and where it begins.
+
+        `starts` are states in the model's modes, the most useful first. With `refit`, the path
+        may build on the last such path, which led to a model like this one.
+        """
+        reference = model.reference(self.rows if len(self.rows) else starts)
+        return reference, self.backend.tempering(reference, model)
+
+    def weigh_modes(
+        self, model: M, starts: np.ndarray, sweeps: int
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """Return importance samples of these states' modes, and their log weights, if able."""
+        return None
+
+    def sum_states(self, model: M, sweeps: int, hints: np.ndarray, samples: int) -> Summed | None:
+        """Estimate log Z by a sum over the states of a narrow layer, if the model has one."""
+        return None
+
+    def lower_bound(self, model: M, states: np.ndarray) -> float:
+        """Return ``log Σ q(x)`` over the distinct states among these, if they are discrete."""
+        distinct = states[distinct_rows(states)]
+        return float(log_sum_exp(model.log_q(distinct))) if model.levels else -np.inf
+
+    def remember(self, model: M, states: np.ndarray) -> None:
+        """Start some of the next chains from these samples of the model."""
+        self.cached_modes = [states[:: 1 + len(states) // CACHED]]
+
+    def reweigh_cached(self, model: M) -> tuple[float, float]:
+        """Return the cached modes' log mass under a nearby model, and the sd of its changes."""
+        return -np.inf, 0.0
+
+    def state(self) -> dict[str, Any]:
+        """Return what it remembers."""
+        names = "cached_modes", "cached_log_q", "fit", "ruggedness"
+        return {name: getattr(self, name) for name in names}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        stored = unpack(state, "the search", *self.state())
+        self.cached_modes, self.cached_log_q, self.fit, self.ruggedness = stored
