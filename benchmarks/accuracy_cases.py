@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from logz.models.rbm.target import RBMTarget
-from logz.samplers.islands.smc import carry
 from scipy.linalg import block_diag
 
 import logz
+from logz.models.rbm.compiled import Fused
+from logz.models.rbm.paths import Between, Tempering
 from logz.numerics.weights import log_mean_exp
+from logz.sampling.smc import Particles
 from logz.settings import Settings
 from logz.training.trainer import Trainer
 
@@ -39,10 +40,10 @@ class Trajectory:
             self.rows = np.hstack([part[rng.integers(len(part), size=5000)] for part in self.parts])
 
     def __iter__(self):
-        """Yield the step and the parts of the model."""
+        """Yield the step and the trainer of each part of the model."""
         trainers = [Trainer(part, Settings(**self.settings)) for part in self.parts]
         for records in zip(*(trainer.records() for trainer in trainers), strict=True):
-            yield records[0].step, [trainer.model for trainer in trainers]
+            yield records[0].step, trainers
 
 
 def joined(parts):
@@ -100,7 +101,7 @@ def _through_tracker(trajectory, paper):
     }
     seconds, models = 0.0, {}
     for step, parts in trajectory:
-        rbm = logz.RBM(*joined(parts))
+        rbm = logz.RBM(*joined([part.model for part in parts]))
         for method, tracker in trackers.items():
             start = time.process_time()
             tracker.update(rbm, step)
@@ -113,15 +114,13 @@ def _through_tracker(trajectory, paper):
 def _fresh_ais(rows, models, seconds):
     """Anneal 100 chains to each refined model, with an even share of the tracker's CPU time."""
     rng, found = np.random.default_rng(1), []
-    machines = {
-        step: RBMTarget(*joined(parts)) for step, parts in models.items() if not step % EVERY
-    }
+    machines = {step: Fused(*joined(parts)) for step, parts in models.items() if not step % EVERY}
 
     reference = machines[EVERY].reference(rows)
 
     def anneal(machine, steps):
-        path = machine.tempering(reference)
-        return path.anneal(reference.draw(100, rng), np.linspace(0, 1, steps + 1), rng)[1]
+        path = Tempering(reference.model, machine)
+        return path.ais(reference.draw(100, rng), np.linspace(0, 1, steps + 1), rng)[1]
 
     last = machines[max(machines)]
     steps = int(300 * seconds / len(machines) / _timed(lambda: anneal(last, 300))) + 1
@@ -136,21 +135,21 @@ def _trajectory_ais(trajectory, seconds):
     """Reweight, resample and sweep at every update, with as many particles as the time allows."""
     rng, found = np.random.default_rng(2), []
     for step, parts in trajectory:
-        model = RBMTarget(*joined(parts))
+        model = Fused(*joined([part.model for part in parts]))
         if step == 0:
             before, log_z, draw = model.reference(trajectory.rows)
             count = _affordable(draw, model, seconds / trajectory.settings["updates"], rng)
-            visible, log_weights = draw(count, rng), np.zeros((1, count))
-        visible, log_weights, gain, _ = carry(visible, log_weights, before.line_to(model), 1, rng)
-        before, log_z = model, log_z + gain[0]
+            particles = Particles(draw(count, rng), log_z)
+        particles.anneal(Between(before, model), 1, rng)
+        before = model
         if step and step % EVERY == 0:
-            found.append(("trajectory AIS", step, log_z, np.nan, False))
+            found.append(("trajectory AIS", step, particles.log_z, np.nan, False))
     return found
 
 
 def _affordable(draw, model, seconds, rng):
-    visible, even = draw(500, rng), np.zeros((1, 500))
-    cost = _timed(lambda: [carry(visible, even, model.line_to(model), 1, rng) for _ in range(50)])
+    particles = Particles(draw(500, rng), 0.0)
+    cost = _timed(lambda: [particles.anneal(Between(model, model), 1, rng) for _ in range(50)])
     return max(int(500 * 50 * seconds / cost), 10)
 
 

@@ -29,7 +29,7 @@ from wide_fixed import MODELS
 from wide_peers import growing, raised
 
 import logz
-from logz.models.families import target_of
+from logz.models.families import compiled
 from logz.models.paths import even_schedule
 from logz.numerics.device import device_of
 
@@ -44,11 +44,12 @@ def clock():
 def step(options):
     """One step of AIS at 784 × 500."""
     rbm, rng = logz.load_model(MODELS / "mnistvh_CD25.mat"), np.random.default_rng(0)
-    target, peer = target_of(rbm, None, device_of(options.device)), in_rbms(rbm, options.device)
-    reference = target.reference(load("mnist"))
+    backend, model = compiled(rbm, None, device_of(options.device))
+    reference, peer = model.reference(load("mnist")), in_rbms(rbm, options.device)
 
     def ours(chains, steps):
-        target.tempering(reference).anneal(reference.draw(chains, rng), even_schedule(steps), rng)
+        path = backend.tempering(reference, model)
+        path.ais(reference.draw(chains, rng), even_schedule(steps), rng)
 
     def theirs(chains, steps):
         compute_partition_function_ais(chains, steps, peer)

@@ -36,7 +36,7 @@ def models(rows, chosen, factor, seed):
     for record in trainer.records():
         average.follow(trainer.model, record.step)
         if time.process_time() - start > SECONDS[len(found)]:
-            found.append(average.model.public())
+            found.append(trainer.learner.backend.public(average.model))
             if len(found) == len(SECONDS):
                 break
     return found

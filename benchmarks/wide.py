@@ -1,6 +1,6 @@
 """Tracked against exact log Z, on RBMs that are wide in both layers.
 
-python benchmarks/wide.py                # the default tracking beside release 1.0's
+python benchmarks/wide.py                # the default tracking
 python benchmarks/wide.py --ablations    # and without each of its parts
 
 Finished runs are read from benchmarks/results/wide/. The figures are in docs/accuracy.md.
@@ -8,6 +8,7 @@ Finished runs are read from benchmarks/results/wide/. The figures are in docs/ac
 
 import argparse
 import itertools
+import os
 import subprocess
 import sys
 import time
@@ -16,38 +17,32 @@ from pathlib import Path
 from unittest.mock import patch
 
 import pandas as pd
-from release_1 import environment
 from solvable import CASES, Trajectory
 from summaries import held, rmse, show, silent
 
 import logz
+from logz.models.search import ModeSearch
 
 RESULTS = Path(__file__).parent / "results" / "wide"
 EVERY = 500
 
 
-def _plain_tempering(*arguments):
-    from logz.models.target import Search  # which release 1.0 lacks
-
-    return Search.approach(*arguments)
-
-
-def _share_evenly(plan):
-    plan.sweeps = dict.fromkeys(plan.sweeps, plan._usual // len(plan.sweeps))
+def _share_evenly(planner, _):
+    return dict.fromkeys(planner.sweeps, planner._usual // len(planner.sweeps))
 
 
 PATCHES = {
-    "fitted path": ("models.rbm.search.MixtureSearch.approach", _plain_tempering),
-    "fitted steps": ("models.rbm.steady._EVEN", 1.0),
-    "peaks": ("samplers.level._NEAR", float("-inf")),
-    "second path": ("samplers.level._checked", lambda level, *_: level),
+    "fitted path": ("models.rbm.search.WideSearch.path_to", ModeSearch.path_to),
+    "fitted steps": ("models.rbm.weight_preserving._EVEN", 1.0),
+    "weighed modes": ("sampling.replica._NEAR", float("-inf")),
+    "second path": ("sampling.replica._with_second_path", lambda replica, *_: replica),
     "renewal": ("samplers.trajectory.Trajectory.renew", lambda *_: 0.0),
-    "unseen mass": ("samplers.levels.unseen", lambda *_: 0.0),
-    "plan": ("samplers.plan.Plan.revise", _share_evenly),
+    "unseen mass": ("samplers.levels.shortfall", lambda *_: 0.0),
+    "plan": ("samplers.plan.Planner._shared_out", _share_evenly),
     "stretch": ("samplers.plan._STRETCH", 1.0),
     "gap's margin": ("samplers.trajectory._BLIND", float("inf")),
-    "usual spread": ("samplers.trajectory.Trajectory.usual", lambda *_: 0.0),
-    "pooling": ("observers.routes._MEMORY", 0.0),
+    "usual spread": ("samplers.trajectory.Trajectory.note_spread", lambda *_: 0.0),
+    "pooling": ("sampling.pooling._MEMORY", 0.0),
 }
 DROPPED = {"trajectory": ("trajectory", "gap", "probe"), "gap": ("gap",), "levels": ("level",)}
 ABLATIONS = *DROPPED, *PATCHES
@@ -63,8 +58,7 @@ def without(part):
 def track(name, seed, variant, source=Trajectory, device=None):
     """Return a row for each estimate: both models at each refinement, and the live one midway."""
     trajectory = source.named(name, seed)
-    options = {"observers": without(variant) if variant in ABLATIONS else None}
-    options |= {"device": device} if device else {}  # which release 1.0 lacks
+    options = {"observers": without(variant) if variant in ABLATIONS else None, "device": device}
     warm = logz.Tracker(trajectory.data, **options)  # loads the kernels
     warm.update(trajectory.at(1))
     warm.update(trajectory.at(1000), 1000)
@@ -99,10 +93,12 @@ def result(job):
     path = RESULTS / "{} {} {}.csv".format(*job)
     if not path.exists():
         command = [sys.executable, __file__, "--job", *map(str, job)]
-        text = subprocess.check_output(command, env=environment(job[2] == "1.0"), text=True)
+        text = subprocess.check_output(
+            command, env=os.environ | {"OMP_NUM_THREADS": "1"}, text=True
+        )
         RESULTS.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
-    return pd.read_csv(path, dtype={"variant": str})
+    return pd.read_csv(path)
 
 
 def summary(rows):
@@ -118,14 +114,12 @@ def cpu(rows):
 def report(table):
     lines, midway = [], []
     for name, rows in [*table.groupby("case", sort=False), ("all", table)]:
-        new, old = rows[rows.variant == "default"], rows[rows.variant == "1.0"]
-        lines.append(
-            [name, *summary(new), *summary(old), f"{cpu(new):.0f}", f"{cpu(new) / cpu(old):.2f}"]
-        )
-        between = new[new.model == "midway"]
+        default = rows[rows.variant == "default"]
+        lines.append([name, *summary(default), f"{cpu(default):.0f}"])
+        between = default[default.model == "midway"]
         midway.append([name, rmse(between), held(between), silent(between)])
     columns = ["RMSE", "held", "warned", "silent"]
-    show(["case", *columns, *(f"1.0 {each}" for each in columns), "CPU s", "over 1.0's"], lines)
+    show(["case", *columns, "CPU s"], lines)
     show(["midway", "RMSE", "held", "silent"], midway)
     if table.variant.isin(ABLATIONS).any():
         lines = []
@@ -149,7 +143,7 @@ def main():
         name, seed, variant = options.job
         track(name, int(seed), variant).to_csv(sys.stdout, index=False)
         return
-    variants = "default", "1.0", *ABLATIONS * options.ablations
+    variants = "default", *ABLATIONS * options.ablations
     with ThreadPoolExecutor(options.processes) as pool:
         jobs = itertools.product(options.cases, options.seeds, variants)
         report(pd.concat(pool.map(result, jobs)))

@@ -23,7 +23,7 @@ from summaries import show
 from wide_fixed import MODELS
 
 import logz
-from logz.models.families import target_of
+from logz.models.families import compiled
 from logz.numerics.threads import limit
 from logz.samplers.average import Average
 
@@ -71,7 +71,7 @@ class TrajectoryTempering:
         swap = np.log(self.rng.random(len(odds))) < odds
         self.reservoir[chosen[swap]], self.chains[swap] = self.chains[swap], members[swap]
         self.reservoir_log_q[chosen[swap]] = frozen[swap]
-        self.chains = self.model.sweep(self.chains, self.rng, 1)
+        self.chains = self.model.move(self.chains, self.rng)
         return swap.mean(), work
 
     def _collect(self):
@@ -177,15 +177,15 @@ def along(seeds):
         return step_to
 
     def tempering(averaged, trajectory, chains, seed):
-        first = target_of(trajectory.at(1))
+        backend, first = compiled(trajectory.at(1))
         average = Average(first, 500)
         sampler = TrajectoryTempering(first.reference(trajectory.rows), chains, seed)
 
         def step_to(step, rbm):
-            average.follow(model := target_of(rbm), step)
+            average.follow(model := backend.compile(rbm), step)
             if (model := average.model if averaged else model) is not sampler.model:
                 sampler.follow(model)
-            return (sampler.estimate(), model.public()) if step % EVERY == 0 else None
+            return (sampler.estimate(), backend.public(model)) if step % EVERY == 0 else None
 
         return step_to
 

@@ -43,23 +43,16 @@ def test_every_update_has_a_running_estimate():
     assert float(run.log_z_sd.max()) < 0.1
 
 
-ISLANDS = logz.PopulationObserver, logz.LinkObserver, logz.ScoutObserver, logz.ProbeObserver
-
-
-@pytest.mark.parametrize(
-    ("observers", "sign", "least"), [(None, "level_unseen", 3), (ISLANDS, "innovation_scout", 10)]
-)
-def test_a_fresh_search_outvotes_particles_that_missed_a_mode(observers, sign, least):
+def test_a_fresh_search_outvotes_particles_that_missed_a_mode():
     rows = np.random.default_rng(0).random((200, 60)) < 0.12
-    observers = observers and [cls() for cls in observers]
-    tracker = logz.Tracker(rows, observers=observers, chain_log=True)
+    tracker = logz.Tracker(rows, chain_log=True)
     tracker.update(hidden_mode(lead=-30))
     tracker.update(rbm := hidden_mode(lead=8), 200)
     running, refined = tracker.estimate(refine=False), tracker.estimate()
     assert refined.log_z == pytest.approx(rbm.exact_log_z(), abs=0.01)
     assert not refined.warnings
     assert abs(running.log_z - rbm.exact_log_z()) < 2 * running.sd
-    assert float(tracker.history[sign][-1]) > least
+    assert float(tracker.history.level_unseen[-1]) > 3
 
 
 def test_rows_with_more_than_all_the_probability_raise_a_warning():

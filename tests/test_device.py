@@ -6,14 +6,15 @@ import numpy as np
 import pytest
 import tiny_layers as tiny
 from cli_session import answer, refusal
-from logz.samplers.swarm import Swarm
+from tiny_models import sampled_form
 from training_tools import assert_same_run, paper
 
 import logz
-from logz.models.families import target_of
+from logz.models.families import compiled
 from logz.models.paths import even_schedule
 from logz.numerics.device import DeviceArray, device_of
 from logz.numerics.weights import log_mean_exp, relative_variance
+from logz.sampling.smc import Particles
 
 torch = pytest.importorskip("torch")
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
@@ -34,7 +35,7 @@ def device(request):
 
 
 def wide(visible, blocks=8):
-    """Return tiny RBMs side by side, with too many hidden units for a census; and their log Z."""
+    """Return tiny RBMs side by side, with too many hidden units to sum over; and their log Z."""
     parts = [tiny.random_model(visible, "binary", seed, 1.2) for seed in range(2 * blocks)]
     weights = np.zeros((len(parts), *parts[0].weights.shape[:-1], len(parts), 3))
     for number, part in enumerate(parts):
@@ -104,32 +105,32 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, device):
 @pytest.mark.parametrize("visible", ["binary", "potts"])
 def test_only_log_weights_come_back_and_not_at_each_sweep(visible, monkeypatch, device):
     (model, rows, _), rng, sizes = wide(visible), np.random.default_rng(0), []
-    target, fetch = target_of(model, rows, device_of(device)), DeviceArray.__array__
-    reference = target.reference(None)
-    states, path = reference.draw(64, rng), target.tempering(reference)
+    (backend, machine), fetch = compiled(model, rows, device_of(device)), DeviceArray.__array__
+    reference = machine.reference(None)
+    states, path = reference.draw(64, rng), backend.tempering(reference, machine)
 
     def counted(self, *arguments, **options):
         sizes.append(self.size)
         return fetch(self, *arguments, **options)
 
     monkeypatch.setattr(DeviceArray, "__array__", counted)
-    ends = path.anneal(states, even_schedule(200), rng)[0]
+    ends = path.ais(states, even_schedule(200), rng)[0]
     assert len(sizes) < 6
-    (swarm := Swarm(ends, 0.0)).anneal(target.line_to(target.copy()), 100, rng)
+    (particles := Particles(ends, 0.0)).anneal(backend.path(machine, machine.copy()), 100, rng)
     assert len(sizes) < 30
     assert max(sizes) <= 3 * 64
-    assert isinstance(swarm.states, DeviceArray)
+    assert isinstance(particles.states, DeviceArray)
 
 
 def test_a_users_low_precision_does_not_reach_log_q(device):
     model, rows, _ = wide("binary")
-    target, zeros = target_of(model, rows, device_of(device)), np.zeros(len(model.weights))
+    machine, zeros = sampled_form(model, rows, device_of(device)), np.zeros(len(model.weights))
     torch.set_float32_matmul_precision("medium")
     try:
         with torch.autocast(device):
-            found = target.log_q(states := rows.astype("u1"))
+            found = machine.log_q(states := rows.astype("u1"))
             bases = zeros, np.zeros(model.n_hidden)
-            ends, walked = target.walk(states, *bases, [1, 1], np.random.default_rng(0))
+            ends, walked = machine.walk(states, *bases, [1, 1], np.random.default_rng(0))
         assert torch.get_float32_matmul_precision() == "medium"
     finally:
         torch.set_float32_matmul_precision("highest")
@@ -140,28 +141,28 @@ def test_a_users_low_precision_does_not_reach_log_q(device):
 def dense(scale, device):
     rng = np.random.default_rng(0)
     arrays = scale * rng.standard_t(5, (784, 500)), rng.normal(size=784), rng.normal(size=500)
-    return target_of(logz.RBM(*arrays), None, device_of(device)), rng.random((300, 784)) < 0.5
+    return sampled_form(logz.RBM(*arrays), None, device_of(device)), rng.random((300, 784)) < 0.5
 
 
 @pytest.mark.parametrize("scale", [1e-6, 0.3])
 def test_rounded_weights_leave_tensor_cores_nothing_to_round(scale, device):
-    target, states = dense(scale, device)
-    weights = (rounded := target.rounded()).weights.tensor
-    with target.device.precision(exact_in_tf32=True):
-        found = target.device.tensor(states).float() @ weights
+    machine, states = dense(scale, device)
+    weights = (rounded := machine.rounded()).weights.tensor
+    with machine.device.precision(exact_in_tf32=True):
+        found = machine.device.tensor(states).float() @ weights
     np.testing.assert_array_equal(found.cpu(), states @ np.asarray(rounded.weights, float))
     assert not (np.asarray(rounded.weights).view("u4") % 2**13).any()
-    np.testing.assert_allclose(rounded.weights, target.weights, 2**-10, 2e-4 * scale + 1e-7)
+    np.testing.assert_allclose(rounded.weights, machine.weights, 2**-10, 2e-4 * scale + 1e-7)
 
 
 def test_weights_too_large_to_round_are_kept(device):
-    target = dense(100, device)[0]
-    np.testing.assert_array_equal(target.rounded().weights, target.weights)
+    machine = dense(100, device)[0]
+    np.testing.assert_array_equal(machine.rounded().weights, machine.weights)
 
 
 def test_a_step_of_a_walk_weighs_as_its_definition(device):
-    (target, states), rng = dense(0.3, device), np.random.default_rng(1)
-    rounded, bases = target.rounded(), (rng.normal(size=784), rng.normal(size=500))
+    (machine, states), rng = dense(0.3, device), np.random.default_rng(1)
+    rounded, bases = machine.rounded(), (rng.normal(size=784), rng.normal(size=500))
     weights, visible, hidden = (np.asarray(each, float) for each in rounded.parts[:3])
 
     def height(beta):
@@ -176,19 +177,21 @@ def test_a_step_of_a_walk_weighs_as_its_definition(device):
 @pytest.mark.parametrize("visible", ["binary", "potts"])
 def test_a_walk_is_unbiased(visible, device):
     model, rng = tiny.random_model(visible, "binary", 0, 1.2), np.random.default_rng(0)
-    target = target_of(model, None, device_of(device))
-    start = target.reference(target.encode(tiny.draw(model, 20)))
-    log_weights = target.tempering(start).anneal(start.draw(50_000, rng), even_schedule(4), rng)[1]
+    backend, machine = compiled(model, None, device_of(device))
+    start = machine.reference(backend.encode(tiny.draw(model, 20)))
+    log_weights = backend.tempering(start, machine).ais(
+        start.draw(50_000, rng), even_schedule(4), rng
+    )[1]
     assert (sd := relative_variance(log_weights) ** 0.5) < 0.01
     found = start.log_z + log_mean_exp(log_weights)
     assert found == pytest.approx(tiny.marginal(model)[2], abs=4 * sd)
 
 
 def test_sweeps_follow_the_seed_alone_in_any_mode_or_thread(device):
-    target, states = dense(0.1, device)
+    machine, states = dense(0.1, device)
 
     def swept(seed):
-        return np.asarray(target.gibbs(states[:170].view("u1"), np.random.default_rng(seed), 3))
+        return np.asarray(machine.gibbs(states[:170].view("u1"), np.random.default_rng(seed), 3))
 
     with torch.inference_mode():
         first = swept(0)
@@ -199,15 +202,15 @@ def test_sweeps_follow_the_seed_alone_in_any_mode_or_thread(device):
 
 
 def test_sweeps_outlast_those_of_other_models_that_are_dropped(device):
-    target, states = dense(0.1, device)
+    machine, states = dense(0.1, device)
 
     def swept():
-        return np.asarray(target.gibbs(states.view("u1"), np.random.default_rng(0), 3))
+        return np.asarray(machine.gibbs(states.view("u1"), np.random.default_rng(0), 3))
 
     first = swept()
     for width in range(1, 40):
         other = logz.RBM(np.zeros((5, width)), np.zeros(5), np.zeros(width))
-        other = target_of(other, None, device_of(device))
+        other = sampled_form(other, None, device_of(device))
         other.gibbs(np.zeros((3, 5), "u1"), np.random.default_rng(0))
         torch.cuda.empty_cache()
         np.testing.assert_array_equal(swept(), first)

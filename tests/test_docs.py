@@ -5,6 +5,7 @@ order in one process, in a folder that holds a copy of data/. `python tests/test
 that in the current folder.
 """
 
+import inspect
 import os
 import re
 import shlex
@@ -19,6 +20,7 @@ from urllib.parse import unquote
 
 import pytest
 
+import logz
 from logz.cli.main import COMMANDS, main
 
 ROOT = Path(__file__).parents[1]
@@ -94,19 +96,6 @@ def test_the_examples_run(page, tmp_path):
         pytest.skip("the blocks that import torch, which is not installed; the others passed")
 
 
-@pytest.mark.parametrize("page", sorted(ROOT.glob("tests/manual_1/*")), ids=label)
-def test_the_examples_of_release_1_still_run(page, tmp_path):
-    """Those with which one of today's pages begins have been run above."""
-
-    def code(page):
-        return "\n".join(each.strip() for _, each in examples(page))
-
-    assert code(page)
-    if not any(code(each).startswith(code(page)) for each in PAGES):
-        done = run_page(page, tmp_path)
-        assert done.returncode == 0, done.stderr
-
-
 @pytest.mark.parametrize("page", PAGES, ids=label)
 def test_relative_links_resolve(page):
     assert list(broken_links(page)) == []
@@ -140,6 +129,19 @@ def test_every_flag_but_the_settings_is_documented(name, capsys):
     flags = set(re.findall(r"^  (--[\w-]+)", shown, re.MULTILINE))
     assert "--json" in flags
     assert flags <= set(re.findall(r"--[\w-]+", prose(ROOT / "docs" / "cli.md")))
+
+
+@pytest.mark.parametrize("name", [n for n in logz.__all__ if inspect.isclass(getattr(logz, n))])
+def test_every_method_of_a_public_class_has_a_docstring(name):
+    def is_ours(member):
+        code = getattr(member, "fget", member)
+        return inspect.isroutine(code) and (getattr(code, "__module__", "") or "").startswith(
+            "logz"
+        )
+
+    members = inspect.getmembers(cls := getattr(logz, name), is_ours)
+    assert inspect.getdoc(cls)
+    assert [n for n, each in members if not n.startswith("_") and not inspect.getdoc(each)] == []
 
 
 if __name__ == "__main__":

@@ -2,14 +2,14 @@
 
 import numpy as np
 import pytest
-from logz.samplers.islands.smc import carry
 from scipy.linalg import block_diag
 from scipy.special import comb, logsumexp
 
 import logz
-from logz.models.families import target_of
+from logz.models.families import compiled
 from logz.models.paths import thesis_schedule
-from logz.models.rbm import census
+from logz.models.rbm import horvitz_thompson
+from logz.sampling.smc import anneal
 from logz.statespace.gating import blame_on_belief
 
 
@@ -62,7 +62,7 @@ def test_a_mode_that_annealing_misses_is_found_or_flagged():
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_more_modes_than_the_scout_can_hold_are_never_silent(seed):
+def test_more_modes_than_the_search_can_hold_are_never_silent(seed):
     weights = np.kron(np.eye(6), np.full((8, 8), 100.0))
     rbm = logz.RBM(weights, -weights.sum(1) / 2, -weights.sum(0) / 2)
     found = logz.estimate_log_z(rbm, seed=seed, budget=50_000)
@@ -92,42 +92,44 @@ def test_samples_give_each_mode_its_mass():
 
 def test_carried_particles_estimate_z_without_bias_through_resampling():
     rbm, rng = random_rbm(12, 6, 1.2), np.random.default_rng(0)
-    start, log_z, draw = target_of(rbm).reference(None)
-    path = start.line_to(target_of(rbm))
-    carried = carry(draw(1000 * 32, rng), np.zeros((1000, 32)), path, 6, rng)
-    log_z += logsumexp(carried.log_ratio) - np.log(1000)
+    backend, model = compiled(rbm)
+    _, log_z, draw = reference = model.reference(None)
+    carried = anneal(
+        backend.tempering(reference, model), draw(1000 * 32, rng), np.zeros((1000, 32)), 6, rng
+    )
+    log_z += logsumexp(carried.log_ratios) - np.log(1000)
     assert log_z == pytest.approx(rbm.exact_log_z(), abs=0.05)
-    assert carried.log_ratio.std() > 0.2  # so the islands did resample
+    assert carried.log_ratios.std() > 0.2  # so the systems did resample
 
 
-def test_the_scout_samples_and_does_not_enumerate(monkeypatch):
+def test_the_sum_over_a_narrow_layer_samples_and_does_not_enumerate(monkeypatch):
     rbm, seen = random_rbm(30, 24, 0.2), []
-    model = target_of(rbm)
+    backend, model = compiled(rbm)
     log_q = model.log_q_hidden
     monkeypatch.setattr(model, "log_q_hidden", lambda h: seen.append(len(h)) or log_q(h))
     none = np.zeros((0, 30), np.uint8)
-    found = model.search(none, np.random.default_rng(0)).weigh(model, 14_000, none, 8)
+    found = backend.search(none, np.random.default_rng(0)).sum_states(model, 14_000, none, 8)
     assert found.log_z == pytest.approx(rbm.exact_log_z(), abs=0.05)
     assert 0 < sum(seen) < 20_000
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_census_finds_the_mode_that_one_row_in_thousands_leads_to(seed):
+def test_the_sum_finds_the_mode_that_one_row_in_thousands_leads_to(seed):
     """Fourteen units hold it up, if ten others are all off. Random states never manage that."""
     rng = np.random.default_rng(seed)
     rows = rng.integers(2, size=(4000, 200), dtype=np.uint8)
     weights = np.outer(2.0 * rows[7] - 1, [0.3] * 14 + [-2.0] * 10)
     hidden_bias = np.repeat([-20.1, -400], [14, 10]) - weights.sum(axis=0) / 2
-    model = target_of(logz.RBM(weights, np.zeros(200), hidden_bias))
+    backend, model = compiled(logz.RBM(weights, np.zeros(200), hidden_bias))
     on = np.arange(15)
     exact = logsumexp(200 * np.log(2 * np.cosh(0.15 * on)) - 20.1 * on, b=comb(14, on))
     assert exact > 200 * np.log(2) + 2  # so that mode holds most of the mass
-    found = model.search(rows, rng).weigh(model, 5000, rows[:0], 8)
+    found = backend.search(rows, rng).sum_states(model, 5000, rows[:0], 8)
     assert found.log_z == pytest.approx(exact, abs=0.01)
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_census_climbs_from_a_state_that_lies_near_a_better_one(seed):
+def test_the_sum_climbs_from_a_state_that_lies_near_a_better_one(seed):
     """Two flips from a peak lies the foot of a higher one, and all else is far below."""
     peak, foot, slope, top = (np.arange(40) < ones for ones in (0, 2, 3, 4))
 
@@ -135,7 +137,9 @@ def test_a_census_climbs_from_a_state_that_lies_near_a_better_one(seed):
         found = [(states == each).all(axis=1) for each in (peak, foot, slope, top)]
         return np.select(found, [0.0, -2.0, -1.0, 2.0], -100.0 - states.sum(axis=1))
 
-    count = census.estimate(score, np.array([peak, foot], "u1"), 500, np.random.default_rng(seed))
+    count = horvitz_thompson.estimate(
+        score, np.array([peak, foot], "u1"), 500, np.random.default_rng(seed)
+    )
     assert count.log_z == pytest.approx(logsumexp([0, -2, -1, 2]), abs=1e-6)
 
 

@@ -7,15 +7,21 @@ from own_parts import random_ising
 from scipy.special import logsumexp, softmax
 from scipy.stats import chisquare
 from tiny_models import numbers_of, random_rbm, states, three_modes
-from toy_family import Toy
+from toy_family import Toy, ToyFamily
 
 import logz
-from logz.models.families import registered
+from logz.models import families
 
 WIDTH = 6
 BITS = states(WIDTH)
 ROWS, VALID = np.split(three_modes(400, WIDTH), [300])
 TRAINED = {"rbm": {"n_hidden": 4}, "toy": {}}
+
+
+@pytest.fixture(autouse=True)
+def _with_the_toy_family(monkeypatch):
+    monkeypatch.setattr(families, "_FAMILIES", dict(families._FAMILIES))  # for this test alone
+    families.register(ToyFamily())
 
 
 def toy(seed):
@@ -61,7 +67,7 @@ def assert_drawn_from(samples, log_q):
 
 
 def test_every_family_is_covered():
-    assert {family.name for family in registered()} <= FAMILIES.keys()
+    assert {family.name for family in families.registered()} <= FAMILIES.keys()
 
 
 @each()

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray as xr
-from training_tools import true_log_z
+from tiny_models import random_rbm
+from training_tools import PARAMETERS, true_log_z
 
 import logz
 from logz.io.state import load_state, save_state
@@ -60,13 +61,48 @@ def test_a_tracker_opens_whole_and_goes_on():
 
 def test_a_program_that_names_the_default_observers_goes_on(tmp_path):
     tracker = logz.Tracker.load(STORED / "tracker.nc", observers=logz.default_observers())
-    assert "PopulationObserver" in tracker.history.observers
+    assert "TrajectoryObserver" in tracker.history.observers
     folder, observers = (
         shutil.copytree(STORED / "finished", tmp_path / "a"),
         logz.default_observers(True),
     )
     run = logz.train(*DATA, out=folder, resume=True, updates=60, observers=observers)
-    assert run.population_step[-1] == 60
+    assert run.trajectory_step[-1] == 60
+
+
+def test_a_tracker_goes_on_under_todays_tracking(tmp_path):
+    tracker = logz.Tracker.load(STORED / "tracker.nc")
+    start, end = tracker.estimate().model, random_rbm(*tracker.estimate().model.weights.shape, 0.5)
+    for step in range(50, 241, 10):
+        tracker.update(start.interpolate(end, (step - 40) / 200), step)
+        if step == 120:
+            tracker.save(tmp_path / "t.nc")
+            tracker = logz.Tracker.load(tmp_path / "t.nc")
+    named = [each["class"] for each in json.loads(tracker.history.observers)]
+    assert sorted(named) == sorted(type(each).__name__ for each in logz.default_observers())
+    for found in tracker.estimate(), tracker.estimate(averaged=True):
+        assert found.sd < 0.02
+        assert found.log_z == pytest.approx(true_log_z(found.model), abs=4 * found.sd + 1e-4)
+
+
+@pytest.mark.parametrize("name", ["finished", "unfinished"])
+def test_a_run_filters_to_its_log_z_before_and_after_it_is_extended(tmp_path, name):
+    folder = shutil.copytree(STORED / name, tmp_path / name)
+
+    def assert_right(run, step):
+        model = logz.RBM(*(run[f"final_{each}"].values for each in PARAMETERS))
+        for found in run, logz.filter_log(run), logz.filter_log(run, logz.default_observers()):
+            found = found.sel(step=step)
+            assert found.log_z_sd < 0.1
+            assert abs(found.log_z - true_log_z(model)) < 4 * found.log_z_sd + 1e-4
+
+    assert_right(old := logz.open_run(folder).load(), end := old.step[-1].item())
+    run = logz.train(*DATA, out=folder, resume=True, updates=200)
+    assert run.level_step[0] > end
+    assert_right(run, 200)
+    again = logz.filter_log(run)
+    np.testing.assert_allclose(again.log_z[: end + 1], logz.filter_log(old).log_z, atol=1e-9)
+    np.testing.assert_allclose(again.log_z, run.log_z, atol=0.05)
 
 
 def test_state_under_an_unknown_name_is_not_dropped_silently(tmp_path):

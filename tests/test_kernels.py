@@ -10,11 +10,12 @@ import pytest
 import reference_kernels as plain
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from logz.models.rbm.target import RBMTarget
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 from logz import kernels
-from logz.models.paths import Line
+from logz.models.paths import TemperedPath
+from logz.models.rbm.compiled import Fused
+from logz.models.rbm.paths import Tempering
 
 EPSILON = np.finfo(np.float32).eps
 # Rows, visible units and hidden units on both sides of every vector, chunk, panel and tile size.
@@ -235,12 +236,12 @@ def test_a_walk_has_the_exact_weight_and_fields_that_keep_up(monkeypatch, shape,
 @pytest.mark.parametrize("sweeps", [1, 3])
 def test_a_ladder_s_fused_sweeps_are_the_separate_ones_bit_for_bit(shape, sweeps):
     machine, _, visible, _ = example(shape)
-    model = RBMTarget(machine.weights, machine.visible_bias, machine.hidden_bias, given=1.5)
-    path = model.tempering(model.reference(visible if len(visible) else None))
+    model = Fused(machine.weights, machine.visible_bias, machine.hidden_bias, given=1.5)
+    path = Tempering(model.reference(visible if len(visible) else None).model, model)
     around = np.random.default_rng(1).choice([0, 0.2, 0.7, 1], (len(visible), 3))
     fused, separate = (
         temper(path, visible, around, np.random.default_rng(2), sweeps)
-        for temper in (type(path).temper, Line.temper)
+        for temper in (type(path).temper, TemperedPath.temper)
     )
     assert_equal(fused, separate)
 

@@ -3,12 +3,13 @@ import pytest
 from scipy.special import logsumexp
 from scipy.stats import chi2
 from tiny_models import log_joint, marginal, numbers_of, random_rbm, train
+from tiny_models import sampled_form as machine
 
 import logz
-from logz.models.families import target_of as machine
+from logz.models.families import compiled
 from logz.models.rbm import paths
-from logz.samplers.tempering import Ladder
 from logz.sampling.flow import Flow
+from logz.sampling.ladder import Ladder
 from logz.sampling.swaps import SCHEDULES
 
 # Its hidden units saturate in some visible states only, which is where wrong swap rules go wrong.
@@ -17,8 +18,13 @@ REFERENCES = {"uniform": None, "data": np.arange(20)[:, None] < [17, 5, 13, 2]}
 
 
 def tiny_ladder(reference="data", **options):
+    backend, model = compiled(TINY)
     return Ladder(
-        machine(TINY).reference(REFERENCES[reference]), np.random.default_rng(0), rungs=4, **options
+        backend,
+        model.reference(REFERENCES[reference]),
+        np.random.default_rng(0),
+        rungs=4,
+        **options,
     )
 
 

@@ -5,19 +5,20 @@ import pytest
 import tiny_layers as tiny
 from hypothesis import given
 from hypothesis import strategies as st
-from logz.training.objectives import Negative, contrast, likelihood_gradient, score_gradient
 from scipy.special import expit, softmax
 from tiny_layers import IDS, PAIRS, random_model
 from training_tools import assert_same_run, paper
 
 import logz
 from logz.models import algebra
-from logz.models.families import target_of
+from logz.models.families import compiled
 from logz.models.layers import DReLU
-from logz.training import shapes
+from logz.models.learner import Negative
+from logz.models.rbm.training import shapes
+from logz.models.rbm.training.objectives import contrast, likelihood_gradient, score_gradient
 
 every_pair = pytest.mark.parametrize("pair", PAIRS, ids=IDS)
-# Between them, each kind of layer and each class of target.
+# Between them, each kind of layer and each class of compiled RBM.
 SOME = [("spin", "spin"), ("potts", "binary"), ("potts", "drelu"), ("gaussian", "spin")]
 SOME += [("binary", "gaussian")]
 some_pairs = pytest.mark.parametrize("pair", SOME, ids="-".join)
@@ -63,16 +64,16 @@ def test_every_method_finds_log_z(pair, method):
     assert found.log_z == pytest.approx(tiny.marginal(model)[2], abs=4 * found.sd + 1e-4)
 
 
-def slopes(function, target, step=1e-3):
-    """Return central differences in each parameter of a target, under its public model."""
-    found, arrays = {}, {n: np.array(each, float) for n, each in target.parameters().items()}
+def slopes(function, backend, machine, step=1e-3):
+    """Return central differences in each parameter of a compiled RBM, under its public model."""
+    found, arrays = {}, {n: np.array(each, float) for n, each in machine.parameters().items()}
     for name, array in arrays.items():
         found[name] = np.zeros(array.shape)
         for index in np.ndindex(array.shape):
             for sign in 1, -1:
                 moved = array.copy()
                 moved[index] += sign * step
-                value = function(target.rebuild(arrays | {name: moved}).public())
+                value = function(backend.public(machine.rebuild(arrays | {name: moved})))
                 found[name][index] += sign * value / (2 * step)
     return found
 
@@ -81,32 +82,32 @@ def slopes(function, target, step=1e-3):
 def test_the_gradient_is_that_of_the_likelihood(pair):
     model = random_model(*pair)
     rows, (every, chances, _) = tiny.draw(random_model(*pair, seed=1), 30), tiny.marginal(model)
-    target = target_of(model, rows := model_rows(model, rows))
-    states = target.encode(model_rows(model, every))
-    negative = Negative(states, target.hidden_fields(states), chances)
-    phases = contrast(target, target.encode(rows), negative)
-    gradient = likelihood_gradient(phases, np.zeros_like(target.weights))
-    wanted = slopes(lambda each: each.log_q(rows).mean() - each.exact_log_z(), target)
+    backend, machine = compiled(model, rows := model_rows(model, rows))
+    states = backend.encode(model_rows(model, every))
+    negative = Negative(states, (machine.hidden_fields(states),), chances)
+    phases = contrast(machine, backend.encode(rows), negative)
+    gradient = likelihood_gradient(phases, np.zeros_like(machine.weights))
+    wanted = slopes(lambda each: each.log_q(rows).mean() - each.exact_log_z(), backend, machine)
     np.testing.assert_allclose(gradient.weights, wanted["weights"], atol=1e-3)
     biases = np.r_[wanted["visible_bias"], wanted["hidden_bias"]]
     np.testing.assert_allclose(gradient.biases, biases, atol=1e-3)
-    for name, each in target.hidden.slopes(phases.fields).items():
+    for name, each in machine.hidden.slopes(phases.fields).items():
         found = np.tensordot(phases.signs, each, 1)
         np.testing.assert_allclose(found, wanted[f"hidden_{name}"], atol=1e-3)
     if pair[0] == "gaussian":
-        found = shapes.precision_slope(target, gradient)
-        np.testing.assert_allclose(found, along_log_precision(target, wanted), atol=1e-3)
+        found = shapes.precision_slope(machine, gradient)
+        np.testing.assert_allclose(found, along_log_precision(machine, wanted), atol=1e-3)
 
 
 def model_rows(model, rows):
     return rows.astype({"gaussian": float, "spin": np.int8}.get(model.visible, np.uint8))
 
 
-def along_log_precision(target, slope):
+def along_log_precision(machine, slope):
     """A unit's precision, bias and weights grow together, so its conditional mean stays."""
-    own = target.visible.precision * slope["visible_precision"]
-    own += target.visible_bias * slope["visible_bias"]
-    return own + (target.weights * slope["weights"]).sum(axis=1)
+    own = machine.visible.precision * slope["visible_precision"]
+    own += machine.visible_bias * slope["visible_bias"]
+    return own + (machine.weights * slope["weights"]).sum(axis=1)
 
 
 @pytest.mark.parametrize("hidden", ["binary", "spin"])
@@ -119,14 +120,14 @@ def test_score_matching_descends_its_objective(hidden):
         first, second = (up - down) / (2 * step), (up + down - 2 * model.log_q(rows)) / step**2
         return -(first**2 / 2 + second).sum(axis=0).mean()
 
-    target = target_of(random_model("gaussian", hidden), rows)
-    gradient = score_gradient(target, target.encode(rows), np.zeros_like(target.weights))
-    wanted = slopes(gain, target)
+    backend, machine = compiled(random_model("gaussian", hidden), rows)
+    gradient = score_gradient(machine, backend.encode(rows), np.zeros_like(machine.weights))
+    wanted = slopes(gain, backend, machine)
     np.testing.assert_allclose(gradient.weights, wanted["weights"], atol=2e-3)
     biases = np.r_[wanted["visible_bias"], wanted["hidden_bias"]]
     np.testing.assert_allclose(gradient.biases, biases, atol=2e-3)
-    found = shapes.precision_slope(target, gradient)
-    np.testing.assert_allclose(found, along_log_precision(target, wanted), atol=2e-3)
+    found = shapes.precision_slope(machine, gradient)
+    np.testing.assert_allclose(found, along_log_precision(machine, wanted), atol=2e-3)
 
 
 @given(st.integers(1, 40), st.integers(2, 23), st.floats(0.1, 60), st.integers(0, 9))

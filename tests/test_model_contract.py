@@ -1,40 +1,42 @@
 """What every model and every path must do, against sums over all states."""
 
 from functools import partial
-from itertools import product
+from itertools import pairwise, product
 
 import numpy as np
 import pytest
-from logz.models.target import AnnealingSearch
-from logz.samplers.swarm import Swarm
 from own_parts import Ising, ising_log_z, random_ising
 from scipy.special import logsumexp, softmax
 from scipy.stats import chisquare
 from tiny_models import numbers_of, random_rbm, states
 
 import logz
-from logz.models.families import as_model, target_of
-from logz.models.paths import Path, even_schedule
-from logz.models.rbm.search import MixtureSearch
+from logz.models.families import adopt, compiled
+from logz.models.paths import StepwisePath, even_schedule
+from logz.models.rbm.search import WideSearch
 from logz.numerics.device import device_of
 from logz.numerics.weights import log_mean_exp, relative_variance
+from logz.sampling.smc import Particles
 
 UNITS = 5
-APPROACHES = {"RBMTarget": MixtureSearch, "OnDevice": MixtureSearch, "Own": AnnealingSearch}
-DEVICES = {"target": None, "torch": "cpu"}
+DEVICES = {"compiled": None, "torch": "cpu"}
 FAMILIES = {
     "rbm": (partial(random_rbm, UNITS, 4, 1.0), states(UNITS)),
     "ising": (partial(random_ising, UNITS, 0.5), 2.0 * states(UNITS) - 1),
 }
 
 
-FORMS = [*product(FAMILIES, ("public", "target")), ("rbm", "torch")]
+FORMS = [*product(FAMILIES, ("public", "compiled")), ("rbm", "torch")]
+
+
+def backend_of(model, form):
+    if form == "torch":
+        pytest.importorskip("torch")
+    return compiled(model, None, device_of(DEVICES[form]))[0]
 
 
 def in_form(model, form):
-    if form == "torch":
-        pytest.importorskip("torch")
-    return model if form == "public" else target_of(model, None, device_of(DEVICES[form]))
+    return model if form == "public" else backend_of(model, form).compile(model)
 
 
 @pytest.fixture(params=FORMS, ids=" ".join)
@@ -87,38 +89,41 @@ def test_parameters_decide_the_density_and_interpolation_joins_two(models):
         np.testing.assert_allclose(value, wanted, atol=1e-6)
 
 
-def path_to(model, other, every, kind, rng):
+def path_to(backend, model, other, every, kind, rng):
     """Return a path to the model, and its start."""
     if kind == "line":
-        return other.line_to(model), other
+        return backend.path(other, model), other
     if kind == "tempering":
-        return model.tempering(reference := model.reference(None)), reference.model
-    reference, path = APPROACHES[type(model).__name__](every, rng).approach(
-        model, every, 3000, True
-    )
+        return backend.tempering(reference := model.reference(None), model), reference.model
+    search = WideSearch(backend, every, rng) if backend.narrow else backend.search(every, rng)
+    reference, path = search.path_to(model, every, 3000, True)
     assert reference.log_z == pytest.approx(log_z_of(reference.model, every), abs=1e-4)
     assert_samples(reference.draw(20_000, rng), reference.model, every)
     return path, reference.model
 
 
 @pytest.mark.parametrize("way", ["fused", "step by step", "smc"])
-@pytest.mark.parametrize("kind", ["line", "tempering", "approach"])
+@pytest.mark.parametrize("kind", ["line", "tempering", "fitted"])
 @pytest.mark.parametrize(("family", "form"), [each for each in FORMS if "public" not in each])
 def test_a_path_leads_to_its_model_with_the_right_weights(family, form, kind, way):
     (make, every), rng = FAMILIES[family], np.random.default_rng(0)
     model, other = in_form(make(0), form), in_form(make(1), form)
-    path, start = path_to(model, other, every, kind, rng)
+    path, start = path_to(backend_of(make(0), form), model, other, every, kind, rng)
     found, truth = draw(start, every, 20_000, rng), log_z_of(model, every) - log_z_of(start, every)
     if way == "smc":
-        swarm = Swarm(found, 0.0)
-        log_ratio = swarm.anneal(path, 33, rng)
-        found, log_weights, variance = swarm.states, swarm.log_weights, swarm.variance
+        smc = Particles(found, 0.0)
+        log_ratio = smc.anneal(path, 33, rng)
+        found, log_weights, variance = smc.states, smc.log_weights, smc.variance
     else:
         if way == "fused":
-            found, log_weights = path.anneal(found, even_schedule(33), rng)
+            found, log_weights = path.ais(found, even_schedule(33), rng)
         else:
-            particles, log_weights = Path.advance(path, path.place(found), even_schedule(33), rng)
-            found = particles.states
+            log_weights, chains = 0, path.place(found)
+            advance = StepwisePath.advance if isinstance(path, StepwisePath) else type(path).advance
+            for ends in pairwise(even_schedule(33)):
+                chains, change = advance(path, chains, np.array(ends), rng)
+                log_weights = log_weights + change
+            found = chains.states
         log_ratio, variance = log_mean_exp(log_weights), relative_variance(log_weights)
     assert variance < 0.02**2
     assert log_ratio == pytest.approx(truth, abs=4 * variance**0.5)
@@ -165,7 +170,7 @@ def test_a_model_of_real_values_is_tracked_saved_and_audited(tmp_path):
         assert not found.warnings
 
 
-@pytest.mark.parametrize("method", ["auto", "ais", "reverse-ais"])
+@pytest.mark.parametrize("method", ["combined", "ais", "reverse-ais"])
 def test_an_own_model_gets_every_method_that_samples(method):
     model = random_ising(10)
     found = logz.estimate_log_z(model, method=method, budget=30_000)
@@ -198,6 +203,6 @@ def test_a_broken_contract_is_named(method, broken):
 
 def test_a_model_is_copied_so_that_it_may_go_on_changing():
     model = random_ising(4)
-    kept, before = as_model(model), ising_log_z(model)
+    kept, before = adopt(model), ising_log_z(model)
     model.fields += 1
     assert ising_log_z(kept) == before

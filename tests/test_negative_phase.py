@@ -1,7 +1,5 @@
 import numpy as np
 import pytest
-from logz.training.objectives import Negative, ascend, contrast
-from logz.training.unlearning import Unlearning
 from scipy.special import softmax
 from tiny_models import (
     errors,
@@ -9,22 +7,28 @@ from tiny_models import (
     marginal,
     numbers_of,
     random_rbm,
+    sampled_form,
     states,
     three_modes,
     train,
 )
 
 import logz
-from logz.models.families import target_of
-from logz.training.chains import Contrastive, Exchanging, FastPersistent, Persistent, Recycling
+from logz.models.families import compiled
+from logz.models.learner import Negative
+from logz.models.rbm.training.learner import FastPersistent
+from logz.models.rbm.training.objectives import ascend, contrast
+from logz.models.rbm.training.unlearning import Unlearning
+from logz.training.chains import Contrastive, Persistent, Recycling, TrajectoryTempering
 
 TINY, COUNT = random_rbm(4, 3), 20_000
+BACKEND = compiled(TINY)[0]
 HELD_OUT = three_modes(500, seed=1)
 BATCH = np.tile(states(4)[5], (COUNT, 1))
 
 
 def machine():
-    return target_of(TINY)
+    return sampled_form(TINY)
 
 
 def assert_drawn_from(visible, truth):
@@ -52,16 +56,18 @@ def test_every_sampler_learns_and_can_be_tracked(sampler, tracking):
 
 @pytest.mark.parametrize("sweeps", [1, 2])
 def test_cd_starts_from_the_batch_every_time(sweeps):
-    sampler = Contrastive(sweeps, np.random.default_rng(0))
+    sampler = Contrastive(BACKEND, sweeps, np.random.default_rng(0))
     for _ in range(2):
-        visible, fields, *_ = sampler.negative(machine(), BATCH)
+        negative = sampler.negative(machine(), BATCH)
+        visible = negative.states
         assert_drawn_from(visible, transition(sweeps)[5])
+    fields = contrast(machine(), BATCH, negative).fields[COUNT:]
     np.testing.assert_allclose(fields, visible @ TINY.weights + TINY.hidden_bias, atol=1e-5)
 
 
 def persistent():
     return Persistent(
-        logz.Reference(None, 0.0, lambda *_: BATCH), COUNT, 1, np.random.default_rng(0)
+        BACKEND, logz.Reference(None, 0.0, lambda *_: BATCH), COUNT, 1, np.random.default_rng(0)
     )
 
 
@@ -88,7 +94,7 @@ def test_fast_weights_move_the_chains_towards_the_data_and_then_fade():
 def test_a_step_follows_the_gradient_of_the_exact_likelihood():
     rng, batch, model = np.random.default_rng(0), states(4)[[1, 6, 6, 13]], machine()
     negative = states(4).repeat(np.round(marginal(TINY) * COUNT).astype(int), axis=0)
-    ascend(model, contrast(model, batch, Negative(negative, model.hidden_fields(negative))), 0.5)
+    ascend(model, contrast(model, batch, Negative(negative, (model.hidden_fields(negative),))), 0.5)
     names = "weights", "visible_bias", "hidden_bias"
     for name in names:
         direction = rng.normal(size=getattr(TINY, name).shape)
@@ -113,31 +119,38 @@ def two_wells(lead):
 def test_trajectory_tempering_gives_modes_the_weights_that_gibbs_cannot():
     rng, model, checkpoint = np.random.default_rng(0), two_wells(1.5), two_wells(0)
     even = (np.arange(8000) % 2).astype(np.uint8).repeat(20).reshape(-1, 20)
-    reference = logz.Reference(target_of(checkpoint), 0.0, lambda count, _: even[:count].copy())
+    reference = logz.Reference(sampled_form(checkpoint), 0.0, lambda count, _: even[:count].copy())
     shares = []
-    for kind in Persistent, Exchanging:
-        sampler = kind(reference, 1000, 1, rng)
+    common = compiled(model)[0], reference, 1000, 1, rng
+    for sampler in Persistent(*common), TrajectoryTempering(*common, reference.model):
         for _ in range(40):
-            if kind is Exchanging:
+            if isinstance(sampler, TrajectoryTempering):
                 sampler.renew(reference.model, even[:1000])
-            visible = sampler.negative(target_of(model), BATCH[:1]).visible
+            visible = sampler.negative(sampled_form(model), BATCH[:1]).states
         shares.append(visible.mean())
     np.testing.assert_allclose(shares, [0.5, 1 / (1 + np.exp(-1.5))], atol=0.04)
 
 
 def test_recycling_keeps_the_mean_and_lowers_the_variance():
-    model, rng = target_of(random_rbm(4, 3, 1.5)), np.random.default_rng(0)
+    model, rng = sampled_form(rbm := random_rbm(4, 3, 1.5)), np.random.default_rng(0)
     ladder = Recycling(
-        model.reference(None), rng, rungs=5, chains=30, max_rungs=5, beta_rate=0.0, swaps="deo"
+        BACKEND,
+        model.reference(None),
+        rng,
+        rungs=5,
+        chains=30,
+        max_rungs=5,
+        beta_rate=0.0,
+        swaps="deo",
     )
     plain, recycled = [], []
     for _ in range(2000):
         ladder.advance(model)
         visible, _, shares, _ = ladder.negative(model, BATCH[:1])
-        plain.append(ladder.visible.mean(axis=0))
+        plain.append(ladder.current.mean(axis=0))
         recycled.append(shares @ visible)
-    truth = marginal(model.public()) @ states(4)
-    assert abs(marginal(model.public(), ladder.betas[1]) @ states(4) - truth).max() > 0.04
+    truth = marginal(rbm) @ states(4)
+    assert abs(marginal(rbm, ladder.betas[1]) @ states(4) - truth).max() > 0.04
     np.testing.assert_allclose(np.mean(recycled[20:], axis=0), truth, atol=0.008)
     assert np.var(recycled[20:], axis=0).sum() < 0.75 * np.var(plain[20:], axis=0).sum()
 
@@ -146,10 +159,10 @@ def test_recycling_keeps_the_mean_and_lowers_the_variance():
 def test_a_mode_is_offered_only_if_it_is_heavy_and_has_no_chain(lead, lacking):
     rows, rbm = np.repeat(np.uint8([[0], [1]]), 20, axis=1), two_wells(lead)
     unlearning = Unlearning(rows, np.random.default_rng(0))
-    found = unlearning.lacking(target_of(rbm), rows[:1], rbm.exact_log_z(), rows[:0])
+    found = unlearning.lacking(sampled_form(rbm), rows[:1], rbm.exact_log_z(), rows[:0])
     assert (len(found) > 0) == lacking
     assert (found.mean(axis=1) > 0.9).all()
-    assert not len(unlearning.lacking(target_of(rbm), rows, rbm.exact_log_z(), rows[:0]))
+    assert not len(unlearning.lacking(sampled_form(rbm), rows, rbm.exact_log_z(), rows[:0]))
 
 
 @pytest.mark.parametrize("sampler", ["pcd", "apt"])

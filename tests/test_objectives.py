@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from logz.training.objectives import Negative, ratio_gradient
-from logz.training.updates import UpdateRule
 from scipy.special import expit
-from tiny_models import random_rbm, three_modes, train
+from tiny_models import random_rbm, sampled_form, three_modes, train
 from training_tools import PARAMETERS, true_likelihood
 
 import logz
-from logz.models.families import target_of
+from logz.models.learner import Negative
+from logz.models.rbm.training.objectives import ratio_gradient
+from logz.models.rbm.training.updates import UpdateRule
 from logz.settings import Settings
 
 
@@ -26,7 +26,7 @@ def ratio_loss(parameters, batch):
 @given(st.integers(1, 40), st.integers(1, 40), st.integers(1, 9), st.integers(0, 99))
 def test_ratio_matching_descends_its_loss(n_visible, n_hidden, count, seed):
     rbm, rng = random_rbm(n_visible, n_hidden, 0.5, seed), np.random.default_rng(seed)
-    model, batch = target_of(rbm), rng.integers(2, size=(count, n_visible), dtype=np.uint8)
+    model, batch = sampled_form(rbm), rng.integers(2, size=(count, n_visible), dtype=np.uint8)
     weights, biases, *_ = ratio_gradient(model, batch, np.zeros_like(model.weights))
     start = [getattr(rbm, name) for name in PARAMETERS]
     for which, found in enumerate([weights, *np.split(biases, [n_visible])]):
@@ -39,7 +39,7 @@ def test_ratio_matching_descends_its_loss(n_visible, n_hidden, count, seed):
 
 def one_step(rbm, rows, samples, **chosen):
     """Return the change in the weights and in both biases."""
-    model = target_of(rbm).copy()
+    model = sampled_form(rbm).copy()
     rule = UpdateRule(Settings(**chosen), model, rows)
     rule.apply(model, rows[:50], Negative(samples), 0.01, chosen.get("l1", 0))
     w, b, c = (getattr(model, name) - getattr(rbm, name) for name in PARAMETERS)

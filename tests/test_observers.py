@@ -33,8 +33,7 @@ OBSERVERS = [cls for cls in PUBLIC if cls is not logz.Observer] + [FaultyGauge]
 ANCHORS = {
     logz.AISObserver: [logz.BridgeObserver],
     logz.GapObserver: [logz.TrajectoryObserver],
-    logz.LinkObserver: [logz.PopulationObserver],
-    logz.ProbeObserver: [logz.PopulationObserver],
+    logz.ProbeObserver: [logz.TrajectoryObserver],
     FaultyGauge: [logz.BridgeObserver],
 }
 
@@ -93,7 +92,7 @@ def test_the_contract(cls, run, records):
     np.testing.assert_array_equal(result["log_z"], [b.marginal("log_z")[0] for b in beliefs])
 
     # It tells the filter something, and that is right.
-    follows = cls in (logz.PopulationObserver, logz.TrajectoryObserver)
+    follows = cls is logz.TrajectoryObserver
     entry = "log_z_averaged" if follows else "log_z"
     names = [f"model_{each}{entry[5:]}" for each in ("weights", "visible_bias", "hidden_bias")]
     exact = [

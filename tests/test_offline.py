@@ -64,8 +64,8 @@ def test_filtering_leaves_the_callers_observers_as_they_were():
 @pytest.mark.parametrize(
     ("settings", "observer", "kind"),
     [
-        ({}, logz.ScoutObserver(), "scout"),
-        ({}, logz.PopulationObserver(), "population"),
+        ({}, logz.LevelObserver(), "level"),
+        ({}, logz.TrajectoryObserver(), "trajectory"),
         ({"keep_models": False}, logz.ExactObserver(), "model"),
         ({"chain_log": False}, logz.BridgeObserver(), "ladder"),
         ({"sampler": "pcd", "tracking": "default"}, logz.AISObserver(), "ladder"),

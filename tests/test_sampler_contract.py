@@ -8,7 +8,7 @@ from tiny_models import random_rbm, three_modes
 
 import logz
 from logz.io.state import load_state, save_state
-from logz.models.families import target_of
+from logz.models.families import compiled
 from logz.samplers import plan
 from logz.samplers.built_in import FIELDS
 from logz.samplers.recorder import Recorder
@@ -24,22 +24,22 @@ MODELS = {
 @pytest.mark.parametrize("kind", [*FIELDS, Annealer.kind])
 def test_a_sampler_keeps_to_its_fields_and_resumes_exactly(kind, family, tmp_path, monkeypatch):
     monkeypatch.setattr(plan, "LEAST", 2000)
-    first = target_of(MODELS[family](0.1))
+    backend, first = compiled(MODELS[family](0.1))
     reference = first.reference(None)
     rows = reference.draw(30, np.random.default_rng(0))
 
     def fresh():
         own = [Annealer()] * (kind == Annealer.kind)
-        return Recorder({kind}, own, first, reference, rows, rows, averaging=5, seed=0)
+        return Recorder({kind}, own, backend, first, reference, rows, rows, averaging=5, seed=0)
 
     def records(recorder, steps):
         for step in steps:
-            live, record = target_of(MODELS[family](0.1 + step / 50)), logz.Record(step)
+            live, record = backend.compile(MODELS[family](0.1 + step / 50)), logz.Record(step)
             recorder.step(record, live)
             if step == 20:
                 recorder.refine(record, live)
                 recorder.extend(record, {})
-            untouched = target_of(MODELS[family](0.1 + step / 50))
+            untouched = backend.compile(MODELS[family](0.1 + step / 50))
             np.testing.assert_equal(live.parameters(), untouched.parameters())
             yield dict(record)
 
@@ -51,8 +51,7 @@ def test_a_sampler_keeps_to_its_fields_and_resumes_exactly(kind, family, tmp_pat
     np.testing.assert_equal(list(records(resumed, [20, 30])), found)
 
     fields, sizes = unbroken.samplers[kind].fields, {}
-    # Without a population, the scout weighs only the live model.
-    assert found[0][kind].keys() == fields.keys() or kind == "scout"
+    assert found[0][kind].keys() == fields.keys()
     for name, value in found[0][kind].items():
         for dim, size in zip(fields[name][0].split(), np.shape(value), strict=True):
             assert sizes.setdefault(dim, size) == size
@@ -168,9 +167,42 @@ def test_a_broken_sampler_is_named(members, words):
 def test_an_own_sampler_changes_no_other_samplers_numbers():
     histories = []
     for more in [], [AnnealerObserver()]:
-        observers = [logz.PopulationObserver(), *more]
+        observers = [logz.TrajectoryObserver(), *more]
         tracker = logz.Tracker(three_modes(), observers=observers, chain_log=True)
         for step in 0, 50:
             tracker.update(random_rbm(12, 3, 0.5 + step / 100), step)
-        histories.append(tracker.history.population_log_ratio)
+        histories.append(tracker.history.trajectory_log_ratio)
     xr.testing.assert_identical(*histories)
+
+
+def test_samplers_that_differ_deep_in_a_long_array_are_told_apart():
+    def tracker(*schedules):
+        made = [Annealer() for _ in schedules]
+        for sampler, schedule in zip(made, schedules, strict=True):
+            sampler.schedule = schedule
+        observers = [each for sampler in made for each in bringing(lambda s=sampler: s)]
+        return logz.Tracker(three_modes(), observers=observers, chain_log=True)
+
+    one, other = np.zeros((2, 5000))
+    (same := tracker(one, other)).update(random_rbm(12, 3))
+    assert same.history.sizes["annealer_step"] == 1
+    other[2500] = 1
+    with pytest.raises(logz.InputError, match="Two different samplers make 'annealer' records"):
+        tracker(one, other)
+
+
+def test_a_sampler_that_defines_no_state_resumes_with_its_plain_attributes(tmp_path):
+    class Counting(logz.Sampler):
+        kind, fields = Annealer.kind, Annealer.fields | {"calls": ("", "refinements so far")}
+
+        def start(self, context):
+            self.steps, self.calls, self.reference = 20, np.zeros(1), context.reference
+
+        def refine(self, context):
+            self.calls += 1
+            return Annealer.refine(self, context) | {"calls": self.calls[0]}
+
+    whole = train(tmp_path / "whole", 200, bringing(Counting)).load()
+    train(tmp_path / "parts", 100, bringing(Counting))
+    xr.testing.assert_equal(train(tmp_path / "parts", 200, bringing(Counting)), whole)
+    assert whole.annealer_calls.values.tolist() == [1, 2, 3, 4, 5]

@@ -118,7 +118,7 @@ def test_ragged_and_empty_segments_and_a_summary_on_the_rungs(tmp_path):
     segments = [
         xr.Dataset({"a": (("step", "rung"), [[1, 2]]), "b": ("eval_step", np.zeros(0, "f4"))}),
         xr.Dataset(),
-        xr.Dataset({"a": (("step", "rung"), [[3, 4, 5]]), "c": (("step", "island"), [[]])}),
+        xr.Dataset({"a": (("step", "rung"), [[3, 4, 5]]), "c": (("step", "particle"), [[]])}),
     ]
     last = xr.Dataset({"beta": ("rung", [1.0, 0.0]), "ok": True, "best": "averaged"})
     with RunWriter(tmp_path) as writer:
@@ -137,7 +137,7 @@ def test_a_bad_commit_changes_nothing(tmp_path):
     with RunWriter(write(tmp_path, 1, finish=False), resume=True) as writer:
         before = snapshot(tmp_path)
         with pytest.raises(InputError, match="changed its dimensions"):
-            writer.commit(segment(1).rename(chain="island"), summary(2), {})
+            writer.commit(segment(1).rename(chain="particle"), summary(2), {})
         with pytest.raises(InputError, match="both the log and its summary"):
             writer.commit(segment(1), summary(2).assign(log_z=1.0), {})
         with pytest.raises(InputError, match="Cannot save"):

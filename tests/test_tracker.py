@@ -65,7 +65,7 @@ def test_running_and_refined_estimates_are_right(first, stride, numbered):
 
 
 def test_a_model_with_two_wide_layers():
-    # Units without weights take it past the scout's census, and add log 2 each.
+    # Units without weights take it past the sum over a narrow layer, and add log 2 each.
     tracker = logz.Tracker(np.tile(ROWS, 2), eval_every=200)
     for step in range(10, 401, 10):
         arrays = (getattr(MODELS[step], name) for name in PARAMETERS)

@@ -87,7 +87,7 @@ def test_tracking_does_not_change_training(run):
 
 def test_without_the_chain_log_the_estimates_stay(run):
     bare = train(**LONGER, chain_log=False)
-    assert not [name for name in bare if name.startswith(("ladder", "scout", "model"))]
+    assert not [name for name in bare if name.startswith(("ladder", "level", "model"))]
     xr.testing.assert_identical(bare, run[list(bare)].assign_attrs(settings=bare.settings))
     with pytest.raises(logz.InputError, match="no chain log"):
         logz.filter_log(bare)

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from cli_session import answer, command, splits, true_log_z
-from logz.training.updates import UpdateRule
 
 import logz
+from logz.models.rbm.training.updates import UpdateRule
 
 ROWS = splits()["train"]
 QUICK = {"n_hidden": 3, "batch_size": 8, "eval_every": 10, "rungs": 3, "chains": 4}

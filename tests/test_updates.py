@@ -4,12 +4,12 @@ import hypothesis
 import numpy as np
 import pytest
 from hypothesis import strategies as st
-from logz.models.rbm.target import RBMTarget
-from logz.training.objectives import Negative
-from logz.training.updates import UpdateRule
 from scipy.special import expit
 
 import logz
+from logz.models.learner import Negative
+from logz.models.rbm.compiled import Fused
+from logz.models.rbm.training.updates import UpdateRule
 from logz.samplers.average import Average
 from logz.settings import Settings
 
@@ -30,7 +30,7 @@ def problem():
 
 
 def ours(start, rows, phases, **settings):
-    model = RBMTarget(*start)
+    model = Fused(*start)
     rule = UpdateRule(Settings(**settings), model, rows)
     for step, (data, chains) in enumerate(phases):
         rule.apply(model, data, Negative(chains), rule.settings.rate(step), rule.settings.l1 or 0)
@@ -103,7 +103,7 @@ def test_only_centred_training_is_invariant_to_flipping_bits(problem, optimizer,
 
 
 def filled(value):
-    return RBMTarget(np.full((3, 2), value), np.full(3, value), np.full(2, value))
+    return Fused(np.full((3, 2), value), np.full(3, value), np.full(2, value))
 
 
 def test_average_forgets_with_its_time_constant():
@@ -168,10 +168,10 @@ def test_narrow_update_equals_the_general_one(n_visible, n_hidden, centering, we
     start = [rng.normal(0, 0.3, shape) for shape in ((n_visible, n_hidden), n_visible, n_hidden)]
     rows = (rng.random((23, n_visible)) < np.linspace(0, 1, 23)[:, None]).astype(np.uint8)
     chosen = Settings(optimizer="momentum", centering=centering, weight_decay=0.1)
-    negative = Negative(rows[::3], None, rng.dirichlet(np.ones(8)) if weighed else None)
+    negative = Negative(rows[::3], (), rng.dirichlet(np.ones(8)) if weighed else None)
     found = []
     for fused in True, False:
-        model = RBMTarget(*start)
+        model = Fused(*start)
         assert model.updatable
         model.updatable = fused
         rule = UpdateRule(chosen, model, rows)

@@ -4,18 +4,20 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from logz.models.rbm.steady import Steady
-from logz.samplers.swarm import Swarm
 from scipy.special import gammaln, logsumexp
 from test_default_tracking import jittered
 from test_estimation import joined, random_rbm
-from tiny_models import log_joint, marginal, states
+from tiny_models import log_joint, marginal, sampled_form, states
 
 import logz
-from logz.models.families import target_of
+from logz.models.families import compiled
 from logz.models.rbm.mean_field import Modes
-from logz.models.rbm.search import MixtureSearch
-from logz.samplers import level, plan
+from logz.models.rbm.search import WideSearch
+from logz.models.rbm.weight_preserving import WeightPreserving
+from logz.samplers import plan
+from logz.sampling import replica
+from logz.sampling.pooling import mean_of
+from logz.sampling.smc import Particles
 from logz.tracking.presets import filter_for
 
 PARTS = [random_rbm(16, 14, 0.8, seed) for seed in range(3)]
@@ -34,9 +36,9 @@ def two_modes(lead, weight=0.3, n_hidden=48):
 
 
 def measured(rbm, sweeps, seed, rows=NO_ROWS):
-    model = target_of(rbm)
+    backend, model = compiled(rbm)
     rows = rows[:, : rbm.n_visible]
-    return level.measure(model, model.search(rows, np.random.default_rng(seed)), sweeps, rows)
+    return replica.replicate(model, backend.search(rows, np.random.default_rng(seed)), sweeps, rows)
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +82,7 @@ def test_the_fitted_path_weighs_the_main_mode(lead, weight, most):
     rbm, truth = two_modes(lead, weight)
     found = [measured(rbm, 300_000, seed) for seed in range(4)]
     for each in found:
-        assert abs(each.swarm.log_z - truth) < 3 * each.variance**0.5 < 1.6
+        assert abs(each.particles.log_z - truth) < 3 * each.variance**0.5 < 1.6
     assert np.median([each.missed for each in found]) < most
 
 
@@ -97,13 +99,13 @@ def test_sure_particles_give_way_to_a_rough_level_that_has_a_mode_more(entry, se
 
 
 def test_the_check_adds_a_mode_that_the_path_does_not_reach(monkeypatch):
-    monkeypatch.setattr(level, "_mixed", lambda *_: SPARSE.view(np.uint8))
-    monkeypatch.setattr(level, "_NEAR", -np.inf)  # so that the peaks are not weighed
+    monkeypatch.setattr(replica, "_interleaved", lambda *_: SPARSE.view(np.uint8))
+    monkeypatch.setattr(replica, "_NEAR", -np.inf)  # so that the modes are not weighed
     rbm, truth = two_modes(lead=4)
     for seed in range(3):
         found = measured(rbm, 30_000, seed)
         assert found.missed > 0.9
-        assert abs(found.swarm.log_z - truth) < 0.3
+        assert abs(found.particles.log_z - truth) < 0.3
         assert found.variance > 0.2**2
 
 
@@ -126,8 +128,8 @@ def rugged():
 @pytest.mark.parametrize("seed", range(3))
 def test_a_sharp_mode_that_few_chains_find_is_weighed_by_itself(monkeypatch, seed):
     rbm, rows, truth = rugged()
-    monkeypatch.setattr(level, "_mixed", lambda *_: np.tile(rows[1:100], (8, 1)))
-    monkeypatch.setattr(level, "_checked", lambda found, *_: found)
+    monkeypatch.setattr(replica, "_interleaved", lambda *_: np.tile(rows[1:100], (8, 1)))
+    monkeypatch.setattr(replica, "_with_second_path", lambda found, *_: found)
     tracker = logz.Tracker(rows, seed=seed)
     tracker.update(rbm)
     for found in logz.estimate_log_z(rbm, rows, seed=seed, budget=400_000), tracker.estimate():
@@ -137,17 +139,15 @@ def test_a_sharp_mode_that_few_chains_find_is_weighed_by_itself(monkeypatch, see
 
 def test_a_rugged_model_is_searched_harder_from_then_on(monkeypatch):
     rbm, rows, _ = rugged()
-    counts, explore = [], MixtureSearch.explore
-    monkeypatch.setattr(MixtureSearch, "explore", lambda *a: counts.append(a[3]) or explore(*a))
-    model = target_of(rbm)
-    search = model.search(rows, np.random.default_rng(0))
+    counts, explore = [], WideSearch.explore
+    monkeypatch.setattr(WideSearch, "explore", lambda *a: counts.append(a[3]) or explore(*a))
+    backend, model = compiled(rbm)
+    search = backend.search(rows, np.random.default_rng(0))
     for _ in range(2):
-        level.measure(model, search, 150_000, rows[:0])
+        replica.replicate(model, search, 150_000, rows[:0])
     assert counts[0] == 0
     assert counts[1] > 1000
-    easy = planned(**dict.fromkeys(plan.ROUTES, 0.1))
-    easy.rugged = search.rugged
-    easy.revise()
+    easy = planned(ruggedness=search.ruggedness, **dict.fromkeys(plan.ROUTES, 0.1))
     assert easy.sweeps["averaged"] > 10 * plan.LEAST
 
 
@@ -155,7 +155,7 @@ def test_a_rugged_model_is_searched_harder_from_then_on(monkeypatch):
 def test_a_mean_field_bound_is_below_log_z_and_tight_for_weak_weights(seed, scale):
     rbm = random_rbm(9, 7, scale, seed)
     starts = (np.random.default_rng(seed).random((20, 9)) < 0.5).view(np.uint8)
-    shortfall = rbm.exact_log_z() - Modes.of(target_of(rbm), starts).bounds
+    shortfall = rbm.exact_log_z() - Modes.of(sampled_form(rbm), starts).bounds
     assert -1e-4 < shortfall.min() < np.square(rbm.weights).sum() / 16 + 1e-4
 
 
@@ -176,11 +176,11 @@ def test_renewed_particles_follow_the_mode_that_they_had_missed():
 
 def walked(model, earlier, seed, count=400, steps=48):
     rng = np.random.default_rng(seed)
-    starts = model.sweep((rng.random((64, model.n_visible)) < 0.5).view(np.uint8), rng, 20)
-    path = Steady(model, starts, earlier, rng)
-    swarm = Swarm(path.reference.draw(count, rng), path.reference.log_z)
-    swarm.anneal(path, steps, rng)
-    return path, swarm
+    starts = model.gibbs((rng.random((64, model.n_visible)) < 0.5).view(np.uint8), rng, 20)
+    path = WeightPreserving(model, starts, earlier, rng)
+    particles = Particles(path.reference.draw(count, rng), path.reference.log_z)
+    particles.anneal(path, steps, rng)
+    return path, particles
 
 
 def test_a_short_budget_warns_unless_many_particles_count(monkeypatch):
@@ -198,7 +198,7 @@ def test_a_short_budget_warns_unless_many_particles_count(monkeypatch):
 
 
 def test_steps_go_where_an_earlier_path_had_its_variance():
-    model = target_of(joined([random_rbm(16, 14, 4.0, seed) for seed in range(3)])[0])
+    model = sampled_form(joined([random_rbm(16, 14, 4.0, seed) for seed in range(3)])[0])
     even, shared = [], []
     for seed in range(8):
         path, _ = walked(model, {}, seed)
@@ -210,13 +210,13 @@ def test_steps_go_where_an_earlier_path_had_its_variance():
 def test_rounded_weights_leave_no_bias(monkeypatch):
     """Rounding far coarser than the real one moves log Z, and the last reweighting undoes that."""
     rbm, truth = joined(PARTS)
-    model = target_of(rbm)
+    model = sampled_form(rbm)
     coarse = [
         logz.RBM(np.floor(part.weights * 50) / 50, part.visible_bias, part.hidden_bias)
         for part in PARTS
     ]
     assert joined(coarse)[1] < truth - 1
-    rounded = target_of(joined(coarse)[0]).rounded()
+    rounded = sampled_form(joined(coarse)[0]).rounded()
     monkeypatch.setattr(type(model), "rounded", lambda _: rounded)
     found = [walked(model, {}, seed, steps=200)[1].log_z for seed in range(4)]
     assert np.mean(found) == pytest.approx(truth, abs=0.08)
@@ -225,17 +225,17 @@ def test_rounded_weights_leave_no_bias(monkeypatch):
 def test_nor_do_they_in_plain_ais_between_any_two_temperatures(monkeypatch):
     monkeypatch.setattr("logz.kernels.machine._FEWEST_ROUNDED", 0)
     rbm, rng = random_rbm(6, 5, 1.0), np.random.default_rng(0)
-    model, coarse = target_of(rbm), target_of(rbm).copy()
+    (backend, model), coarse = compiled(rbm), sampled_form(rbm)
     coarse.weights[:] = np.floor(coarse.weights * 4) / 4
     coarse.changed()
     rounded = coarse.rounded()
     monkeypatch.setattr(type(model), "rounded", lambda _: rounded)
     starts = states(6)[rng.choice(64, 50_000, p=marginal(rbm, 0.5))]
-    path = model.tempering(model.reference(None))
-    log_weights = path.anneal(starts, np.linspace(0.5, 1, 20), rng)[1]
+    path = backend.tempering(model.reference(None), model)
+    log_weights = path.ais(starts, np.linspace(0.5, 1, 20), rng)[1]
     truth, wrong = (
         logsumexp(log_joint(each)) - logsumexp(log_joint(each, 0.5))
-        for each in (rbm, coarse.public())
+        for each in (rbm, backend.public(coarse))
     )
     assert abs(wrong - truth) > 0.2
     assert logsumexp(log_weights, b=1 / len(starts)) == pytest.approx(truth, abs=0.015)
@@ -244,16 +244,22 @@ def test_nor_do_they_in_plain_ais_between_any_two_temperatures(monkeypatch):
 def test_lending_particles_to_training_buys_levels_that_owe_them_nothing():
     easy = planned(**dict.fromkeys(plan.ROUTES, 0.1))
     assert easy.sweeps["averaged"] < 2 * plan.LEAST
-    easy.lent = True
-    easy.revise()
+    easy = planned(lent=True, **dict.fromkeys(plan.ROUTES, 0.1))
     assert easy.sweeps["averaged"] > 10 * plan.LEAST
 
 
-def planned(**costs):
-    made = plan.Plan(target_of(joined(PARTS)[0]), set(plan.ROUTES), None, None)
-    for route in plan.ROUTES:
-        made.learn(route, costs.get(route, 100) / 1e6, 1e6)
-    made.revise()
+def planned(ruggedness=0.0, lent=False, borrowed=False, **costs):
+    """Return a planner that has seen one refinement, whose routes had these costs."""
+    backend = compiled(joined(PARTS)[0])[0]
+    made, costs = (
+        plan.Planner(backend, plan.ROUTES, None, None, lent, borrowed),
+        dict.fromkeys(plan.ROUTES, 100) | costs,
+    )
+    made.note_move({"variance": costs["trajectory"] / 1e6, "sweeps": 1e6, "updates": plan.PERIOD})
+    level = {"ruggedness": ruggedness, "sweeps": 1e6, "sweeps_averaged": 1e6}
+    level |= {"variance": costs["live"] / 1e6, "variance_averaged": costs["averaged"] / 1e6}
+    gap = {"ancestry_variance": costs["gap"] / 1e6, "inflation": 1e6 / plan.LEAST}
+    made.revise({"gap": gap, "level": level})
     return made
 
 
@@ -266,15 +272,14 @@ def test_the_plan_avoids_a_costly_route():
 def test_a_route_that_failed_on_few_sweeps_does_not_look_cheap():
     made = planned(gap=1e6, live=1e5)
     for _ in range(8):
-        made.learn("gap", 50.0, plan.LEAST)
-    made.revise()
+        made.revise(
+            {"gap": {"ancestry_variance": 50.0, "inflation": plan.LEAST / made.sweeps["gap"]}}
+        )
     assert made.sweeps["live"] > 5 * made.sweeps["gap"]
 
 
 def test_both_levels_of_a_rugged_model_keep_sweeps_to_search_with():
-    made = planned(**dict.fromkeys(plan.ROUTES, 0.1))
-    made.rugged = 1.0
-    made.revise()
+    made = planned(ruggedness=1.0, **dict.fromkeys(plan.ROUTES, 0.1))
     assert min(made.sweeps["live"], made.sweeps["averaged"]) > 20 * plan.LEAST
     assert sum(made.sweeps.values()) <= made.budget / 1.5
 
@@ -334,18 +339,18 @@ def test_only_trajectory_tempering_has_that_bias(sampler):
 def test_a_plan_gives_levels_the_sweeps_that_biased_routes_would_waste():
     made = planned(live=1e5, averaged=1e5)
     assert made.sweeps["gap"] > plan.LEAST
-    made.borrowed = True
-    made.revise()
+    made = planned(borrowed=True, live=1e5, averaged=1e5)
     assert made.sweeps["gap"] == plan.LEAST
     assert min(made.sweeps["live"], made.sweeps["averaged"]) > made.sweeps["trajectory"]
 
 
 def test_a_collapsed_pilot_spoils_only_levels_that_are_as_bad():
     def sd(*variances):
-        swarm = Swarm(np.zeros((1, 1)), 0.0)
+        particles = Particles(np.zeros((1, 1)), 0.0)
         pairs = zip(variances, (10_000, 190_000), strict=True)
         return (
-            level.pooled([level.Level(swarm, v, 0, -np.inf, n) for v, n in pairs]).variance ** 0.5
+            mean_of([replica.Replica(particles, v, 0, -np.inf, n) for v, n in pairs]).variance
+            ** 0.5
         )
 
     assert sd(0.19, 0.01) == pytest.approx(0.0095**0.5)
@@ -357,14 +362,14 @@ def test_a_collapsed_pilot_spoils_only_levels_that_are_as_bad():
 def test_joined_particles_keep_each_sides_mass(seed, share):
     rng = np.random.default_rng(seed)
     zeros, ones = (
-        Swarm(np.full((count, 1), side), rng.normal(), rng.normal(size=count))
+        Particles(np.full((count, 1), side), rng.normal(), rng.normal(size=count))
         for side, count in enumerate((7, 30))
     )
     both = zeros.joined(ones, 1 - share, share)
     mass = np.exp(both.log_z + both.log_weights) / len(both.states)
     assert mass[7:].sum() == pytest.approx(share * np.exp(ones.log_z))
     assert mass[:7].sum() == pytest.approx((1 - share) * np.exp(zeros.log_z))
-    assert len(set(both.families)) == 37
+    assert len(set(both.ancestors)) == 37
 
 
 def test_a_probe_that_looks_surer_than_those_before_it_is_doubted():
@@ -378,13 +383,13 @@ def test_a_probe_that_looks_surer_than_those_before_it_is_doubted():
     assert history.log_z_sd[-1] > 0.7 * history.log_z_sd[-10:-1].median()
 
 
-def test_a_lucky_weight_among_the_peaks_does_not_unseat_a_precise_path():
+def test_a_lucky_weight_among_the_modes_does_not_unseat_a_precise_path():
     rng = np.random.default_rng(0)
     states = (rng.random((148, 100)) < 0.5).view(np.uint8)
-    precise = level.Level(Swarm(states[:100], 0.0), 0.05**2, 0.0, -9.0, 100_000)
+    precise = replica.Replica(Particles(states[:100], 0.0), 0.05**2, 0.0, -9.0, 100_000)
     states[100] = states[0]
-    found = level._with_peaks(precise, states[100:], np.log([100] + [1] * 47), rng)
-    assert (found.swarm.log_z, found.missed) == (0, 0)
+    found = replica._with_modes(precise, states[100:], np.log([100] + [1] * 47), rng)
+    assert (found.particles.log_z, found.missed) == (0, 0)
 
 
 def test_a_wide_gap_is_doubted_beyond_what_its_particles_show():
@@ -395,19 +400,19 @@ def test_a_wide_gap_is_doubted_beyond_what_its_particles_show():
     tracker.estimate()
     gap = tracker._monitor.recorder.samplers["gap"]
     assert tracker.history.probe_spread[-1] > 2
-    assert tracker.history.gap_variance[-1] > 2 * gap.swarm.variance
+    assert tracker.history.gap_variance[-1] > 2 * gap.particles.variance
 
 
-def test_a_rough_weight_of_the_peaks_has_to_recur(monkeypatch):
-    around, calls = MixtureSearch.around, []
+def test_a_rough_weight_of_the_modes_has_to_recur(monkeypatch):
+    weigh_modes, calls = WideSearch.weigh_modes, []
 
     def lucky_at_first(*arguments):
-        states, log_weights = around(*arguments)
+        states, log_weights = weigh_modes(*arguments)
         log_weights[0] += 0 if calls else 12
         calls.append(arguments)
         return states, log_weights
 
-    monkeypatch.setattr(MixtureSearch, "around", lucky_at_first)
+    monkeypatch.setattr(WideSearch, "weigh_modes", lucky_at_first)
     rbm, truth = two_modes(lead=0)
-    assert measured(rbm, 100_000, 0).swarm.log_z == pytest.approx(truth, abs=0.7)
+    assert measured(rbm, 100_000, 0).particles.log_z == pytest.approx(truth, abs=0.7)
     assert len(calls) == 2

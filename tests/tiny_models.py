@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 import logz
+from logz.models.families import compiled
 
 
 def states(units):
@@ -21,6 +22,11 @@ def random_rbm(n_visible, n_hidden, scale=1.0, seed=0):
     rng = np.random.default_rng(seed)
     shapes = (n_visible, n_hidden), n_visible, n_hidden
     return logz.RBM(*(rng.normal(0, scale, shape) for shape in shapes))
+
+
+def sampled_form(model, rows=None, device=None):
+    """Return a model as the samplers work on it."""
+    return compiled(model, rows, device)[1]
 
 
 def log_joint(rbm, beta=1.0, reference=None):

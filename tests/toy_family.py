@@ -4,7 +4,6 @@ import numpy as np
 from scipy.special import expit, logit
 
 import logz
-from logz.models.families import register
 from logz.models.family import Family, Filters
 
 
@@ -46,6 +45,3 @@ class ToyFamily(Family):
 
     def filters(self, model):
         return Filters(model.couplings, "unit")
-
-
-register(ToyFamily())

@@ -4,7 +4,6 @@ import json
 import math
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import logz
@@ -14,6 +13,8 @@ from logz.cli.printing import Result, bound_note, likelihood_table, plus_minus, 
 if TYPE_CHECKING:
     import numpy as np
     import xarray as xr
+
+    from logz.models.visible import Visible
 
 # Spelt out, since the estimator is slow to import. A test keeps them equal to its own.
 METHODS = ("auto", "exact", "combined", "ais", "reverse-ais")
@@ -45,14 +46,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> Result:
     """Evaluate every model, and describe the last."""
-    from logz.models.dbn import bottom
+    from logz.models.families import family_of, visible_of
 
     outputs.check_output(
         args, outputs.DATASET_SUFFIXES, args.model, args.data, args.valid, args.test
     )
     models, stored = _models(args.model, args.step, args.ignore_arrays)
-    first = bottom(models[max(models)])
-    splits, doubts = _plain(options.read_splits(args, first), first)
+    visible = visible_of(models[max(models)])
+    splits, doubts = _plain(options.read_splits(args, visible), visible)
     guide, weights = splits.get("train"), options.read_weights(args, splits)
     splits = {name: (rows, weights.get(options.WEIGHTS[name])) for name, rows in splits.items()}
     if len(splits) == 1:  # nothing says that these are training rows
@@ -65,7 +66,7 @@ def run(args: Namespace) -> Result:
         last["step"] = step
         lines = [f"log Z = {plus_minus(last['log_z'], last['log_z_sd'])} ({last['method']})"]
         lines += likelihood_table(last["likelihood"])
-        lines += bound_note(args.draws) if splits and model is not first else []
+        lines += bound_note(args.draws) if splits and family_of(model).bounded else []
         curve, warnings, details = [last], last["warnings"], {}
     else:
         curve = _curve(models, guide, splits, args)
@@ -84,7 +85,7 @@ def run(args: Namespace) -> Result:
     return Result(lines, last["log_z"], last["log_z_sd"], warnings, details)
 
 
-def _models(path: str, step: int | None, ignore: str) -> "tuple[dict[int, logz.RBM], Any]":
+def _models(path: str, step: int | None, ignore: str) -> "tuple[dict[int, Any], Any]":
     """Return the models by their step, and the run if it recommends the only one."""
     from logz.io.models import load_checkpoints
     from logz.io.store import run_at
@@ -97,17 +98,15 @@ def _models(path: str, step: int | None, ignore: str) -> "tuple[dict[int, logz.R
     return {stored["best_step"].item() if unfinished else 0: logz.load_model(stored)}, stored
 
 
-def _plain(splits: dict[str, Any], model: "logz.RBM") -> tuple[dict[str, Any], list[str]]:
+def _plain(splits: dict[str, Any], visible: "Visible") -> tuple[dict[str, Any], list[str]]:
     """Strip rows that fit the model of what they remember; spins give one warning for them all."""
     import numpy as np
 
-    from logz.models.rbm.model import doubt_of_spins, visible_rows
-
     def plain(rows: np.ndarray, name: str) -> np.ndarray:
-        return visible_rows(model, rows, name) if model.visible == "potts" else np.asarray(rows)
+        return visible.rows(rows, name) if visible.units.kind == "potts" else np.asarray(rows)
 
     spins = any(getattr(rows, "spins", False) for rows in splits.values())
-    doubts = [doubt] if spins and (doubt := doubt_of_spins(model)) else []
+    doubts = [visible.if_spins] if spins and visible.if_spins else []
     return {name: plain(rows, name) for name, rows in splits.items()}, doubts
 
 
@@ -117,12 +116,17 @@ def _estimate(model: Any, guide: "np.ndarray | None", args: Namespace) -> "logz.
 
 
 def _scored(found: "logz.Estimate", splits: dict[str, Any], args: Namespace) -> dict[str, Any]:
+    from logz.models.families import family_of
+    from logz.models.likelihood import likelihood_of
     from logz.numerics.threads import limit
 
-    score: Any = found.likelihood
-    if isinstance(found.model, logz.DBN):
-        net = logz.DBN(found.model.layers, log_z=found.log_z, log_z_sd=found.sd)
-        score = partial(net.likelihood, draws=args.draws, seed=args.seed)
+    model, family = found.model, family_of(found.model)
+
+    def score(rows: "np.ndarray", weights: Any) -> "logz.Likelihood":
+        rows = family.visible(model).rows(rows, "the data")
+        log_q = family.log_q(model, rows, args.draws, args.seed)
+        return likelihood_of(log_q, weights, found.log_z, found.sd)
+
     with limit(args.threads):
         return {
             "log_z": found.log_z,
@@ -134,22 +138,22 @@ def _scored(found: "logz.Estimate", splits: dict[str, Any], args: Namespace) -> 
 
 
 def _curve(
-    models: "dict[int, logz.RBM]",
+    models: "dict[int, Any]",
     guide: "np.ndarray | None",
     splits: dict[str, Any],
     args: Namespace,
 ) -> list[dict[str, Any]]:
     """Evaluate each checkpoint. One that has diverged must not cost the others."""
-    from logz.models.families import diverged_rbm
-    from logz.models.rbm.model import has_diverged
+    from logz.models.families import family_of
     from logz.numerics.device import device_of
     from logz.numerics.progress import counting
     from logz.tracking.sequence import along, is_trajectory
 
     blank = dict.fromkeys(("mean", "log_z_sd", "sample_sd"), math.nan)
-    diverged = {"log_z": math.nan, "log_z_sd": math.nan, "warnings": [diverged_rbm()]}
-    diverged |= {"method": None, "likelihood": dict.fromkeys(splits, blank)}
-    sound = {step: model for step, model in models.items() if not has_diverged(model)}
+    diverged = {"log_z": math.nan, "log_z_sd": math.nan, "method": None}
+    diverged |= {"likelihood": dict.fromkeys(splits, blank)}
+    doubts = {step: family_of(model).divergence(model) for step, model in models.items()}
+    sound = {step: model for step, model in models.items() if not doubts[step]}
     if is_trajectory(chosen := [*sound.values()], args.method):
         effort = args.seed, args.budget, args.tolerance, args.threads
         found = along(chosen, guide, *effort, device_of(args.device))
@@ -157,7 +161,10 @@ def _curve(
         with counting("checkpoints", chosen) as counted:
             found = [_estimate(model, guide, args) for model in counted]
     scored = {step: _scored(each, splits, args) for step, each in zip(sound, found, strict=True)}
-    return [{"step": step} | scored.get(step, diverged) for step in models]
+    return [
+        {"step": step} | scored.get(step, diverged | {"warnings": [doubts[step]]})
+        for step in models
+    ]
 
 
 def _curve_table(curve: list[dict[str, Any]]) -> list[str]:

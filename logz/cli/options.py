@@ -22,7 +22,7 @@ from logz.settings import TUNED, Settings
 if TYPE_CHECKING:
     import numpy as np
 
-    from logz.models.rbm.model import RBM
+    from logz.models.visible import Visible
 
 READER_OPTIONS = (
     "drop_column",
@@ -151,12 +151,12 @@ def add_training_data(parser: ArgumentParser) -> None:
 
 
 def read_splits(
-    args: Namespace, model: "RBM | None" = None, visible: str | None = None
+    args: Namespace, wanted: "Visible | None" = None, visible: str | None = None
 ) -> dict[str, "np.ndarray"]:
     """Return the splits of DATA, with those of ``--valid`` and ``--test`` in place of its own.
 
-    A lone array, or the one that ``--split`` names, is "train". All are made to fit `model`, or
-    else read for `visible` units.
+    A lone array, or the one that ``--split`` names, is "train". All are made to fit the rows
+    that a model has `wanted`, or else read for `visible` units.
     """
     from logz.io.data.load import load_splits
 
@@ -170,17 +170,19 @@ def read_splits(
         if held_out:
             raise InputError(f"{flag(min(held_out))} needs --data, the training rows.")
         return {}
-    columns, options = None if model is None else model.columns, reading(args, model, visible)
+    columns, options = wanted.columns if wanted else None, reading(args, wanted, visible)
     return load_splits(args.data, args.split, held_out=held_out, columns=columns, **options)
 
 
-def reading(args: Namespace, model: "RBM | None", visible: str | None = None) -> dict[str, Any]:
-    """Return the options of `load_data` that the flags and a model call for."""
+def reading(
+    args: Namespace, wanted: "Visible | None", visible: str | None = None
+) -> dict[str, Any]:
+    """Return the options of `load_data` that the flags and a model's variables call for."""
     options = {name: getattr(args, name) for name in READER_OPTIONS}
-    if model is None:
+    if wanted is None:
         return options | {"visible": visible}
-    width = model.n_visible if args.width is None else args.width
-    return options | {"visible": model.visible, "width": width, "model_alphabet": model.alphabet}
+    width, units = wanted.width if args.width is None else args.width, wanted.units
+    return options | {"visible": units.kind, "width": width, "model_alphabet": units.alphabet}
 
 
 def add_settings(parser: ArgumentParser, several: bool = False) -> None:

@@ -33,6 +33,7 @@ def run(args: Namespace) -> Result:
 
     from logz.analysis.report import opened_for_report
     from logz.io.models.datasets import model_variables
+    from logz.models.families import visible_of
 
     source = expanded(args.run)
     if not source.exists():
@@ -47,7 +48,7 @@ def run(args: Namespace) -> Result:
         own = source.is_dir() or source.name in ("run.nc", "sweep.nc")
         with warnings.catch_warnings(action="ignore"):  # the page says if it is unfinished
             model = logz.load_model(shown)
-        rows, valid = sources.rows_of(args, folder if own else source, model)
+        rows, valid = sources.rows_of(args, folder if own else source, visible_of(model))
     elif args.data is not None:
         raise InputError(f"{source} holds no model to set against --data.")
     given = {"rows": rows, "valid": valid, "overwrite": args.overwrite, "shape": args.shape}

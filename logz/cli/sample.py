@@ -13,6 +13,8 @@ from logz.diagnostics import InputError
 if TYPE_CHECKING:
     import numpy as np
 
+    from logz.models.visible import Visible
+
 _MOST_PICTURED = 1000
 _SUFFIXES = (".npy", ".npz", ".csv", ".fasta", ".fa", ".png")
 
@@ -37,33 +39,30 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> Result:
     """Draw the samples and save them."""
-    from logz.models.dbn import DBN, bottom
-    from logz.models.rbm.model import lettered
+    from logz.models.families import family_of, visible_of
 
     outputs.check_output(args, _SUFFIXES, args.model, args.data, args.given)
-    whole_model = logz.load_model(args.model, step=args.step, ignore_arrays=args.ignore_arrays)
-    model = bottom(whole_model)
+    model = logz.load_model(args.model, step=args.step, ignore_arrays=args.ignore_arrays)
+    visible = visible_of(model)
     given = ids = None
     if args.given is not None:
         from logz.io.data.scored import load_partial
 
-        given, ids = load_partial(args.given, model.columns, options.reading(args, model))
+        given, ids = load_partial(args.given, visible.columns, options.reading(args, visible))
     if outputs.suffix(args) == ".png":
         from logz.analysis.images import picture_shape
 
-        picture_shape(args.shape, model.n_visible)  # refuse it before the work
+        picture_shape(args.shape, visible.width)  # refuse it before the work
         whole(
             (args.count or 1) * (1 if given is None else len(given)), "count", most=_MOST_PICTURED
         )
     fasta = outputs.suffix(args) in (".fasta", ".fa")
-    if fasta and not (isinstance(model.alphabet, str) or args.data):
+    if fasta and not (isinstance(visible.units.alphabet, str) or args.data):
         raise _no_letters()
-    rows = None if args.given and not args.data else options.read_splits(args, model).get("train")
-    if model.visible == "potts" and not model.alphabet:
-        model = lettered(model, getattr(rows, "alphabet", None))
-    source = DBN([model, *whole_model.layers[1:]]) if isinstance(whole_model, DBN) else model
+    rows = None if args.given and not args.data else options.read_splits(args, visible).get("train")
+    model = family_of(model).named(model, None, getattr(rows, "alphabet", None))
     samples = logz.sample(
-        source,
+        model,
         args.count,
         rows,
         given=given,
@@ -73,7 +72,7 @@ def run(args: Namespace) -> Result:
     )
     if ids is not None:
         ids = ids.loc[ids.index.repeat(args.count or 1)].reset_index(drop=True)
-    outputs.save(_encoded(samples, ids, model, args), args)
+    outputs.save(_encoded(samples, ids, visible_of(model), args), args)
     count, width = samples.shape
     return Result(
         [f"Saved {count:,} samples of {width:,} units to {args.out}"],
@@ -88,13 +87,12 @@ def _no_letters() -> InputError:
     )
 
 
-def _encoded(samples: "np.ndarray", ids: Any, model: "logz.RBM", args: Namespace) -> bytes:
+def _encoded(samples: "np.ndarray", ids: Any, visible: "Visible", args: Namespace) -> bytes:
     """Return the file's content. `ids` name the given row of each sample, or are None."""
     import numpy as np
 
     from logz.estimators.scoring import behind
     from logz.io.data.export import as_fasta, as_table
-    from logz.models.rbm.model import units_of
 
     with io.BytesIO() as file:
         match outputs.suffix(args):
@@ -103,21 +101,21 @@ def _encoded(samples: "np.ndarray", ids: Any, model: "logz.RBM", args: Namespace
             case ".npz":
                 np.savez_compressed(file, samples=samples)
             case ".csv":
-                table, named = as_table(samples, units_of(model), model.columns)
+                table, named = as_table(samples, visible.units, visible.columns)
                 if ids is not None:
-                    table, named = behind(ids, table), bool(named or model.columns or ids.size)
+                    table, named = behind(ids, table), bool(named or visible.columns or ids.size)
                 file.write(outputs.as_csv(table, named))
             case ".fasta" | ".fa":
-                if not isinstance(model.alphabet, str):
+                if not isinstance(visible.units.alphabet, str):
                     raise _no_letters()
                 titles = ids.iloc[:, 0] if ids is not None and ids.size else None
-                file.write(as_fasta(samples, model.alphabet, titles).encode())
+                file.write(as_fasta(samples, visible.units.alphabet, titles).encode())
             case ".png":
                 from matplotlib.figure import Figure
 
                 from logz.analysis.images import show_rows
 
                 figure = Figure(figsize=(8, 5.5), layout="constrained")
-                show_rows(figure.add_subplot(), samples, units_of(model), args.shape)
+                show_rows(figure.add_subplot(), samples, visible.units, args.shape)
                 figure.savefig(file, format="png", dpi=130)
         return file.getvalue()

@@ -37,6 +37,7 @@ def run(args: Namespace) -> Result:
     import pandas as pd
 
     from logz.estimators.scoring import behind, per_row
+    from logz.models.families import family_of
     from logz.models.likelihood import likelihood_of
 
     outputs.check_output(args, (".csv",), args.model, args.data, args.row_weights)
@@ -46,7 +47,7 @@ def run(args: Namespace) -> Result:
     table = per_row(found, data.rows, args.hidden, args.draws, args.seed)
     mean = {data.name: asdict(likelihood_of(table["log_likelihood"], weights, 0, found.sd))}
     lines = [f"log Z = {plus_minus(found.log_z, found.sd)} ({found.method})"]
-    lines += likelihood_table(mean) + bound_note(args.draws) * isinstance(model, logz.DBN)
+    lines += likelihood_table(mean) + bound_note(args.draws) * family_of(model).bounded
     if args.out:
         ids = data.ids if data.ids.size else pd.DataFrame({"row": table.index})
         outputs.save(outputs.as_csv(behind(ids, table)), args)
@@ -59,10 +60,10 @@ def run(args: Namespace) -> Result:
 def rows_for(args: Namespace, model: Any) -> "Scored":
     """Read the rows to score, as this model needs them."""
     from logz.io.data.scored import load_scored
-    from logz.models.dbn import bottom
+    from logz.models.families import visible_of
 
-    first = bottom(model)
-    return load_scored(args.data, args.split, first.columns, options.reading(args, first))
+    wanted = visible_of(model)
+    return load_scored(args.data, args.split, wanted.columns, options.reading(args, wanted))
 
 
 def weights_for(args: Namespace, data: "Scored") -> Any:

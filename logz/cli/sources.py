@@ -4,12 +4,14 @@ import json
 import warnings
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import logz
 from logz.cli import options
 from logz.io.disk import write_file
 from logz.io.paths import resolved
+
+if TYPE_CHECKING:
+    from logz.models.visible import Visible
 
 _NAME, _FILES = "data.json", ("data", "valid", "test")
 
@@ -21,16 +23,16 @@ def remember(args: Namespace) -> None:
     write_file(resolved(args.out) / _NAME, json.dumps(found, indent=1).encode())
 
 
-def rows_of(args: Namespace, folder: Path, model: "logz.RBM") -> tuple[Any, Any]:
+def rows_of(args: Namespace, folder: Path, wanted: "Visible") -> tuple[Any, Any]:
     """Return the training and held-out rows that the flags name, or else those of the run."""
     if args.data is not None or args.valid is not None or not (folder / _NAME).is_file():
-        splits = options.read_splits(args, model)
+        splits = options.read_splits(args, wanted)
     else:
         try:
             with warnings.catch_warnings(action="ignore"):  # the training has given them
                 unset = dict.fromkeys(options.READER_OPTIONS)
                 noted = Namespace(**unset | json.loads((folder / _NAME).read_bytes()))
-                splits = options.read_splits(noted, model)
+                splits = options.read_splits(noted, wanted)
         except (ValueError, TypeError, AttributeError, OSError) as error:
             warnings.warn(f"The run's data cannot be read, so give --data. {error}", stacklevel=2)
             splits = {}
