@@ -93,10 +93,8 @@ def test_samples_give_each_mode_its_mass():
 def test_carried_particles_estimate_z_without_bias_through_resampling():
     rbm, rng = random_rbm(12, 6, 1.2), np.random.default_rng(0)
     backend, model = compiled(rbm)
-    _, log_z, draw = reference = model.reference(None)
-    carried = anneal(
-        backend.tempering(reference, model), draw(1000 * 32, rng), np.zeros((1000, 32)), 6, rng
-    )
+    start, log_z, draw = model.reference(None)
+    carried = anneal(backend.path(start, model), draw(1000 * 32, rng), np.zeros((1000, 32)), 6, rng)
     log_z += logsumexp(carried.log_ratios) - np.log(1000)
     assert log_z == pytest.approx(rbm.exact_log_z(), abs=0.05)
     assert carried.log_ratios.std() > 0.2  # so the systems did resample

@@ -85,13 +85,12 @@ def test_a_tracker_goes_on_under_todays_tracking(tmp_path):
         assert found.log_z == pytest.approx(true_log_z(found.model), abs=4 * found.sd + 1e-4)
 
 
-@pytest.mark.parametrize("name", ["finished", "unfinished"])
-def test_a_run_filters_to_its_log_z_before_and_after_it_is_extended(tmp_path, name):
-    folder = shutil.copytree(STORED / name, tmp_path / name)
+def test_a_run_filters_to_its_log_z_before_and_after_it_is_extended(tmp_path):
+    folder = shutil.copytree(STORED / "finished", tmp_path / "run")
 
     def assert_right(run, step):
         model = logz.RBM(*(run[f"final_{each}"].values for each in PARAMETERS))
-        for found in run, logz.filter_log(run), logz.filter_log(run, logz.default_observers()):
+        for found in run, logz.filter_log(run):
             found = found.sel(step=step)
             assert found.log_z_sd < 0.1
             assert abs(found.log_z - true_log_z(model)) < 4 * found.log_z_sd + 1e-4

@@ -187,7 +187,6 @@ def test_an_own_model_gets_every_method_that_samples(method):
         ("move", lambda self, states, rng: states[:, 1:]),
         ("reference", lambda self, rows: (self, 0.0, None)),
         ("parameters", lambda self: [self.couplings, self.fields]),
-        ("parameters", lambda self: {"couplings": self.couplings}),
     ],
 )
 def test_a_broken_contract_is_named(method, broken):
@@ -197,7 +196,7 @@ def test_a_broken_contract_is_named(method, broken):
             model=faulty(**Ising.parameters(found.model))
         )
     with pytest.raises(logz.InputError, match=rf"Faulty\.{method} must return") as caught:
-        logz.estimate_log_z(faulty(**random_ising(4).parameters()), budget=1000)
+        logz.estimate_log_z(faulty(**random_ising(4).parameters()), None, "combined", budget=1000)
     assert caught.value.code == "broken-contract"
 
 

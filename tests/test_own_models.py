@@ -54,18 +54,49 @@ def normal_log_z(model):
 def test_every_copy_keeps_the_settings():
     steps = set()
 
-    class Noting(Correlated):
-        def move(self, states, rng):
-            steps.add(self.step)
-            return super().move(states, rng)
+    class Stepping(Ising):
+        def __init__(self, couplings, fields, step=1.0):
+            super().__init__(couplings, fields)
+            self.step = step
 
-    tracker = logz.Tracker(np.random.default_rng(0).normal(size=(50, 3)))
-    tracker.update(model := correlated(Noting, step=0.05))
+        def move(self, spins, rng):
+            steps.add(self.step)
+            return super().move(spins, rng)
+
+        def reference(self, rows):  # which has the default step
+            found = super().reference(rows)
+            return found._replace(model=Stepping(**found.model.parameters()))
+
+    tracker = logz.Tracker(2.0 * states(3) - 1)
+    tracker.update(model := Stepping(**random_ising(3).parameters(), step=0.05))
     tracker = logz.Tracker.from_bytes(tracker.to_bytes(), like=model)
     tracker.update(model, 20)
     assert tracker.estimate(averaged=True).model.step == 0.05
-    assert logz.estimate_log_z(model, budget=2000).model.step == 0.05
+    assert logz.estimate_log_z(model, method="ais", budget=2000).model.step == 0.05
     assert steps == {0.05}
+
+
+class Forgetful(Ising):
+    """Its fields are left out of its parameters, so they count as a setting."""
+
+    def parameters(self):
+        return {"couplings": self.couplings}
+
+    def reference(self, rows):
+        found = super().reference(rows)
+        return found._replace(model=Forgetful(**found.model.parameters()))
+
+
+def test_a_setting_may_decide_the_density_while_it_stays_as_it_is():
+    model = Forgetful(random_ising(12).couplings, np.full(12, 2.0))
+    found = logz.estimate_log_z(model, method="ais", budget=30_000)
+    assert abs(found.log_z - ising_log_z(model)) < 4 * found.sd < 0.3
+
+    tracker = logz.Tracker(2.0 * states(12)[::50] - 1)
+    tracker.update(model)
+    model.fields += 0.1
+    with pytest.raises(logz.InputError, match=r"Forgetful\.parameters must return all that"):
+        tracker.update(model)
 
 
 def test_a_setting_that_the_class_transforms_is_not_transformed_again():
@@ -158,7 +189,7 @@ def test_parameters_may_be_tensors_that_need_gradients():
 
 @pytest.mark.parametrize("method", ["auto", "ais", "reverse-ais"])
 def test_log_z_from_a_reference_of_another_class(method):
-    found = logz.estimate_log_z(model := correlated(), method=method, budget=60_000)
+    found = logz.estimate_log_z(model := correlated(), method=method, budget=400_000)
     assert found.sd < 0.05
     assert found.log_z == pytest.approx(normal_log_z(model), abs=4 * found.sd)
     assert not found.warnings
@@ -178,7 +209,7 @@ def test_tracking_from_a_reference_of_another_class():
 
 
 def test_a_ladder_from_a_reference_of_another_class():
-    found = logz.tune_ladder(model := correlated(), rungs=5, chains=40, steps=50, rounds=3)
+    found = logz.tune_ladder(model := correlated(), steps=50, rounds=5)
     assert (sd := found.log_z_sd[-1].item()) < 0.05
     assert found.log_z[-1].item() == pytest.approx(normal_log_z(model), abs=4 * sd)
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
@@ -11,13 +12,17 @@ from logz.models.base import Model, Reference, arguments_of, as_array, broken, c
 from logz.numerics.progress import swept
 
 _TRIAL_DRAWS = 256  # of the reference: enough to show each value that a unit takes
+_FEW_DRAWS = 16
 
 
 class Checked(Model):
     """A user's model, or the density of its reference, with every result checked.
 
     With `zeros`, log q may be −inf, as it may at the states that a Metropolis move proposes.
+    A reference is `apart` if it has the model's class, but settings that give it another density.
     """
+
+    apart = False
 
     def __init__(self, model: Any, zeros: bool = False) -> None:
         self.model, self.levels, self.zeros = model, getattr(model, "levels", None), zeros
@@ -66,11 +71,18 @@ class Checked(Model):
             return states
 
         density = Checked(found.model)
-        return Reference(copied(density) if self.alike(density) else density, found.log_z, draw)
+        if self.alike(density):
+            # The models on the way from it take its settings, so it takes those of this one.
+            twin = copied(self.rebuild(density.parameters()))
+            states = draw(_FEW_DRAWS, np.random.default_rng(0))
+            density.apart = not _agree(density, twin, states)
+            density = density if density.apart else twin
+        return Reference(density, found.log_z, draw)
 
     def alike(self, other: "Checked") -> bool:
-        """Say whether two models have one class and shape, so that they can be interpolated."""
-        return type(other.model) is type(self.model) and form_of(other.model) == form_of(self.model)
+        """Say whether two models differ only in their parameters, and so can be interpolated."""
+        same_class = type(other.model) is type(self.model) and not other.apart
+        return same_class and form_of(other.model) == form_of(self.model)
 
     def trial_states(self) -> np.ndarray:
         """Return some states of the model, the same at every call."""
@@ -81,6 +93,14 @@ class Checked(Model):
         values = np.unique(self.trial_states())
         return values if len(values) == self.levels else None
 
+    def frozen(self) -> Self:
+        """Return a copy that shares no array with this model, even among its settings."""
+        own, kept = vars(self.model), copied(self)
+        for name, value in vars(kept.model).items():
+            if value is own.get(name) and hasattr(value, "__array__"):
+                vars(kept.model)[name] = deepcopy(value)
+        return kept
+
     def check_copy(self, copy: Self) -> None:
         """Refuse a model whose copy has another density or another move.
 
@@ -89,7 +109,7 @@ class Checked(Model):
         """
         states = self.trial_states()
         cls: Any = type(self.model)
-        if not np.allclose(self.log_q(states), copy.log_q(states), rtol=1e-6, atol=1e-6):
+        if not _agree(self, copy, states):
             what = "all that decides the density, but the model rebuilt from them is another"
             raise broken(self.model, "parameters", what)
         kept = {*self.parameters(), *(name.removeprefix("_") for name in vars(self.model))}
@@ -101,6 +121,10 @@ class Checked(Model):
                 f"A copy of this {cls.__name__} moves differently. Keep the argument {min(lost)} "
                 f"as self.{min(lost)}, or override rebuild."
             )
+
+
+def _agree(one: Checked, other: Checked, states: np.ndarray) -> bool:
+    return np.allclose(one.log_q(states), other.log_q(states), rtol=1e-6, atol=1e-6)
 
 
 def form_of(model: Model) -> str:

@@ -16,7 +16,7 @@ from logz.checks import DRAWS
 from logz.diagnostics import Code, Doubt, InputError, option, worded
 from logz.models import enumeration
 from logz.models.backend import Backend
-from logz.models.base import Model, copied, parameters_of
+from logz.models.base import Model, parameters_of
 from logz.models.checked import Checked, form_of
 from logz.models.learner import GradientLearner, Learner
 from logz.models.visible import DrawnVisible, Visible
@@ -77,7 +77,7 @@ class Family(Generic[T]):
     def frozen(self, model: Any) -> T:
         """Return the model, or if it could be changed, a copy."""
         given = Checked(model)
-        kept = copied(given)
+        kept = given.frozen()
         if not self.divergence(kept.model):
             given.check_copy(kept)
         return self.knowing(kept.model, self.known(model))

@@ -27,6 +27,7 @@ from logz.io.state import load_state, save_state
 from logz.io.store import join
 from logz.models import families
 from logz.models.base import Model, parameters_of
+from logz.models.checked import Checked
 from logz.models.families import family_of
 from logz.numerics.device import device_of
 from logz.numerics.threads import limit
@@ -370,6 +371,8 @@ class Tracker:
                 )
         elif family.name:  # a user's own model has no names
             check_same(family.visible(model).columns, self._columns)
+        elif like and not family.divergence(model):  # the averaged model keeps the first settings
+            Checked(model).check_copy(Checked(like).rebuild(parameters_of(model)))
 
     def _start(self, model: Model) -> Monitor:
         visible, options = families.visible_of(model), self._options
