@@ -75,8 +75,10 @@ def test_the_contract(cls, run, records):
     # It reads only the kinds that it names; the data are always checked.
     kinds = {"data"}.union(*(observer.needs for observer in observers))
     narrow = [logz.Record(r.step, **{k: r[k] for k in kinds & r.keys()}) for r in records]
+    like = logz.load_model(run, step=0)
     for record in narrow:
         record.refined = record.step in run["eval_step"]
+        record.like = like
 
     stepper, resumed, beliefs = filter_for(observers), filter_for(observers), []
     for record in narrow:

@@ -183,7 +183,7 @@ def test_a_warm_start_and_own_observers_on_resuming(tmp_path):
     first, other = trajectory(2)
     options = {"out": tmp_path, "observers": [logz.ExactObserver(), Counter()], "sampler": "cd"}
     train(**options, init=first, updates=5)
-    with pytest.raises(logz.InputError, match="init was 24 × 6"):
+    with pytest.raises(logz.InputError, match="init was a model with checksum"):
         train(**options, init=other, resume=True)
     with pytest.raises(logz.InputError, match=r"Counter.*Pass the observers again"):
         logz.train(ROWS, VALID, out=tmp_path, resume=True)

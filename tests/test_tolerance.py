@@ -25,9 +25,9 @@ def scaled(scale):
 
 @pytest.fixture
 def sweeps(monkeypatch):
-    """The sweeps of each level that a fixed model gets."""
-    spent, measure = [], routes.measure
-    monkeypatch.setattr(routes, "measure", lambda *a: spent.append(a[2]) or measure(*a))
+    """The sweeps of each replica that a fixed model gets."""
+    spent, replicate = [], routes.replicate
+    monkeypatch.setattr(routes, "replicate", lambda *a: spent.append(a[2]) or replicate(*a))
     return spent
 
 

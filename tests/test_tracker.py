@@ -245,8 +245,8 @@ def test_misuse_is_explained_and_changes_nothing():
     before = tracker.history
     for arguments, named in [
         ([MODELS[1], 5], "step must be a whole number from 6"),
-        ([trajectory(1, n_hidden=7)[0]], "call for 24 × 6"),
-        ([trajectory(1, rows=ROWS[:, 1:])[0]], "23 × 6"),
+        ([trajectory(1, n_hidden=7)[0]], "follows that RBM of 24 visible × 6 hidden"),
+        ([trajectory(1, rows=ROWS[:, 1:])[0]], "23 visible × 6 hidden"),
         ([MODELS[1].weights], "must be a logz.RBM"),
     ]:
         with pytest.raises(logz.InputError, match=named):
@@ -258,8 +258,8 @@ def test_misuse_is_explained_and_changes_nothing():
 
 
 def after_each_move(monkeypatch, action):
-    carry = Trajectory.carry
-    monkeypatch.setattr(Trajectory, "carry", lambda *arguments: (carry(*arguments), action())[0])
+    move = Trajectory._move
+    monkeypatch.setattr(Trajectory, "_move", lambda *arguments: (move(*arguments), action())[0])
 
 
 def test_ctrl_c_waits_for_the_end_of_an_update(monkeypatch):

@@ -210,7 +210,7 @@ def no_arguments():
         (
             {"rows": np.tile(ROWS, 2), "valid": None, "n_hidden": 500}
             | {"observers": [logz.ExactObserver()]},
-            "ExactObserver needs a layer of at most 32 units",
+            "ExactObserver needs .* a layer of at most 32 units",
         ),
     ],
 )

@@ -3,6 +3,7 @@
 import json
 import shlex
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,6 +15,9 @@ from training_tools import ROWS, VALID, assert_same_run, draw, train, true_likel
 
 import logz
 from logz.diagnostics import Code
+from logz.models.families import family_named
+from logz.models.visible import Visible
+from logz.rows.units import Units
 from logz.settings import STAGES, Settings
 from logz.tracking.selection import Selection
 from logz.training import ending, recipe
@@ -25,8 +29,11 @@ pytestmark = pytest.mark.filterwarnings("ignore:(still-improving|overfitting)")
 
 def chosen(rows=5000, n_visible=100, **given):
     first = Settings.of(recipe.opening(given, own_observers=False))
-    shape = rows, n_visible
-    return recipe.sized(first, given, shape, np.full(n_visible, 0.2)) if first.tune else first
+    if not first.tune:
+        return first
+    first = family_named("rbm").tuned(first, Visible(Units("binary"), n_visible), rows, {*given})
+    learner = SimpleNamespace(weight_count=n_visible * first.n_hidden, states=np.array(0.2))
+    return recipe.sized(first, {*given}, rows * n_visible, learner)
 
 
 def test_with_no_settings_it_comes_near_the_entropy():

@@ -150,7 +150,9 @@ def model_in(model: Any) -> Any:
     if not isinstance(model, xr.Dataset):
         return adopt(model)
     if not model_variables(model):
-        raise drawing.NothingToPlotError("This has no weights. Give a run, a sweep or a model.")
+        raise drawing.NothingToPlotError(
+            "This Dataset has no model. Give a run, a sweep or a model."
+        )
     return load_model(model)
 
 

@@ -150,7 +150,7 @@ def _curve(
     from logz.tracking.sequence import along, is_trajectory
 
     blank = dict.fromkeys(("mean", "log_z_sd", "sample_sd"), math.nan)
-    diverged = {"log_z": math.nan, "log_z_sd": math.nan, "method": None}
+    diverged: dict[str, Any] = {"log_z": math.nan, "log_z_sd": math.nan, "method": None}
     diverged |= {"likelihood": dict.fromkeys(splits, blank)}
     doubts = {step: family_of(model).divergence(model) for step, model in models.items()}
     sound = {step: model for step, model in models.items() if not doubts[step]}

@@ -4,6 +4,7 @@ import re
 import zlib
 from collections.abc import Mapping
 from dataclasses import replace
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -92,8 +93,9 @@ class CheckedSampler(Sampler):
     def _public(self, context: Context) -> Context:
         if self._averaged[0] is not context.averaged:
             self._averaged = context.averaged, self.backend.public(context.averaged)
-        models: Any = {"live": self.backend.public(context.live), "averaged": self._averaged[1]}
-        return replace(context, **models, reference=self._reference, rows=self._rows, rng=self.rng)
+        own: Any = {"live": self.backend.public(context.live), "averaged": self._averaged[1]}
+        own["sweeps"] = MappingProxyType(context.sweeps)
+        return replace(context, **own, reference=self._reference, rows=self._rows, rng=self.rng)
 
     def _checked(self, record: Any) -> dict[str, Any] | None:
         """Return a copy of a record, in the form in which a stored run gives it back."""

@@ -7,7 +7,6 @@ sampling, and it reads variances alone.
 
 import math
 from collections.abc import Collection, Mapping
-from types import MappingProxyType
 from typing import Any
 
 from logz.checks import unpack
@@ -61,7 +60,7 @@ class Planner:
         self.asked, self._tolerance = tolerance, tolerance or _TOLERANCE
         self._round, self._lent, self._borrowed = _ROUND * backend.breadth, lent, borrowed
         self._costs = dict.fromkeys([route for route in ROUTES if route in routes], 0.0)
-        self.sweeps: Mapping[str, int] = MappingProxyType(dict.fromkeys(self._costs, LEAST))
+        self.sweeps: Mapping[str, int] = dict.fromkeys(self._costs, LEAST)
         self._moves = [0.0, 0.0, 0.0]  # since the last refinement: variance, sweeps and updates
 
     def note_move(self, move: Mapping[str, Any]) -> None:
@@ -97,7 +96,7 @@ class Planner:
         if level := record.get("level"):
             for model, suffix in SUFFIXES.items():
                 self._learn(model, level[f"variance{suffix}"], level[f"sweeps{suffix}"])
-        self.sweeps = MappingProxyType(self._shared_out(level["ruggedness"] if level else 0.0))
+        self.sweeps = self._shared_out(level["ruggedness"] if level else 0.0)
 
     def _learn(self, route: str, variance: float, sweeps: float) -> None:
         """Update a cost. A variance above 1 shows only a least cost, so it never lowers one."""
@@ -152,8 +151,7 @@ class Planner:
         return {"costs": self._costs, "sweeps": dict(self.sweeps), "moves": self._moves}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self._costs, sweeps, self._moves = unpack(state, "the plan", *self.state())
-        self.sweeps = MappingProxyType(sweeps)
+        self._costs, self.sweeps, self._moves = unpack(state, "the plan", *self.state())
 
 
 def _combined(one: float, other: float) -> float:
