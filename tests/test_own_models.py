@@ -209,7 +209,7 @@ def test_tracking_from_a_reference_of_another_class():
 
 
 def test_a_ladder_from_a_reference_of_another_class():
-    found = logz.tune_ladder(model := correlated(), steps=50, rounds=5)
+    found = logz.tune_ladder(model := correlated(), chains=30, rounds=4)
     assert (sd := found.log_z_sd[-1].item()) < 0.05
     assert found.log_z[-1].item() == pytest.approx(normal_log_z(model), abs=4 * sd)
 
