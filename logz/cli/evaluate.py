@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     import numpy as np
     import xarray as xr
 
+    from logz.models.families import AnyModel
     from logz.models.visible import Visible
 
 # Spelt out, since the estimator is slow to import. A test keeps them equal to its own.
@@ -85,7 +86,7 @@ def run(args: Namespace) -> Result:
     return Result(lines, last["log_z"], last["log_z_sd"], warnings, details)
 
 
-def _models(path: str, step: int | None, ignore: str) -> "tuple[dict[int, Any], Any]":
+def _models(path: str, step: int | None, ignore: str) -> "tuple[dict[int, AnyModel], Any]":
     """Return the models by their step, and the run if it recommends the only one."""
     from logz.io.models import load_checkpoints
     from logz.io.store import run_at
@@ -110,7 +111,9 @@ def _plain(splits: dict[str, Any], visible: "Visible") -> tuple[dict[str, Any], 
     return {name: plain(rows, name) for name, rows in splits.items()}, doubts
 
 
-def _estimate(model: Any, guide: "np.ndarray | None", args: Namespace) -> "logz.Estimate":
+def _estimate(
+    model: "AnyModel | xr.Dataset", guide: "np.ndarray | None", args: Namespace
+) -> "logz.Estimate":
     names = "method", "seed", "budget", "tolerance", "schedule", "threads", "device"
     return logz.estimate_log_z(model, guide, **{name: getattr(args, name) for name in names})
 
@@ -138,7 +141,7 @@ def _scored(found: "logz.Estimate", splits: dict[str, Any], args: Namespace) -> 
 
 
 def _curve(
-    models: "dict[int, Any]",
+    models: "dict[int, AnyModel]",
     guide: "np.ndarray | None",
     splits: dict[str, Any],
     args: Namespace,
@@ -154,7 +157,8 @@ def _curve(
     diverged |= {"likelihood": dict.fromkeys(splits, blank)}
     doubts = {step: family_of(model).divergence(model) for step, model in models.items()}
     sound = {step: model for step, model in models.items() if not doubts[step]}
-    if is_trajectory(chosen := [*sound.values()], args.method):
+    chosen: list[Any] = [*sound.values()]
+    if is_trajectory(chosen, args.method):
         effort = args.seed, args.budget, args.tolerance, args.threads
         found = along(chosen, guide, *effort, device_of(args.device))
     else:

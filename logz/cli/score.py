@@ -10,6 +10,7 @@ from logz.cli.printing import Result, bound_note, likelihood_table, plus_minus
 
 if TYPE_CHECKING:
     from logz.io.data.scored import Scored
+    from logz.models.families import AnyModel
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -57,7 +58,7 @@ def run(args: Namespace) -> Result:
     return Result(lines, found.log_z, found.sd, [*found.warnings], details)
 
 
-def rows_for(args: Namespace, model: Any) -> "Scored":
+def rows_for(args: Namespace, model: "AnyModel") -> "Scored":
     """Read the rows to score, as this model needs them."""
     from logz.io.data.scored import load_scored
     from logz.models.families import visible_of
@@ -76,7 +77,7 @@ def weights_for(args: Namespace, data: "Scored") -> Any:
     return logz.sequence_weights(data.rows) if args.sequence_weights else None
 
 
-def estimate(args: Namespace, path: str, model: Any, data: "Scored") -> "logz.Estimate":
+def estimate(args: Namespace, path: str, model: "AnyModel", data: "Scored") -> "logz.Estimate":
     """Return a model's stored log Z, or else a new estimate. A run adds its checkpoints."""
     from logz.estimators.scoring import estimate_for
     from logz.io.store import run_at

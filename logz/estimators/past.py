@@ -62,6 +62,6 @@ def model_and_past(given: Any) -> tuple[Any, Past]:
         return model, Past()
     kept = {int(s): from_dataset(given.sel({_DIMENSION: s}), f"{_DIMENSION}_") for s in steps}
     audit = None
-    if "best_log_z" in given and given.attrs.get("audit") == "combined":
+    if family_of(model).known(model) and given.attrs.get("audit") == "combined":
         audit = _audit(given.best_log_z.item(), given.best_log_z_sd.item())
     return model, Past(before(kept, given.best_step.item()), audit)

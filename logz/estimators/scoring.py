@@ -16,7 +16,7 @@ from logz.diagnostics import Doubt, InputError
 from logz.estimators.fixed_model import estimate_log_z
 from logz.estimators.result import Estimate
 from logz.io.models import load_model
-from logz.models.families import adopt, family_of, visible_of
+from logz.models.families import AnyModel, adopt, family_of, visible_of
 from logz.models.visible import Visible
 from logz.rows.columns import differ, in_order
 from logz.rows.weights import as_weights, mean_and_error
@@ -162,7 +162,7 @@ def per_row(found: Estimate, rows: Any, hidden: bool, draws: int, seed: int) -> 
     return table
 
 
-def check_comparable(a: Any, b: Any) -> None:
+def check_comparable(a: AnyModel, b: AnyModel) -> None:
     """Refuse models whose likelihoods are not of the same thing."""
     one, other = visible_of(a), visible_of(b)
     alphabets = one.units.alphabet, other.units.alphabet
@@ -179,7 +179,7 @@ def check_comparable(a: Any, b: Any) -> None:
     raise InputError(f"{cause}, so their likelihoods cannot be compared.")
 
 
-def _is_real(model: Any) -> bool:
+def _is_real(model: AnyModel) -> bool:
     return visible_of(model).units.kind == "gaussian" and not getattr(model, "levels", None)
 
 
@@ -236,7 +236,7 @@ def _model_of(given: Any) -> Any:
     return adopt(given)
 
 
-def stored_estimate(model: Any) -> Estimate | None:
+def stored_estimate(model: AnyModel) -> Estimate | None:
     """Return the log Z that a model carries, if any."""
     if (known := family_of(model).known(model)) is None:
         return None

@@ -142,7 +142,7 @@ def restored(like: M, parameters: Any) -> M:
     return like.rebuild(parameters)
 
 
-def broken(model: Any, method: str, what: str) -> ContractError:
+def broken(model: object, method: str, what: str) -> ContractError:
     """Return the error for a method that does not keep to the contract."""
     return ContractError(f"{type(model).__name__}.{method} must return {what}.")
 

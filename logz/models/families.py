@@ -8,11 +8,14 @@ from logz.diagnostics import InputError, option
 from logz.models.backend import Backend
 from logz.models.base import Model, parameters_of, size_of
 from logz.models.dbn.family import DBNFamily
+from logz.models.dbn.model import DBN
 from logz.models.family import Family
 from logz.models.rbm.family import RBMFamily
 from logz.models.visible import Visible
 from logz.numerics.device import Device
 from logz.settings import DEFAULT_FAMILY
+
+AnyModel = Model | DBN  # what `adopt` gives
 
 _FAMILIES: dict[str, Family] = {}
 _USERS_OWN: Family = Family()
@@ -40,7 +43,7 @@ def family_named(name: str = DEFAULT_FAMILY) -> Family:
     return _FAMILIES[name]
 
 
-def family_of(model: Any) -> Family:
+def family_of(model: object) -> Family:
     """Return the family of a model that `adopt` gave."""
     return next((f for f in _FAMILIES.values() if isinstance(model, f.model_class)), _USERS_OWN)
 
@@ -71,12 +74,12 @@ def adopt_density(given: Any) -> Model:
     return model
 
 
-def visible_of(model: Any) -> Visible:
+def visible_of(model: AnyModel) -> Visible:
     """Return the rows that a model takes."""
     return family_of(model).visible(model)
 
 
-def units_of(model: Any) -> int:
+def units_of(model: Model) -> int:
     """Return about how many numbers a chain of this model holds, hidden units included."""
     cells = visible_of(model).cells
     return cells + size_of(model) // cells

@@ -5,14 +5,16 @@ reference, and from the modes of earlier models. This search needs only the publ
 family may have a better one.
 """
 
-from typing import Any, Generic, NamedTuple, Protocol
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from logz.checks import unpack
-from logz.models.base import M, Reference
+from logz.models.base import M, Model, Reference
 from logz.models.paths import Path
 from logz.numerics.weights import distinct_rows, log_sum_exp
+
+_Compiled = TypeVar("_Compiled", bound=Model, contravariant=True)
 
 CACHED = 32  # states that are kept of one estimate
 SEARCH_SWEEPS = 5  # enough for a chain to fall into the nearest mode
@@ -48,15 +50,17 @@ class Summed(NamedTuple):
     lower_bound: float
 
 
-class Sampling(Protocol):
+class Sampling(Protocol[_Compiled]):
     """What a search and an independent estimate need of a back end."""
 
     breadth: int
 
-    def sweep(self, model: Any, states: np.ndarray, rng: np.random.Generator, sweeps: int) -> Any:
+    def sweep(
+        self, model: _Compiled, states: np.ndarray, rng: np.random.Generator, sweeps: int
+    ) -> Any:
         """Return the states after several moves."""
 
-    def tempering(self, reference: Reference, model: Any) -> Path:
+    def tempering(self, reference: Reference, model: _Compiled) -> Path:
         """Return the path from the reference to the model."""
 
 
@@ -79,7 +83,7 @@ class ModeSearch(Generic[M]):
 
     fit_share = 0.0
 
-    def __init__(self, backend: Sampling, rows: np.ndarray, rng: np.random.Generator) -> None:
+    def __init__(self, backend: Sampling[M], rows: np.ndarray, rng: np.random.Generator) -> None:
         self.backend, self.rows, self.rng = backend, rows, rng
         self.cached_modes: list[np.ndarray] = []
         self.cached_log_q = np.zeros(0)

@@ -59,6 +59,7 @@ def audited(run: Run) -> xr.Dataset:
             figures[f"{name}_sample_sd"] = found.sample_sd, f"standard error over the {words} rows"
     for name, (value, meaning) in figures.items():
         summary[f"best_{name}"] = (), value, {"long_name": f"recommended model: {meaning}"}
+    summary["best_log_z"].attrs["of"] = run.trainer.family.checksum(best.model)
     attrs = {"audit": best.method, **_advice(run)}
     return summary.assign(checkpoint_variables(checkpoints)).assign_attrs(attrs)
 

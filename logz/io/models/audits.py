@@ -6,11 +6,11 @@ from typing import Any
 
 import xarray as xr
 
-from logz.models.families import family_of
+from logz.models.families import AnyModel, family_of
 from logz.models.family import Known
 
 
-def variables(model: Any) -> dict[str, Any]:
+def variables(model: AnyModel) -> dict[str, Any]:
     """Return the variables in which a file keeps the estimate that a model carries."""
     family = family_of(model)
     if (known := family.known(model)) is None or not math.isfinite(known.sd):
@@ -22,12 +22,12 @@ def variables(model: Any) -> dict[str, Any]:
     }
 
 
-def with_stored(model: Any, stored: xr.Dataset) -> Any:
+def with_stored(model: AnyModel, stored: xr.Dataset) -> Any:
     """Return a model with the estimate that its run, sweep or file has."""
     return family_of(model).knowing(model, _of_run(stored) or _of_file(stored, model))
 
 
-def _of_file(stored: xr.Dataset, model: Any) -> Known | None:
+def _of_file(stored: xr.Dataset, model: AnyModel) -> Known | None:
     """Return a file's estimate, unless its parameters have been edited since."""
     if not {"log_z", "log_z_sd"} <= {*stored}:
         return None

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -27,6 +27,9 @@ from logz.numerics.device import Device
 from logz.rows.columns import Alphabet, Names
 from logz.rows.units import checked_alphabet
 from logz.settings import Settings
+
+if TYPE_CHECKING:
+    from logz.models.rbm.compiled import CompiledRBM
 
 _KEYS = {
     "potts": "A letter's height is its weight, less the site's mean.",
@@ -66,7 +69,7 @@ class RBMFamily(Family[RBM]):
             vars(model := copy.copy(model)).update(names)
         return model
 
-    def divergence(self, model: Any) -> Doubt | None:
+    def divergence(self, model: "RBM | CompiledRBM") -> Doubt | None:
         return divergence_of(model)
 
     def same(self, one: RBM, other: RBM) -> bool:

@@ -332,7 +332,7 @@ def from_other_package(model: Any) -> RBM | None:
     return None
 
 
-def as_rbm(model: Any) -> RBM:
+def as_rbm(model: object) -> RBM:
     """Accept an `RBM`, or what `from_other_package` does."""
     if rbm := model if isinstance(model, RBM) else from_other_package(model):
         return rbm

@@ -118,7 +118,9 @@ class _Chains:
         """Return the context in which its products are taken, by one thread at a time."""
         return self.device.precision(exact_in_tf32=self.short)
 
-    def load(self, model: Any, visible: np.ndarray, bases: Any, rng: np.random.Generator) -> None:
+    def load(
+        self, model: "OnDevice", visible: np.ndarray, bases: Any, rng: np.random.Generator
+    ) -> None:
         """Take in a model, these states, and the fields of both layers at β = 0 if they matter."""
         torch, tensor = self.device.torch, self.device.tensor
         self.generator.manual_seed(int(rng.integers(2**63)))
