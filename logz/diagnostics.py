@@ -114,7 +114,6 @@ class Code(StrEnum):
     MISMATCH = "mismatch"
     TOO_SHORT = "too-short"
     HEAVY_TAILS = "heavy-tails"
-    UNEVEN_SKIPS = "uneven-skips"
     REORDERED = "reordered"
     EMPTY_RUNG = "empty-rung"
     DUPLICATES = "duplicates"
