@@ -40,6 +40,12 @@ class ContractError(InputError):
     code = "broken-contract"
 
 
+class UnstatedUnitsError(InputError):
+    """The data are ±1, and the model does not say whether its own units are."""
+
+    code = "unstated-units"
+
+
 class NotEnumerableError(InputError):
     """A model's log Z cannot be summed exactly."""
 
@@ -104,7 +110,6 @@ class Code(StrEnum):
     NO_WINNER = "no-winner"
     OVER_BUDGET = "over-budget"
     INCOMPLETE = "incomplete"  # of a sweep
-    UNSTATED_UNITS = "unstated-units"
     # Notes on how a run ended, which say nothing against its figures:
     STILL_IMPROVING = "still-improving"
     OVERFITTING = "overfitting"

@@ -11,7 +11,7 @@ import pytest
 import safetensors.numpy
 import scipy.io
 import xarray as xr
-from cli_session import answer, parameters, refusal, true_log_z
+from cli_session import answer, command, parameters, refusal, true_log_z
 from scipy.special import logsumexp
 
 import logz
@@ -99,18 +99,68 @@ def test_a_missing_weight_is_no_number(mark):
         load_model("a.nc")
 
 
-def test_spins_cast_doubt_on_a_model_of_unstated_units():
+def likelihood_of_spins(visible, hidden):
+    """Return the mean log-likelihood of `SPINS`, were the units of these kinds."""
+    values = {"binary": [0, 1], "spin": [-1, 1]}
+    v, h = (
+        np.array(list(itertools.product(values[k], repeat=n)))
+        for k, n in zip((visible, hidden), W.shape, strict=True)
+    )
+
+    def log_q(rows):
+        return logsumexp((rows @ B)[:, None] + h @ C + rows @ W @ h.T, axis=1)
+
+    return log_q(np.where(SPINS > 0, 1, values[visible][0])).mean() - logsumexp(log_q(v))
+
+
+@pytest.mark.parametrize("units", ["binary", "spin", "spin,binary", "binary,spin"])
+def test_stated_units_give_the_likelihood_of_spins(units):
     np.savez("a.npz", **ARRAYS)
     np.savetxt("spins.txt", SPINS, "%d")
-    (warning,) = answer("evaluate a.npz --data spins.txt")["warnings"]
-    assert warning.startswith("unstated-units: ")
+    kinds = {"visible": units.split(",")[0], "hidden": units.split(",")[-1]}
+    truth = pytest.approx(likelihood_of_spins(**kinds))
+    for line in "evaluate a.npz --data spins.txt", "score a.npz spins.txt":
+        (found,) = answer(f"{line} --model-units {units}")["likelihood"].values()
+        assert found["mean"] == truth
+    logz.save_model(logz.RBM(**ARRAYS), "ours.nc")
+    found = answer(f"compare a.npz ours.nc --data spins.txt --model-units {units}")
+    assert found["a"]["mean"] == truth
+    assert found["b"]["mean"] == pytest.approx(likelihood_of_spins("binary", "binary"))
+    for model in load_model("a.npz", units=units), logz.RBM(**ARRAYS, **kinds):
+        with warnings.catch_warnings(action="ignore"):  # that -1 was read as 0
+            assert logz.score(model, SPINS).log_likelihood.mean() == truth
+
+
+def test_units_that_are_unknown_or_contradict_the_file_are_refused():
+    logz.save_model(logz.RBM(**ARRAYS), "ours.nc")
+    assert "Leave out --model-units" in refusal("evaluate ours.nc --model-units spin")
+    assert "must be binary or spin" in refusal("evaluate ours.nc --model-units gaussian")
+    assert load_model("ours.nc", units="binary").visible == "binary"
+
+
+def test_spins_are_refused_beside_a_model_of_unstated_units():
+    np.savez("a.npz", **ARRAYS)
+    np.savetxt("spins.txt", SPINS, "%d")
+    np.savetxt("gaps.csv", np.where(np.eye(*SPINS.shape, 1), np.nan, SPINS), "%.0f", ",")
+    for line in (
+        "evaluate a.npz --data spins.txt",
+        "score a.npz spins.txt",
+        "compare a.npz a.npz --data spins.txt",
+        "sample a.npz --data spins.txt --out s.npy",
+        "sample a.npz --given gaps.csv --out s.npy",
+        "train spins.txt --init a.npz --updates 5 --out run",
+        "stack a.npz spins.txt --updates 5 --out net",
+    ):
+        assert "Pass --model-units spin or" in command(line).err, line
     with pytest.warns(UserWarning, match="holds ±1 spins"):
         converted = logz.load_data("spins.txt")
-    for rows in SPINS, converted:
-        with pytest.warns(UserWarning, match="unstated-units"):
-            logz.estimate_log_z(load_model("a.npz"), rows)
-        with pytest.warns(UserWarning, match="unstated-units"):
-            logz.Tracker(rows, observers=[logz.ExactObserver()]).update(load_model("a.npz"))
+    for rows, model in itertools.product(
+        (SPINS, converted), (load_model("a.npz"), logz.RBM(**ARRAYS))
+    ):
+        for use in logz.estimate_log_z, logz.score, lambda m, r: logz.Tracker(r).update(m):
+            with warnings.catch_warnings(action="ignore"), pytest.raises(InputError) as caught:
+                use(model, rows)
+            assert caught.value.code == "unstated-units"
 
     np.savez("stated.npz", **ARRAYS, visible_type="binary")
     logz.save_model(logz.RBM(**ARRAYS), "ours.nc")

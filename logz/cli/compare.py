@@ -23,10 +23,15 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> Result:
     """Score the rows under both models, and give the verdict."""
     from logz.estimators import scoring
+    from logz.io.models.parameters import with_units
+    from logz.models.families import visible_of
     from logz.models.likelihood import likelihood_of
 
     paths = args.a, args.b
     models = [logz.load_model(path, ignore_arrays=args.ignore_arrays) for path in paths]
+    if args.model_units:  # they are for the models that state none, if there are any
+        for number in [n for n in (0, 1) if visible_of(models[n]).if_spins] or (0, 1):
+            models[number] = with_units(models[number], args.model_units)
     scoring.check_comparable(*models)
     data = [score.rows_for(args, model) for model in models]
     weights = score.weights_for(args, data[0])

@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     import xarray as xr
 
     from logz.models.families import AnyModel
-    from logz.models.visible import Visible
 
 # Spelt out, since the estimator is slow to import. A test keeps them equal to its own.
 METHODS = ("auto", "exact", "combined", "ais", "reverse-ais")
@@ -52,9 +51,10 @@ def run(args: Namespace) -> Result:
     outputs.check_output(
         args, outputs.DATASET_SUFFIXES, args.model, args.data, args.valid, args.test
     )
-    models, stored = _models(args.model, args.step, args.ignore_arrays)
+    models, stored = _models(args.model, args.step, options.model_options(args))
     visible = visible_of(models[max(models)])
-    splits, doubts = _plain(options.read_splits(args, visible), visible)
+    splits: dict[str, Any] = options.read_splits(args, visible)
+    splits = {name: visible.rows(rows, "the data") for name, rows in splits.items()}
     guide, weights = splits.get("train"), options.read_weights(args, splits)
     splits = {name: (rows, weights.get(options.WEIGHTS[name])) for name, rows in splits.items()}
     if len(splits) == 1:  # nothing says that these are training rows
@@ -73,7 +73,6 @@ def run(args: Namespace) -> Result:
         curve = _curve(models, guide, splits, args)
         last, lines, details = curve[-1], _curve_table(curve), {"checkpoints": curve}
         warnings = [f"{text} (update {c['step']:,})" for c in curve for text in c["warnings"]]
-    warnings = [*warnings, *doubts]
     lines += outputs.save_dataset(_as_dataset(curve, warnings), args, "evaluation")
     details = {
         "model": args.model,
@@ -86,29 +85,18 @@ def run(args: Namespace) -> Result:
     return Result(lines, last["log_z"], last["log_z_sd"], warnings, details)
 
 
-def _models(path: str, step: int | None, ignore: str) -> "tuple[dict[int, AnyModel], Any]":
+def _models(path: str, step: int | None, how: dict[str, Any]) -> "tuple[dict[int, AnyModel], Any]":
     """Return the models by their step, and the run if it recommends the only one."""
     from logz.io.models import load_checkpoints
     from logz.io.store import run_at
 
     if step is not None:
-        return {step: logz.load_model(path, step=step, ignore_arrays=ignore)}, None
+        return {step: logz.load_model(path, step=step, **how)}, None
     if (stored := run_at(path)) is None:
-        return load_checkpoints(path, ignore), None
+        return load_checkpoints(path, **how), None
     unfinished = stored.attrs["status"] != "finished"
-    return {stored["best_step"].item() if unfinished else 0: logz.load_model(stored)}, stored
-
-
-def _plain(splits: dict[str, Any], visible: "Visible") -> tuple[dict[str, Any], list[str]]:
-    """Strip rows that fit the model of what they remember; spins give one warning for them all."""
-    import numpy as np
-
-    def plain(rows: np.ndarray, name: str) -> np.ndarray:
-        return visible.rows(rows, name) if visible.units.kind == "potts" else np.asarray(rows)
-
-    spins = any(getattr(rows, "spins", False) for rows in splits.values())
-    doubts = [visible.if_spins] if spins and visible.if_spins else []
-    return {name: plain(rows, name) for name, rows in splits.items()}, doubts
+    step = stored["best_step"].item() if unfinished else 0
+    return {step: logz.load_model(stored, **how)}, stored
 
 
 def _estimate(

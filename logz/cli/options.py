@@ -139,6 +139,13 @@ def add_model_flags(parser: ArgumentParser) -> None:
     """Add the options of `load_model`."""
     about = "arrays of the model's file that play no part in its energy, with commas"
     parser.add_argument("--ignore-arrays", metavar="NAMES", default=(), help=about)
+    about = "binary or spin, if the model's file does not say; or for each layer, as spin,binary"
+    parser.add_argument("--model-units", metavar="KIND", help=about)
+
+
+def model_options(args: Namespace) -> dict[str, Any]:
+    """Return what those flags give to `load_model`."""
+    return {"ignore_arrays": args.ignore_arrays, "units": args.model_units}
 
 
 def add_training_data(parser: ArgumentParser) -> None:

@@ -42,7 +42,7 @@ def run(args: Namespace) -> Result:
     from logz.models.families import family_of, visible_of
 
     outputs.check_output(args, _SUFFIXES, args.model, args.data, args.given)
-    model = logz.load_model(args.model, step=args.step, ignore_arrays=args.ignore_arrays)
+    model = logz.load_model(args.model, step=args.step, **options.model_options(args))
     visible = visible_of(model)
     given = ids = None
     if args.given is not None:

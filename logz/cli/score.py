@@ -42,7 +42,7 @@ def run(args: Namespace) -> Result:
     from logz.models.likelihood import likelihood_of
 
     outputs.check_output(args, (".csv",), args.model, args.data, args.row_weights)
-    model = logz.load_model(args.model, ignore_arrays=args.ignore_arrays)
+    model = logz.load_model(args.model, **options.model_options(args))
     weights = weights_for(args, data := rows_for(args, model))
     found = estimate(args, args.model, model, data)
     table = per_row(found, data.rows, args.hidden, args.draws, args.seed)

@@ -37,7 +37,7 @@ def run(args: Namespace) -> Result:
     from logz.models.families import family_of, visible_of
     from logz.numerics.threads import limit
 
-    below = logz.load_model(args.below, ignore_arrays=args.ignore_arrays)
+    below = logz.load_model(args.below, **options.model_options(args))
     splits, draws = options.read_splits(args, visible_of(below)), whole(args.draws, "draws")
     weights = options.read_weights(args, splits)
     net = logz.stack(

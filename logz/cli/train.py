@@ -35,7 +35,7 @@ def run(args: Namespace) -> Result:
 
     init = None
     if args.init is not None:
-        init = logz.load_model(args.init, ignore_arrays=args.ignore_arrays)
+        init = logz.load_model(args.init, **options.model_options(args))
     earlier = stored(args.out).get("settings", {}) if args.resume else {}
     splits = options.read_splits(
         args, init and visible_of(init), getattr(args, "visible", earlier.get("visible"))

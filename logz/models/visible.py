@@ -16,7 +16,7 @@ from logz.rows.units import Units
 class Visible:
     """A model's visible variables: their kind, their number, and their names if they have any.
 
-    `if_spins` is what ±1 data call for, if the model does not state its units.
+    If the model does not state its units, ±1 data are refused, and `if_spins` says why.
     """
 
     units: Units

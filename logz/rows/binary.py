@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from logz.diagnostics import InputError, option, passing, worded
+from logz.diagnostics import InputError, UnstatedUnitsError, option, passing, worded
 from logz.rows.columns import Rows, in_order
 from logz.rows.memory import blocks, check_size, first_cell
 
@@ -43,7 +43,7 @@ def as_rows(
     columns : sequence of str, optional
         The names of the units. If `data` names its columns too, they are put in this order.
     if_spins : str
-        A warning to add if the data are spins, or were so in their file.
+        Why to refuse data that are spins, or were so in their file. If empty, they are converted.
 
     Returns
     -------
@@ -51,7 +51,7 @@ def as_rows(
         The rows; `data` itself if it already has that form.
     """
     if if_spins and isinstance(data, Rows) and data.spins:
-        warnings.warn(if_spins, stacklevel=2)
+        raise UnstatedUnitsError(f"{name} holds ±1 spins, {if_spins}")
     data = in_order(data, columns, name)
     values = data if type(data) is np.ndarray else _as_array(data, name, place)
     values = check_width(as_matrix(values, name), width, name)
@@ -69,8 +69,9 @@ def as_rows(
             later = first_cell(values[odd[0] + 1 :], lambda block: (block != 1) & (block != off))
             advice = _advice(width is None) if later or len(values) < 3 else ""
             raise _not_binary(name, values[odd], place(*odd), advice)
-        notice = f"{name} holds ±1 spins; -1 was read as 0. {if_spins}"
-        warnings.warn(notice.rstrip(), stacklevel=2)
+        if if_spins:
+            raise UnstatedUnitsError(f"{name} holds ±1 spins, {if_spins}")
+        warnings.warn(f"{name} holds ±1 spins; -1 was read as 0.", stacklevel=2)
     return ones.view(np.uint8)
 
 

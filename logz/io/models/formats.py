@@ -18,7 +18,7 @@ from logz.io.models.archives import HDF5_ERRORS, is_archive, read_archive
 from logz.io.models.datasets import FAMILY, as_dataset, from_dataset
 from logz.io.models.foreign import from_foreign_dataset
 from logz.io.models.nets import NET, net_as_dataset, net_from_dataset
-from logz.io.models.parameters import find_model
+from logz.io.models.parameters import find_model, with_units
 from logz.io.parsing.arrays import open_arrays
 from logz.io.parsing.contents import open_contents
 from logz.io.parsing.hdf5 import is_netcdf, list_hdf5
@@ -64,7 +64,11 @@ def save_model(rbm: Any, path: PathLike, *, overwrite: bool = False) -> None:
 
 
 def load_model(
-    path: PathLike | xr.Dataset, *, step: int | None = None, ignore_arrays: str | Sequence[str] = ()
+    path: PathLike | xr.Dataset,
+    *,
+    step: int | None = None,
+    ignore_arrays: str | Sequence[str] = (),
+    units: str | None = None,
 ) -> Any:
     """Load an RBM, or a deep belief net. Nothing is ever unpickled.
 
@@ -79,6 +83,9 @@ def load_model(
         complete. From a run, the live model of that evaluation, if it was kept.
     ignore_arrays : str or sequence of str, optional
         Arrays or groups of the file that play no part in the model; in a string, with commas.
+    units : {"binary", "spin", "spin,binary", "binary,spin"}, optional
+        Those of a model whose file does not state them: of both layers, or of the visible and the
+        hidden. Without this they are taken to be binary, and ±1 data are refused.
 
     Returns
     -------
@@ -94,6 +101,12 @@ def load_model(
         If a netCDF file is damaged.
     """
     step = None if step is None else whole(step, "step", least=0)
+    return with_units(_one_model(path, step, ignore_arrays), units)
+
+
+def _one_model(
+    path: PathLike | xr.Dataset, step: int | None, ignore_arrays: str | Sequence[str]
+) -> Any:
     if isinstance(path, xr.Dataset):
         return _from_run(path, step, ignore_arrays)
     if not isinstance(path, str | os.PathLike):
@@ -110,9 +123,12 @@ def load_model(
     return rbm
 
 
-def load_checkpoints(path: PathLike, ignore_arrays: str | Sequence[str] = ()) -> dict[int, Any]:
+def load_checkpoints(
+    path: PathLike, ignore_arrays: str | Sequence[str] = (), units: str | None = None
+) -> dict[int, Any]:
     """Load all the models in a file, in step order. A single model has step 0."""
-    return _load(expanded(path), None, True, ignore_arrays)
+    models = _load(expanded(path), None, True, ignore_arrays)
+    return {step: with_units(model, units) for step, model in models.items()}
 
 
 def _is_run_folder(path: Path, step: int | None) -> bool:

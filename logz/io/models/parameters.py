@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from logz.diagnostics import InputError, option
+from logz.diagnostics import InputError, option, worded
 from logz.io.models.extras import account_for, is_harmless, is_ignored
 from logz.io.models.julia import from_julia, is_julia
 from logz.io.models.potts import SITE_FIRST, Order, read_potts
 from logz.io.models.units import stated_kinds, uncentred
 from logz.io.parsing.stored import Arrays, read_parameter, read_text, stored_names
+from logz.models.families import visible_of
 from logz.models.rbm.coding import axes_of
 from logz.models.rbm.model import RBM, surely_binary
 
@@ -73,6 +74,24 @@ def find_model(
     rbm = RBM(**found, **rest, columns=stored_names(kept, axis, len(linear[1]), "its columns"))
     # scikit-learn's names, too, say that the units are 0/1.
     return surely_binary(rbm) if stated or words or _simple(core[1]) == "intercept_visible" else rbm
+
+
+def with_units(model: Any, units: str | None) -> Any:
+    """Return a model with the units that its user states: one kind, or the two layers' kinds."""
+    if units is None:
+        return model
+    name, kinds = worded("units", "--model-units"), str(units).replace(" ", "").split(",")
+    if len(kinds) > 2 or not {*kinds} <= {"binary", "spin"}:
+        raise InputError(
+            f"{name} must be binary or spin, or the visible and the hidden kind, as in "
+            f"spin,binary; got {units!r:.60}."
+        )
+    visible, hidden = kinds[0], kinds[-1]
+    if not visible_of(model).if_spins:
+        if (getattr(model, "visible", None), getattr(model, "hidden", None)) == (visible, hidden):
+            return model
+        raise InputError(f"The model's file states other units than {units}. Leave out {name}.")
+    return RBM(**model.parameters(), visible=visible, hidden=hidden, columns=model.columns)
 
 
 def _units(

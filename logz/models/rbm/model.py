@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from logz.checks import HIDDEN, VISIBLE, check_pair, one_of, whole
-from logz.diagnostics import Code, Doubt, InputError
+from logz.diagnostics import Code, Doubt, InputError, worded
 from logz.models.base import Model, Reference
 from logz.models.rbm import arguments
 from logz.models.rbm.coding import AXES, Coding, Parts, axes_of
@@ -28,11 +28,6 @@ _FIXED = (
     *["n_visible", "n_hidden", "columns", "visible", "hidden", "constant", "alphabet"],
 )
 OF_RBMS = {"BBRBM": ("binary", "binary"), "IIRBM": ("spin", "spin"), "PBRBM": ("potts", "binary")}
-MAY_BE_SPINS = Code.UNSTATED_UNITS(
-    "the data are ±1 spins, and the model does not state its units. It was read as 0/1: if it too "
-    "is ±1, log Z and every likelihood are wrong. Then give it visible='spin' and hidden='spin', "
-    "or in its file visible_type and hidden_type. If it is 0/1, give the data as 0/1."
-)
 AnyRBM = TypeVar("AnyRBM", bound="RBM")
 
 
@@ -48,8 +43,9 @@ class RBM(Model):
     visible_bias : array_like of shape (visible,), or for Potts units (visible, state)
     hidden_bias : array_like of shape (hidden,)
         Arrays or tensors, which may require gradients.
-    visible : {"binary", "spin", "potts", "gaussian"}
-        Rows hold 0 and 1; −1 and 1; the numbers of states, from 0; or real values.
+    visible : {"binary", "spin", "potts", "gaussian"}, optional
+        Rows hold 0 and 1; −1 and 1; the numbers of states, from 0; or real values. If it is
+        left out, the units are binary and ±1 data are refused, since the model might be ±1 too.
     hidden : {"binary", "spin", "gaussian", "drelu"}
         At most one layer may be real-valued.
     visible_precision, hidden_precision : array_like, optional
@@ -94,7 +90,7 @@ class RBM(Model):
         visible_bias: ArrayLike,
         hidden_bias: ArrayLike,
         *,
-        visible: str = "binary",
+        visible: str | None = None,
         hidden: str = "binary",
         visible_precision: ArrayLike | None = None,
         hidden_precision: ArrayLike | None = None,
@@ -103,7 +99,10 @@ class RBM(Model):
         alphabet: str | Sequence[Any] | None = None,
         columns: Sequence[str] | None = None,
     ) -> None:
-        self.visible = one_of(visible, "visible", VISIBLE)
+        self._surely_binary = visible is not None
+        self.visible = visible = one_of(
+            "binary" if visible is None else visible, "visible", VISIBLE
+        )
         self.hidden = one_of(hidden, "hidden", HIDDEN)
         check_pair(visible, hidden)
         arrays = arguments.linear(weights, visible_bias, hidden_bias, potts := visible == "potts")
@@ -291,7 +290,15 @@ def constant_of(rbm: RBM) -> float:
 def visible_of(rbm: RBM) -> Visible:
     """Return the rows that it takes."""
     unstated = rbm.visible == "binary" and not rbm._surely_binary
-    return Visible(units_of(rbm), rbm.n_visible, rbm.columns, MAY_BE_SPINS if unstated else "")
+    return Visible(units_of(rbm), rbm.n_visible, rbm.columns, _may_be_spins() if unstated else "")
+
+
+def _may_be_spins() -> str:
+    remedy = worded(
+        "Give load_model units='spin' or units='binary', or give logz.RBM its visible and hidden",
+        "Pass --model-units spin or --model-units binary, whichever it was trained with",
+    )
+    return f"and the model does not say whether its own units are ±1 or 0/1. {remedy}."
 
 
 def visible_rows(rbm: RBM, data: Any, name: str = "visible") -> np.ndarray:
