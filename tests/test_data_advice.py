@@ -63,6 +63,18 @@ DOUBTS = {
     "default names or bits": (text([0, 1], *BITS), {}, "line 1", [BITS, [[0, 1], *BITS]]),
     "a name and a number": (text(["t", 0.5], *XY), REAL, "line 1", [XY]),
     "a name that is a missing value": ("Na\n0.5\n2\n", REAL, "line 1", [[[0.5], [2]]]),
+    "wavelengths below a title": (
+        text(["Run", "two"], [400, 410], *XY, *XY),
+        REAL,
+        "line 2",
+        [XY * 2, [[400, 410], *XY, *XY]],
+    ),
+    "units above labels": (
+        text("pq", ["(text)"] * 2, *PEOPLE),
+        POTTS,
+        "line 2",
+        [PEOPLE, [["(text)"] * 2, *PEOPLE]],
+    ),
     "units": (text("ab", ["ppb", "ppb"], *XY), REAL, "line 2", [XY]),
     "units above bits": (text("ab", "--", *BITS), {}, "line 2", [BITS]),
     "questions below names": (
@@ -180,6 +192,7 @@ def test_following_each_hint_gives_the_rows_that_it_promises(kind):
         (text(["id", "a", "b"], ["r1", "", 0.5], *behind("wxyz", XY)), REAL, "line 2"),
         (text("pq", ["", "m"], *PEOPLE), POTTS, "line 2"),
         (text("pq", *PEOPLE, "pq", *PEOPLE), POTTS | {"header_rows": 1}, "line 7"),
+        ("x,y\n5%,0.5\n6%,0.75\n", REAL, "line 2"),
         (" 3 8\nalpha MKVLWAAC\nbeta MKVLWAAD\ngamma MKVLWAAE\n", {}, "line"),
     ],
 )
@@ -192,7 +205,7 @@ def test_no_option_is_offered_for_damage(content, options, place):
 @pytest.mark.parametrize(
     ("content", "options", "names", "wanted"),
     [
-        (text(["NO", "Na"], *XY), REAL, ("NO", "Na"), XY),
+        (text(["NO", "CO"], *XY), REAL, ("NO", "CO"), XY),
         (text("xy", *XY), REAL, ("x", "y"), XY),
         (text([0, 1], *XY), REAL, ("0", "1"), XY),
         (text(["index", "x", "y"], *behind(range(4), XY)), REAL, ("x", "y"), XY),

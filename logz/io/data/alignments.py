@@ -25,10 +25,11 @@ _AMBIGUOUS = {"dna": "NRYSWKMBDHVX", "rna": "NRYSWKMBDHVX", "protein": "XBZJUO*"
 def read_alignment(records: Records, name: str, options: Options) -> Cells:
     """Return the numbers of the letters in the match columns, and note what was changed."""
     letters = options.alphabet or options.letters
-    if not any(sequences := records.sequences):
-        raise InputError(f"{name} has no sequences.")
-    if "*" not in (letters or "") and not _are_symbols(sequences[0]):
+    sequences = records.sequences
+    if "*" not in (letters or "") and not _are_symbols("".join(sequences[:20])):
         sequences = _without_stops(sequences)
+    if not any(sequences):
+        raise InputError(f"{name} has no sequences.")
     sequences, notes = _match_columns(records._replace(sequences=sequences), name, letters, options)
     characters = _as_bytes(sequences, name)
     counts = np.zeros(256, int)

@@ -110,7 +110,7 @@ class Cells:
     def place(self, row: int, unit: int) -> str:
         """Word a cell's position."""
         if self.source in ("alignment", "VCF"):
-            site = self.columns.heading(unit) or unit + 1
+            site = self.columns.heading(self.columns.kept[unit]) or unit + 1
             return f"{self.ids.iloc[row, 0][:40]!r}, site {site}"
         where = f"row {row}" if self.lines is None else f"line {self.lines[row]}"
         return f"{where}, {self.columns.place(self.columns.kept[unit])}"

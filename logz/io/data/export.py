@@ -22,6 +22,6 @@ def as_table(rows: np.ndarray, units: Units, columns: Names | None) -> tuple[pd.
     named = columns is not None and units.kind != "binary"
     # With this many states, a row can read 0,1,2,..., and so pass for pandas' default header.
     may_count = 1 < width <= {"binary": 2, "potts": units.states}.get(units.kind, 0)
-    if (columns is None or are_positions(columns)) and (may_count or (named and units.states)):
+    if (columns is None or are_positions(columns)) and (may_count or named):
         columns = tuple(f"unit_{n}" for n in range(width))
     return pd.DataFrame(units.labels(rows), columns=columns), named or may_count

@@ -90,8 +90,8 @@ class LabelCoder:
         if odd is not None and not self._options.exact_labels:
             hint = f" For real values, pass {passing('visible', 'gaussian', 'gaussian')}."
             raise InputError(
-                f"{self._columns.name} has {odd} in {self._columns.place(column)}, but Potts units "
-                "need labels or whole numbers." + hint * (self._options.width is None)
+                f"{self._columns.name} has {odd:.40} in {self._columns.place(column)}, but Potts "
+                "units need labels or whole numbers." + hint * (self._options.width is None)
             )
 
 

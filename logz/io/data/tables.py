@@ -20,6 +20,7 @@ from logz.rows.memory import check_size, narrowed
 _LABEL_NAME = re.compile(r"(.*[ _.-])?(label|class|target)(s|es)?([ _.-](id|name))?", re.I)
 _ID_NAME = re.compile(r"(.*[ _.-])?id|row[ _.]?(index|idx|id|no\.?|number)", re.I)
 _COUNTER_NAME = re.compile(r"index|idx|#|no\.?|number|row", re.I)  # may also be a quantity
+_FORMATTED = re.compile(r"[-+<>$€£ ]*\d[\d\s.,']*[%$€£]?")  # as 5% or 1 234, which are no labels
 _FEWEST_SUMMED = 4  # rows; of fewer, the next could be the sum by chance
 
 
@@ -119,13 +120,15 @@ def _numbers(table: Table, columns: Columns, options: Options) -> np.ndarray:
     is_text = frame[texts].map(lambda cell: isinstance(cell, str))
     row, column = divmod(int(is_text.to_numpy().argmax()), len(texts))
     place = f"line {table.lines[row]}, {columns.place(texts[column])}"
-    cause = f"has {frame[texts[column]].iloc[row][:60]!r}, which is not a number, at {place}."
+    cell = frame[texts[column]].iloc[row]
+    cause = f"has {cell[:60]!r}, which is not a number, at {place}."
     # Text in a few cells is damage, and dropping their column would lose a unit.
     labels = [n for n in texts if 2 * is_text[n].sum() > frame[n].count()]
     left = len(columns.kept) - len(labels)
-    if texts[column] in labels and len(labels) <= left and options.width in (None, left):
+    is_label = texts[column] in labels and not _FORMATTED.fullmatch(cell)
+    if is_label and len(labels) <= left and options.width in (None, left):
         raise columns.ask(cause, labels)
-    raise InputError(f"{columns.name} {cause} Write each value as a number.")
+    raise InputError(f"{columns.name} {cause} Write each value as a plain number.")
 
 
 def _refuse_label_heading(columns: Columns, options: Options) -> None:

@@ -67,15 +67,15 @@ def _genotypes(phasing: dict[str, str], name: str, options: Options) -> str:
     """Choose the kind of rows, by the model if there is one and else by the calls."""
     if options.model_alphabet or options.visible == "gaussian":
         return "counts"
-    if options.visible in ("binary", "spin") or "unphased" not in phasing:
-        return "counts" if [*phasing] == ["slashed"] and options.width is None else "haplotypes"
-    if "phased" in phasing:
+    if options.visible in ("binary", "spin") or not phasing:
+        return "haplotypes"
+    if "phased" in phasing and "unphased" in phasing:
         raise InputError(
             f"{name} has phased calls, such as that of {phasing['phased']}, and unphased ones, "
             f"such as that of {phasing['unphased']}. Phase them all, or to count each sample's "
             f"alleles, pass {passing('genotypes', 'counts', 'counts')}."
         )
-    return "counts"
+    return "haplotypes" if "phased" in phasing else "counts"
 
 
 def _calls(

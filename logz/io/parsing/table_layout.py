@@ -11,6 +11,7 @@ from typing import Literal
 from logz.diagnostics import InputError, passing
 from logz.io.parsing.table_cells import BLANKS, NUMBER, WORDS, filled_length, is_value, split
 from logz.rows import MAX_WIDTH
+from logz.rows.columns import are_positions
 
 __all__ = ["WORDS", "Column", "Known", "Layout", "find_layout"]
 
@@ -82,6 +83,21 @@ class Layout:
     def split(self, line: str) -> list[str]:
         """Return the cells of a line."""
         return split(line, self.separator)
+
+    def split_header(self, line: str) -> list[str]:
+        """Split a line, and add the name that R and pandas' ``to_string`` omit above the index."""
+        cells, index = self.split(line), self.columns[0]
+        if len(cells) != self.width - 1 or index.has_repeats:
+            return cells
+        if any(NUMBER.fullmatch(cell) and not cell.isdigit() for cell in index.counts):
+            return cells
+        is_indented = self.separator == BLANKS and line.startswith(" ")
+        if any(map(NUMBER.fullmatch, cells)):
+            return ["", *cells] if is_indented and are_positions(cells) else cells
+        # The one cell too many may also come from a decimal comma, or from a title's words.
+        is_clear = self.separator != BLANKS or self.known.cells == "binary" or self.known.is_log
+        is_plain = self.separator != "," and is_clear and len(index) > 2 and len(cells) > 1
+        return ["", *cells] if is_indented or is_plain or line.startswith('"') else cells
 
     def fits(self, cells: list[str]) -> bool:
         """Say whether a line has as many cells as a row."""

@@ -148,8 +148,10 @@ def parse_blocks(
         if not offset:
             header = find_header(lines, rows, layout)
             layout.width = max(layout.width, filled_length(header.names or []))
-            commented = [line for line in commented if line > rows[0] or not header.names]
-            rows = rows[header.start :]
+            rows = [line for line in rows if line >= header.start]
+            commented = [
+                n for n in commented if n >= header.start or header.text or not header.names
+            ]
         if header.copies != "rows" and (copies := [n for n in rows if lines[n] == header.text]):
             if header.copies == "doubtful":
                 raise InputError(
