@@ -1,7 +1,6 @@
 """The file that ``--out`` names: checked before any work, and written after it."""
 
 import os
-import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,8 +15,6 @@ if TYPE_CHECKING:
     import xarray as xr
 
 DATASET_SUFFIXES = (".nc", ".csv")
-# A spreadsheet evaluates whatever starts like this, except a lone sign or one signed number.
-_FORMULA = re.compile(r"\s*([=@]|[+-](?!(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$)).", re.DOTALL)
 
 
 def add_output(parser: ArgumentParser, about: str, **options: object) -> None:
@@ -61,9 +58,10 @@ def save(content: bytes, args: Namespace) -> None:
 
 def as_csv(table: "pd.DataFrame", header: bool = True) -> bytes:
     """Return a table as CSV. Text that a spreadsheet would run gets an apostrophe in front."""
+    from logz.rows.columns import FORMULA
 
     def inert(cell: Any) -> Any:
-        return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+        return f"'{cell}" if isinstance(cell, str) and FORMULA.match(cell) else cell
 
     table = table.apply(lambda each: each if each.dtype.kind in "biuf" else each.map(inert))
     return (
