@@ -13,7 +13,7 @@ from logz.models.rbm.coding import Parts
 from logz.models.rbm.compiled import CompiledRBM
 from logz.models.rbm.compiling import compile_rbm
 from logz.models.rbm.model import RBM
-from logz.models.rbm.training import start
+from logz.models.rbm.training import shapes, start
 from logz.models.rbm.training.objectives import WITHOUT_SAMPLES, ascend, contrast
 from logz.models.rbm.training.unlearning import Unlearning
 from logz.models.rbm.training.updates import UpdateRule
@@ -43,10 +43,12 @@ class RBMLearner(Learner):
         parts = start.first_model(coding, self.states, n_hidden, init, rng)
         self.backend = RBMBackend(coding, (visible.width, n_hidden), device)
         self.model = compile_rbm(parts, coding, None, device)
-        self.rule, self._objective = (
-            UpdateRule(settings, self.model, self.states),
-            settings.objective,
-        )
+        self.rule = UpdateRule(settings, self.model, self.states)
+        self._objective, most = settings.objective, self.rule.most_precision
+        if len(most) and (self.model.visible.shape["precision"] > most).any():
+            # Even the first model may be recommended, so it must not fit the rounding either.
+            shapes.scale_visible(self.model, np.zeros_like(most), 0.0, most)
+            self.model.changed()
 
     def update(self, batch: np.ndarray, negative: Negative | None, rate: float, l1: float) -> None:
         if negative is None:

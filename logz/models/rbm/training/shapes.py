@@ -5,10 +5,21 @@ import numpy as np
 from logz.models.layers import DReLU, Gaussian
 from logz.models.rbm.compiled import CompiledRBM
 from logz.models.rbm.training.objectives import Gradient
+from logz.rows.resolution import resolutions
 
-# Of a standardised unit. Rounded data would draw the variance to 0, where no chain could move.
+# Of a standardised unit. Repeated values would draw the variance to 0, where no chain could move.
 _LEAST_PRECISION, _MOST_PRECISION = 0.05, 1e4
 _RESCALING = 0.005  # per update; slow enough that the averaged model keeps up
+
+
+def most_precision(states: np.ndarray) -> np.ndarray:
+    """Return the largest precision of each visible unit: an sd of half its data's resolution r.
+
+    Over a grid of step r, a normal density times r sums to at most about
+    ``1 + 2 exp(−2π² sd² / r²)``, by Poisson's summation formula. So the likelihood can then gain no
+    more than 0.015 nat from the rounding of a column.
+    """
+    return 1 / np.maximum(np.square(resolutions(states) / 2), 1 / _MOST_PRECISION)
 
 
 def precision_slope(model: CompiledRBM, gradient: Gradient) -> np.ndarray:
@@ -19,10 +30,10 @@ def precision_slope(model: CompiledRBM, gradient: Gradient) -> np.ndarray:
     return model.visible.shape["precision"] * own + linear
 
 
-def scale_visible(model: CompiledRBM, slope: np.ndarray, rate: float) -> None:
-    """Take a step along that slope. An outlier counts for no more than a slope of 1."""
+def scale_visible(model: CompiledRBM, slope: np.ndarray, rate: float, most: np.ndarray) -> None:
+    """Take a step along that slope, up to `most`. An outlier counts for a slope of 1 at most."""
     precision = model.visible.shape["precision"]
-    moved = (precision * np.exp(rate * slope.clip(-1, 1))).clip(_LEAST_PRECISION, _MOST_PRECISION)
+    moved = (precision * np.exp(rate * slope.clip(-1, 1))).clip(_LEAST_PRECISION, most)
     model.weights *= (moved / precision)[:, None]
     model.visible_bias *= moved / precision
     model.visible = Gaussian(moved)

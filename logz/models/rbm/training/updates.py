@@ -45,6 +45,7 @@ class UpdateRule:
         of_hidden = self.hidden_offset[None]  # a view, which follows it
         self._offsets = of_hidden if self.centered else 0 * of_hidden, self.visible_offset
         zeros = placed(np.zeros(len(model.biases) + 1, dtype))
+        self.most_precision = shapes.most_precision(rows) if model.visible.shape else np.zeros(0)
         self._uncentred = zeros, (zeros[None, 1:], zeros[None, :1])
 
     def apply(
@@ -85,7 +86,13 @@ class UpdateRule:
         self.steps += 1
         weights, biases, phases, _ = gradient
         if model.visible.shape:  # before the step, which clears the gradient
-            shapes.scale_visible(model, shapes.precision_slope(model, gradient), rate)
+            shapes.scale_visible(
+                model, shapes.precision_slope(model, gradient), rate, self.most_precision
+            )
+            # A unit that is held wider than its data has that much more curvature.
+            damping = np.minimum(self.most_precision, 1)
+            weights *= damping[:, None]
+            biases[: model.n_visible] *= damping
         if model.hidden.shape:
             shapes.shape_hidden(model, gradient, rate)
         constants, for_biases = step_constants(self.settings, self.steps, rate, l1)
