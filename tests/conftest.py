@@ -32,6 +32,7 @@ SLOW = (
     "test_a_killed_worker_and_a_second_one_change_nothing",
     "test_real_kills_at_random_moments",
     "test_a_sweep_runs_over_kinds_of_hidden_unit",
+    "test_a_sweep_and_its_stored_results",
     "test_a_resumed_run_equals_an_unbroken_one_and_is_reported[gaussian-spin]",
     "test_a_resumed_run_equals_an_unbroken_one_and_is_reported[spin-spin]",
     "test_a_wide_model_is_tracked[cpu-potts]",

@@ -19,6 +19,7 @@ from logz.analysis.reading import SWEEP, as_tracker, opened
 from logz.diagnostics import InputError, worded
 from logz.io.files import PathLike, is_logz_file
 from logz.io.models import load_model
+from logz.io.models.audits import is_stale
 from logz.io.models.datasets import as_dataset, model_variables
 from logz.io.models.nets import TOP
 from logz.io.paths import expanded, output_file
@@ -116,7 +117,11 @@ def opened_for_report(run: Any) -> tuple[xr.Dataset, Path | None, tuple[Any, Any
         if "rank" not in run and not ({"log_z", "log_z_sd"} <= set(run) and "step" in run.dims):
             raise InputError("This Dataset is no run or sweep: it has no log_z and sd along step.")
         source = run.encoding.get("source")
-        return run, Path(source) if source and Path(source).exists() else None, (None, None)
+        return (
+            _unless_stale(run),
+            Path(source) if source and Path(source).exists() else None,
+            (None, None),
+        )
     if not isinstance(run, str | os.PathLike):
         return _of_tracker(run, None)
     path = expanded(run)
@@ -126,7 +131,13 @@ def opened_for_report(run: Any) -> tuple[xr.Dataset, Path | None, tuple[Any, Any
         raise InputError(f"The sweep in {path} has not ended yet. Its runs are in {path / 'runs'}.")
     if path.is_file() and is_logz_file(path) == "tracker":
         return _of_tracker(None, path)
-    return opened(path), path, (None, None)
+    return _unless_stale(opened(path)), path, (None, None)
+
+
+def _unless_stale(run: xr.Dataset) -> xr.Dataset:
+    """Leave out the audited figures of a model that has been edited since."""
+    figures = [name for name in map(str, run) if name.startswith("best_") and name != "best_step"]
+    return run.drop_vars(figures) if is_stale(run) else run
 
 
 def _of_tracker(tracker: Any, path: Path | None) -> tuple[xr.Dataset, Path | None, tuple[Any, Any]]:

@@ -14,7 +14,8 @@ import numpy as np
 import xarray as xr
 
 from logz.diagnostics import InputError, StoreError
-from logz.io.disk import HDF5_SIGNATURE, damaged, make_parents, sealed, verify
+from logz.io.disk import HDF5_SIGNATURE, damaged, is_sealed, make_parents, sealed, verify
+from logz.io.migrations.checksums import with_checksum
 from logz.io.paths import PathLike, check_for_netcdf, output_file, resolved
 from logz.version import FORMAT_VERSION, __version__
 
@@ -37,7 +38,7 @@ def read_dataset(path: PathLike, kind: str | None = None) -> xr.Dataset:
     """Verify a file of logz, of the given kind if there is one, and load it into memory."""
     path = resolved(path)
     with checked(path, kind), open_netcdf(path) as dataset:
-        return dataset.load()
+        return with_checksum(dataset.load(), is_sealed(path))
 
 
 def is_logz_file(path: PathLike) -> str | None:

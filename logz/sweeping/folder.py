@@ -18,6 +18,7 @@ from logz.diagnostics import InputError, StoreError, option
 from logz.io.files import PathLike, read_dataset, write_dataset
 from logz.io.locks import FolderLock
 from logz.io.models import load_model, save_model
+from logz.io.models.audits import is_stale
 from logz.io.models.datasets import model_variables
 from logz.io.paths import resolved
 from logz.io.store.folder import MODEL
@@ -70,7 +71,8 @@ class SweepFolder:
         """Return a cell's result, unless it has to be made again."""
         if (path := self._result(cell)).exists():
             with suppress(StoreError):
-                return read_dataset(path, "sweep-result")
+                result = read_dataset(path, "sweep-result")
+                return None if is_stale(result) else result
         return None
 
     def store(self, cell: int, result: xr.Dataset) -> None:

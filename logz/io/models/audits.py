@@ -1,4 +1,7 @@
-"""The estimate of log Z that a model's file or a run has for its model."""
+"""The estimate of log Z that a model's file or a run has for its model.
+
+Its attribute ``of`` is the checksum of the parameters that it was measured on. It serves no others.
+"""
 
 import json
 import math
@@ -6,6 +9,8 @@ from typing import Any
 
 import xarray as xr
 
+from logz.diagnostics import InputError
+from logz.io.models.datasets import from_dataset, model_variables
 from logz.models.families import AnyModel, family_of
 from logz.models.family import Known
 
@@ -23,23 +28,24 @@ def variables(model: AnyModel) -> dict[str, Any]:
 
 
 def with_stored(model: AnyModel, stored: xr.Dataset) -> Any:
-    """Return a model with the estimate that its run, sweep or file has."""
-    return family_of(model).knowing(model, _of_run(stored) or _of_file(stored, model))
+    """Return a model with the estimate that its run, sweep or file has for it, if any."""
+    name = "best_log_z" if "best_log_z" in stored else "log_z"
+    if not {name, f"{name}_sd"} <= {*stored}:
+        return model
+    family, about = family_of(model), stored[name].attrs
+    listed = about.get("warnings", stored.attrs.get("warnings"))
+    if listed is None or about.get("of") != family.checksum(model):
+        return model
+    known = Known(stored[name].item(), stored[f"{name}_sd"].item(), json.loads(listed))
+    return family.knowing(model, known)
 
 
-def _of_file(stored: xr.Dataset, model: AnyModel) -> Known | None:
-    """Return a file's estimate, unless its parameters have been edited since."""
-    if not {"log_z", "log_z_sd"} <= {*stored}:
-        return None
-    if stored["log_z"].attrs.get("of") != family_of(model).checksum(model):
-        return None
-    warnings = json.loads(stored["log_z"].attrs.get("warnings", "[]"))
-    return Known(stored["log_z"].item(), stored["log_z_sd"].item(), warnings)
-
-
-def _of_run(run: xr.Dataset) -> Known | None:
-    """Return the audit of the model that a run or a sweep recommends."""
-    if not {"best_log_z", "best_log_z_sd"} <= {*run} or "warnings" not in run.attrs:
-        return None
-    warnings = json.loads(run.attrs["warnings"])
-    return Known(run["best_log_z"].item(), run["best_log_z_sd"].item(), warnings)
+def is_stale(run: xr.Dataset) -> bool:
+    """Say whether the audit of a run or a sweep is of another model than the one that it holds."""
+    if "best_log_z" not in run or "of" not in run["best_log_z"].attrs or not model_variables(run):
+        return False
+    try:
+        model = from_dataset(run)
+    except InputError:
+        return True
+    return run["best_log_z"].attrs["of"] != family_of(model).checksum(model)

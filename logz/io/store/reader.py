@@ -21,6 +21,7 @@ from xarray.core import indexing
 from logz.diagnostics import InputError, StoreError
 from logz.io.disk import damaged, is_sealed
 from logz.io.files import PathLike, open_netcdf, plain
+from logz.io.migrations.checksums import with_checksum
 from logz.io.paths import resolved
 from logz.io.store.folder import CHECKPOINT, RUN, Checkpoint, Contents, Piece, identity, scan
 from logz.io.store.layout import Layout
@@ -72,7 +73,7 @@ def open_run(path: PathLike, *, recover: bool = False) -> xr.Dataset:
         if not is_sealed(path):  # saved again by another program, in any encoding
             run = open_netcdf(path)
             run.attrs = {"status": "finished"} | plain(run.attrs)
-            return run
+            return with_checksum(run, sealed=False)
         contents.finished = contents.summary.attrs.get("status") != "unfinished"
         log = _Log(contents, path.parent, _checkpoint_beside(path))
     return xr.open_dataset(path, engine=_Backend, log=log)

@@ -59,7 +59,7 @@ class DBN:
         warnings: Sequence[str] = (),
         history: Any = None,
     ) -> None:
-        self.layers = tuple(map(as_rbm, layers)) if np.iterable(layers) else ()
+        self._layers = tuple(map(as_rbm, layers)) if np.iterable(layers) else ()
         if len(self.layers) < 2:
             raise InputError("A DBN needs a list of at least two RBMs, from the bottom.")
         for lower, upper in pairwise(self.layers):
@@ -73,6 +73,11 @@ class DBN:
         self.log_z = None if log_z is None else float(log_z)
         self.log_z_sd = None if log_z_sd is None else number(log_z_sd, "log_z_sd")
         self.warnings, self.history = list(map(Doubt, warnings)), history
+
+    @property
+    def layers(self) -> tuple[RBM, ...]:
+        """The RBMs, from the bottom. They cannot be replaced, since `log_z` belongs to the top."""
+        return self._layers
 
     def __repr__(self) -> str:
         sizes = [self.layers[0].n_visible, *(layer.n_hidden for layer in self.layers)]
