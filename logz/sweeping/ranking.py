@@ -97,7 +97,8 @@ def rank(
         for name, value in runs[order[0]].items():
             if name == "step" or name.startswith(("log_z", "train", "valid", "test")):
                 ranking[f"best_{name}"] = (), value, {"long_name": f"winner: {_MEANINGS[name]}"}
-        ranking["best_log_z"].attrs["of"] = winner["best_log_z"].attrs["of"]
+        model = load_model(winner)
+        ranking["best_log_z"].attrs["of"] = family_of(model).checksum(model)
         attrs["winner"] = json.dumps(grid.point(order[0]))
         attrs |= {name: winner.attrs[name] for name in ("best_model", "audit")}
     return ranking.assign_attrs(stamped(attrs, "sweep"))
