@@ -151,7 +151,7 @@ class Family(Generic[T]):
             raise InputError(f"{option('device')} serves RBMs. A {name} computes where it likes.")
         return Backend(model)
 
-    def known(self, model: Any) -> Known | None:
+    def known(self, model: T) -> Known | None:
         """Return the estimate that came with a model, unless its parameters have since changed."""
         known, checksum = vars(model).get("_logz_known", (None, None))
         return known if known and checksum == self.checksum(model) else None
