@@ -13,6 +13,7 @@ from logz.io.parsing.table_layout import Layout, comment_marks
 from logz.io.parsing.table_votes import Line, Vote, judged
 
 _MOST_HEAD_LINES = 200
+_SETTING_CELLS = 3  # at most: a name, a value and a unit
 _FEW_ROWS = 6  # among so few, a row may well have no label that recurs
 _UNIT = re.compile(r"[(\[].*[)\]]")
 _ANY_SEPARATOR = re.compile(r'[\s,;|"]+')
@@ -58,7 +59,8 @@ def _top(lines: list[str], kept: list[int], layout: Layout) -> Line:
     for index in kept[:_MOST_HEAD_LINES]:
         if not _is_title(line := judged(lines[index], index + 1, layout), layout):
             head.append(line)
-            is_setting = layout.known.cells != "labels" and not all(line.cells[: layout.width])
+            is_padded = filled_length(line.cells) <= min(_SETTING_CELLS, layout.width - 1)
+            is_setting = is_padded and layout.known.cells != "labels"
             if line.fits and line.verdict is not Vote.NAME and not is_setting:
                 break
     if not head:

@@ -59,6 +59,10 @@ class Column:
         """Whether some cell occurs twice, as labels do and the names of rows do not."""
         return len(self.counts) < len(self)
 
+    def without(self, cell: str, copies: int) -> "Column":
+        """Return the column less some copies of a cell."""
+        return Column(self.counts - Counter({cell: copies}), self.of_labels)
+
     def __len__(self) -> int:
         return self.counts.total()
 
@@ -130,10 +134,9 @@ class Layout:
         cells = self.split(line)
         if any(cells):
             return not (labels and self.fits(cells)) or "```" in line
-        # pandas writes "" for the missing value of a lone column.
-        return not (
-            line.strip(" ") and self.fits(cells) and (self.known.partial or self.width == 1)
-        )
+        if self.width == 1:
+            return line != '""'  # which pandas writes for a missing value
+        return not (self.known.partial and self.fits(cells))
 
     def _looks_like_row(self, cells: list[str]) -> bool:
         if not self.fits(cells):
@@ -150,7 +153,7 @@ class Layout:
         if known.comment or known.is_log or (known.cells != "labels" and first.is_numeric):
             return False
         if known.cells == "labels":
-            if cells[0] in known.labels or cells[0] in (known.names or ()):
+            if not cells[0] or cells[0] in known.labels or cells[0] in (known.names or ()):
                 return True
             marks = comment_marks(known)
             marked = sum(n for cell, n in first.counts.items() if marks.match(cell))
@@ -159,7 +162,7 @@ class Layout:
             is_label = joined and marks.sub("", cells[0], 1) not in first.counts
             if is_label and (first.has_repeats or 2 * marked > len(first)):
                 return True
-        mark = "//" if cells[0].startswith("//") else cells[0][0]
+        mark = "//" if line[mark_end - 1] == "/" else line[mark_end - 1]
         raise InputError(
             f"{self.name}: line {number} ({line[:40]!r}) may be a comment or a row. If lines that "
             f"start with {mark} are comments, pass {passing('comment', mark, repr(mark))}; if they "

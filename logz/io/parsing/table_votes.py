@@ -72,8 +72,7 @@ def _votes(cells: list[str], layout: Layout) -> Counter[Vote]:
     texts: Counter[Vote] = Counter()
     numbers: Counter[Vote] = Counter()
     for cell, column in zip(cells, layout.columns, strict=False):
-        others = Column(column.counts - Counter({cell: copies}), column.of_labels)
-        if cell and (vote := _vote(cell, others, layout)):
+        if cell and (vote := _vote(cell, column.without(cell, copies), layout)):
             (numbers if NUMBER.fullmatch(cell) else texts)[vote] += 1
     # Two numbers beside a text, as in x,0,1, are more often a damaged row than a series.
     is_damaged = texts[Vote.NAME] and numbers.total() < 3
