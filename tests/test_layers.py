@@ -263,7 +263,7 @@ ROWS = np.array([[0, 1, 2], [2, 1, 0], [1, 1, 1]])
         (lambda: random_model("gaussian", "drelu"), "finite"),
         (lambda: logz.train(ROWS, visible="gaussian", hidden="gaussian"), "finite"),
         (lambda: logz.train(ROWS, visible="gaussian"), "one value only"),
-        (lambda: logz.train(ROWS / 4, visible="potts"), "gaussian"),
+        (lambda: logz.train(ROWS / 4, visible="potts"), "whole numbers .* has 0.25"),
         (lambda: logz.train(ROWS, visible="spin"), "only -1 and 1"),
         (lambda: logz.train(ROWS, visible="potts", objective="score-matching"), "gaussian"),
         (lambda: random_model("potts", "binary").log_q(ROWS + 1), "from 0 to 2"),
