@@ -51,6 +51,25 @@ def test_numbers_in_a_table_are_the_models_labels(kind):
     np.testing.assert_array_equal(MODEL.log_q(TABLES[kind]()), MODEL.log_q(STATES))
 
 
+@pytest.mark.parametrize("saved_after", [0, 1])
+@pytest.mark.parametrize("kind", ["integers", "floats", "text", "a file"])
+def test_a_tracker_keeps_a_tables_numbers_until_a_model_reads_them(kind, saved_after):
+    tracker = logz.Tracker(TABLES[kind](), TABLES[kind]())
+    for step in range(2):
+        if step == saved_after:
+            tracker.save("t.nc")
+            tracker = logz.Tracker.load("t.nc")
+        tracker.update(MODEL)
+    found = tracker.estimate()
+    assert found.valid_likelihood + found.log_z == pytest.approx(MODEL.log_q(STATES).mean(), 1e-5)
+
+
+def test_given_numbers_in_a_table_are_the_models_labels():
+    given = pd.DataFrame({"p": [1], "q": [3], "r": [None]}, dtype="Int64")
+    drawn = logz.sample(MODEL, 5, given=given, sweeps=1)
+    assert np.asarray(drawn).reshape(5, 3)[:, :2].tolist() == [[0, 2]] * 5
+
+
 def test_an_array_that_may_hold_labels_is_refused():
     with pytest.raises(logz.InputError, match="labels, or the numbers of its states"):
         MODEL.log_q(ANSWERS.to_numpy())

@@ -12,6 +12,7 @@ from logz.models.base import Model
 from logz.models.families import visible_of
 from logz.rows.binary import as_numbers, check_width
 from logz.rows.columns import Names, Rows, in_order, names_of, remembered
+from logz.rows.labels import is_table
 from logz.rows.memory import check_size, narrowed
 from logz.rows.units import Units, categories, has_labels
 
@@ -26,13 +27,16 @@ def both(
     def held(data: Any, name: str, width: int | None) -> np.ndarray:
         data, alphabet = in_order(_gathered(data, name), columns, name), None
         spins, names = isinstance(data, Rows) and data.spins, columns or names_of(data)
+        # Until a model has read them, a table's numbers may be its labels.
+        numerals = not visible and is_table(data) and not has_labels(data)
         if visible:
             data = visible.rows(data, name)
         elif has_labels(data):
             data, alphabet = categories(data, name)
         else:
             data = _numbers(data, name)
-        return remembered(check_width(np.array(data), width, name), names, spins, alphabet)
+        data = check_width(np.array(data), width, name)
+        return remembered(data, names, spins, alphabet, numerals)
 
     rows = held(rows, "rows", None)
     return rows, None if valid is None else held(valid, "valid", rows.shape[1]), columns
@@ -70,6 +74,8 @@ def packed(rows: np.ndarray) -> dict[str, Any]:
     """Return rows as they are saved: at one bit per unit, if that is enough."""
     if isinstance(rows, Rows) and rows.alphabet:
         return {"values": rows, "alphabet": rows.alphabet}
+    if is_table(rows):
+        return {"values": rows, "from_table": True}
     if rows.dtype == np.uint8 and rows.max() <= 1:
         return {"bits": np.packbits(rows, 1), "width": rows.shape[1]}
     return {"values": rows}
@@ -78,6 +84,7 @@ def packed(rows: np.ndarray) -> dict[str, Any]:
 def unpacked(saved: dict[str, Any], columns: Names | None) -> np.ndarray:
     """Return the rows that were packed."""
     if "values" in saved:
-        return remembered(saved["values"], columns, False, saved.get("alphabet"))
+        memory = saved.get("alphabet"), saved.get("from_table", False)
+        return remembered(saved["values"], columns, False, *memory)
     bits, width = unpack(saved, "the rows", "bits", "width")
     return remembered(np.unpackbits(bits, 1, width), columns)
