@@ -80,6 +80,19 @@ def test_the_validation_likelihood_of_copied_rows_is_that_of_new_ones():
     assert run.best_valid_likelihood < -40 * np.log(2) + 1
 
 
+@pytest.mark.filterwarnings("ignore:There are no validation rows")
+def test_a_resumed_run_holds_out_the_rows_that_it_did_before(tmp_path, monkeypatch):
+    rows, settings = COPIED["bits"], {"n_hidden": 4, "hold_out": 0.1, "out": tmp_path / "run"}
+    with monkeypatch.context() as patch:  # as in format 2, where the choice ignored copies
+        patch.setattr(Shuffled, "_at_random", lambda _, count: np.arange(0, 2 * count, 2))
+        first = logz.train(rows, updates=10, **settings).held_out.values
+    resumed = logz.train(rows, updates=20, resume=True, **settings)
+    assert resumed.step[-1] == 20
+    np.testing.assert_array_equal(resumed.held_out, first)
+    with pytest.raises(logz.InputError, match="training data was"):
+        logz.train(rows[:60], updates=30, resume=True, **settings)
+
+
 def test_real_data_of_few_states_lose_nothing(real_data):
     rows = np.load(real_data / "nltcs.npz")["train"]
     test_rows_that_recur_by_chance_are_a_plain_random_sample(rows)

@@ -78,6 +78,8 @@ class Shuffled:
         """
         if not (count := min(int(share * len(self.rows)), _MOST_HELD_OUT)):
             return None
+        if chosen is not None and chosen.max() >= len(self.rows):  # they were chosen of other rows
+            chosen = None
         if chosen is None and clustered:
             chosen = whole_clusters(clusters_of(self.rows), count, self.rng).nonzero()[0]
         elif chosen is None and not len(chosen := self._at_random(count)):

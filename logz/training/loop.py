@@ -118,9 +118,8 @@ def train(
 
     with limit(threads), ExitStack() as stack:
         weights, columns = Weights(row_weights, valid_weights, test_weights), stored.get("columns")
-        run = Run(
-            rows, valid, test, chosen, observers, init, columns, given, weights, device_of(device)
-        )
+        rest = given, weights, device_of(device), stored.get("held_out")
+        run = Run(rows, valid, test, chosen, observers, init, columns, *rest)
         if callback and not run.observers:
             raise InputError("callback gets the tracked figures, so tracking cannot be None.")
         if not (progress or progress is None):

@@ -45,10 +45,16 @@ def identity(
 
 
 def stored(folder: PathLike) -> dict[str, Any]:
-    """Return the identity of the run in a folder, or nothing if it has no checkpoint."""
+    """Return the identity of the run in a folder, and the positions of the rows that it held out.
+
+    A folder without a checkpoint gives nothing.
+    """
     folder = resolved(folder)
-    state = Checkpoint.load(folder)[2] if os.path.exists(folder / CHECKPOINT) else None
-    return current_run(state)["identity"] if state else {}
+    if not os.path.exists(folder / CHECKPOINT):
+        return {}
+    _, summary, state = Checkpoint.load(folder)
+    held_out = summary["held_out"].values if "held_out" in summary else None
+    return current_run(state)["identity"] | {"held_out": held_out} if state else {}
 
 
 def continued(before: dict[str, Any], now: dict[str, Any], step: int) -> dict[str, Any]:

@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from logz.checks import fits, unpack
 from logz.diagnostics import InputError, option, worded
 from logz.models.base import Model
@@ -48,8 +50,11 @@ class Run:
         given: Mapping[str, Any] | None = None,
         weights: Weights = Weights(),  # noqa: B008
         device: Device | None = None,
+        held_out: np.ndarray | None = None,
     ) -> None:
-        trainer = Trainer(data, settings, init, columns, given, (valid, test), weights.rows, device)
+        trainer = Trainer(
+            data, settings, init, columns, given, (valid, test), weights.rows, device, held_out
+        )
         self.trainer, self.device = trainer, device
         self.settings = settings = trainer.settings
         rows, columns, backend = trainer.rows, trainer.columns, trainer.learner.backend

@@ -90,7 +90,7 @@ def stack(
     source = _Source(Directed(layers, rows), rows, weights.rows, rng)
     judged, shares, words = valid, weights.valid, "validation"
     if valid is None:
-        choice = isinstance(first.alphabet, str), _held_by(run, len(rows))
+        choice = isinstance(first.alphabet, str), _held_by(run)
         judged, shares, words = source.stand_in(settings.hold_out, *choice)
     if len(judged) > _JUDGED and valid is None:
         some = rng.permutation(len(judged))[:_JUDGED]
@@ -149,10 +149,10 @@ class _Source:
         return self.lower.up(rows.take(chosen, 0), rng, weigh=False)[0]
 
 
-def _held_by(run: Any, rows: int) -> np.ndarray | None:
-    """Return the positions of the rows that the run below held out, if these rows have them."""
+def _held_by(run: Any) -> np.ndarray | None:
+    """Return the positions of the rows that the run below held out."""
     found = run_at(run) if isinstance(run, str | Path) else run
-    if isinstance(found, xr.Dataset) and "held_out" in found and found["held_out"].max() < rows:
+    if isinstance(found, xr.Dataset) and "held_out" in found:
         return found["held_out"].values
     return None
 

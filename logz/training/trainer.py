@@ -47,6 +47,7 @@ class Trainer:
         others: tuple[Any, Any] = (None, None),
         weights: Any = None,
         device: Device | None = None,
+        held_out: np.ndarray | None = None,  # positions, which a resumed run has chosen before
     ) -> None:
         self.step, self.warm = -1, init is not None
         self.rng = np.random.default_rng([settings.seed, 0])
@@ -67,7 +68,7 @@ class Trainer:
             batches.weights = self.weights
             if others[0] is None:
                 aligned = isinstance(self.units.alphabet, str)
-                self.held_out = batches.hold_out(settings.hold_out, aligned)
+                self.held_out = batches.hold_out(settings.hold_out, aligned, held_out)
             self.weights, count = batches.weights, len(batches.rows)
             count = count if self.weights is None else round(effective_count(self.weights))
         self.rows = batches.rows
