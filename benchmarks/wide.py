@@ -17,11 +17,11 @@ from pathlib import Path
 from unittest.mock import patch
 
 import pandas as pd
+from ablations import OF_ESTIMATOR
 from solvable import CASES, Trajectory
 from summaries import held, rmse, show, silent
 
 import logz
-from logz.models.search import ModeSearch
 
 RESULTS = Path(__file__).parent / "results" / "wide"
 EVERY = 500
@@ -32,12 +32,10 @@ def _share_evenly(planner, _):
 
 
 PATCHES = {
-    "fitted path": ("models.rbm.search.WideSearch.path_to", ModeSearch.path_to),
-    "fitted steps": ("models.rbm.weight_preserving._EVEN", 1.0),
+    **{part: (name.removeprefix("logz."), new) for part, (name, new) in OF_ESTIMATOR.items()},
     "weighed modes": ("sampling.replica._NEAR", float("-inf")),
-    "second path": ("sampling.replica._with_second_path", lambda replica, *_: replica),
     "renewal": ("samplers.trajectory.Trajectory.renew", lambda *_: 0.0),
-    "unseen mass": ("samplers.levels.shortfall", lambda *_: 0.0),
+    "unseen mass": ("samplers.levels.Levels._lacking", lambda *_: 0.0),
     "plan": ("samplers.plan.Planner._shared_out", _share_evenly),
     "stretch": ("samplers.plan._STRETCH", 1.0),
     "gap's margin": ("samplers.trajectory._BLIND", float("inf")),

@@ -15,7 +15,7 @@ from cli_session import QUICK, answer, command, log_q, parameters, refusal, true
 
 import logz
 from logz.io.data import load_splits
-from logz.sweeping import cluster
+from logz.numerics import cluster
 
 NAMES = ("q0", "q1", "q2", "q10", "q11", "größe")
 ROWS = (np.random.default_rng(0).random((40, 6)) < np.linspace(0.1, 0.9, 6)).astype("u1")

@@ -17,7 +17,7 @@ import logz
 from logz.analysis import findings
 from logz.diagnostics import FLAGGED
 from logz.io.files import write_dataset
-from logz.sweeping.cluster import Failure
+from logz.numerics.cluster import Failure
 from logz.sweeping.grid import Grid
 from logz.sweeping.ranking import rank
 

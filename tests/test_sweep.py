@@ -12,9 +12,9 @@ import xarray as xr
 import logz
 from logz.io.files import read_dataset
 from logz.io.locks import FolderLock
+from logz.numerics import cluster
+from logz.numerics.cluster import Failure
 from logz.rows.units import Units
-from logz.sweeping import cluster
-from logz.sweeping.cluster import Failure
 from logz.sweeping.folder import SweepFolder
 from logz.sweeping.grid import Grid
 from logz.sweeping.job import Job, Packed

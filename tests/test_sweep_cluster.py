@@ -15,7 +15,7 @@ import xarray as xr
 
 import logz
 from logz.io.files import read_dataset
-from logz.sweeping import cluster
+from logz.numerics import cluster
 
 distributed = pytest.importorskip("distributed")
 

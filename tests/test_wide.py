@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from logz.models.rbm.weight_preserving import WeightPreserving
 from scipy.special import gammaln, logsumexp
 from test_default_tracking import jittered
 from test_estimation import joined, random_rbm
@@ -13,7 +14,6 @@ import logz
 from logz.models.families import compiled
 from logz.models.rbm.mean_field import Modes
 from logz.models.rbm.search import WideSearch
-from logz.models.rbm.weight_preserving import WeightPreserving
 from logz.samplers import plan
 from logz.sampling import replica
 from logz.sampling.pooling import mean_of

@@ -62,11 +62,12 @@ def figures(page: Page, run: xr.Dataset) -> None:
             f"Its log Z was estimated afresh after it was chosen, by the method "
             f"“{run.attrs.get('audit')}”. Figures are in nats, and likelihoods are per row."
         )
-        rows = [["log Z", _number(run["best_log_z"]), _sd(sd), ""]]
+        at_least, at_most = ("≥ ", "≤ ") if math.isinf(sd) else ("", "")
+        rows = [["log Z", at_least + _number(run["best_log_z"]), _sd(sd), ""]]
         for name, words in _ROWS.items():
             if (value := run.get(f"best_{name}_likelihood")) is not None:
                 sample = _sd(run.get(f"best_{name}_sample_sd", math.nan))
-                rows.append([f"{words} log-likelihood", _number(value), _sd(sd), sample])
+                rows.append([f"{words} log-likelihood", at_most + _number(value), _sd(sd), sample])
         page.table(["", "value", "sd from log Z", "sd from the sample of rows"], rows)
     elif "log_z" in run and run["log_z"].dims == ("step",) and run.sizes["step"]:
         page.heading("Latest estimate")
@@ -74,7 +75,8 @@ def figures(page: Page, run: xr.Dataset) -> None:
         if math.isnan(log_z):
             page.text("This run was not tracked, so it has no estimate of log Z.")
         else:
-            words = f"log Z = {_number(log_z)} ± {_sd(sd)} at step {run['step'].values[-1]:,}."
+            figure = f"≥ {_number(log_z)}" if math.isinf(sd) else f"= {_number(log_z)} ± {_sd(sd)}"
+            words = f"log Z {figure} at step {run['step'].values[-1]:,}."
             if run.attrs.get("logz_kind") != "evaluation":
                 words += " No independent estimate has audited this figure."
             page.text(words)

@@ -44,7 +44,9 @@ def _quality(run: xr.Dataset, curve: xr.Dataset) -> str:
         found = {n: float(curve[f"{n}_likelihood{model}"][-1]) for n in (watched, "train")}
         rows, sd = watched, float(curve[f"log_z{model}_sd"][-1])
         whose = f"The latest {model[1:] or 'live'} model's"
-    words = f"{whose} {_ROWS[rows]} log-likelihood is {found[rows]:.2f} ± {sd:.2f} nats per row."
+    bounded = math.isinf(run.get("best_log_z_sd", 0))
+    figure = f"at most {found[rows]:.2f}" if bounded else f"{found[rows]:.2f} ± {sd:.2f}"
+    words = f"{whose} {_ROWS[rows]} log-likelihood is {figure} nats per row."
     if curve.sizes["step"] > 1:
         gain, first = found[watched] - float(curve[f"{watched}_likelihood"][0]), curve["step"][0]
         words += (

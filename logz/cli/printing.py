@@ -57,7 +57,7 @@ def recommended(run: "xr.Dataset", folder: Path | None) -> Result:
     if model:
         lines = [
             f"Recommended: {model}, the {kind} model of update {best('step'):,}",
-            f"log Z = {plus_minus(log_z, sd)} (audit: {audit})"
+            f"log Z {equals(log_z, sd)} (audit: {audit})"
             if log_z is not None
             else f"It has no log Z yet: use `logz evaluate {shlex.quote(model)} --data DATA`.",
             *likelihood_table(likelihood),
@@ -76,6 +76,16 @@ def plus_minus(value: float, sd: float) -> str:
     return f"{value:.{digits}f} ± {sd:.{digits}f}"
 
 
+def equals(log_z: float, sd: float) -> str:
+    """Format what follows the words "log Z". With an infinite sd, it is a lower bound."""
+    return f"≥ {log_z:.3f}" if math.isinf(sd) else f"= {plus_minus(log_z, sd)}"
+
+
+def at_most(mean: float, log_z_sd: float) -> Any:
+    """Return a likelihood as a table's cell: an upper bound, if log Z is a lower one."""
+    return f"≤ {mean:.3f}" if math.isinf(log_z_sd) else mean
+
+
 def table(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> list[str]:
     """Return the lines of a table, aligned to the right."""
     cells = [list(header), *([_cell(value) for value in row] for row in rows)]
@@ -87,7 +97,7 @@ def likelihood_table(likelihood: Mapping[str, Mapping[str, Any]]) -> list[str]:
     """Return each split's mean log-likelihood and its two uncertainties, after a blank line."""
     header = ["split", "log-likelihood", "sd from log Z", "sd from the rows"]
     rows = [
-        [name, each["mean"], each["log_z_sd"], each["sample_sd"]]
+        [name, at_most(each["mean"], each["log_z_sd"]), each["log_z_sd"], each["sample_sd"]]
         for name, each in likelihood.items()
     ]
     return ["", *table(header, rows)] if rows else []

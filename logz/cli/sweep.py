@@ -37,7 +37,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> Result:
     """Sweep, and describe the ranking and its winner."""
-    from logz.sweeping.cluster import require_dask
+    from logz.numerics.cluster import require_dask
 
     require_dask()  # before the data are read
     grid, fixed = grid_of(args)

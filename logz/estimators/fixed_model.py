@@ -1,5 +1,7 @@
 """Log Z of one fixed model."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,9 +10,8 @@ import numpy as np
 from logz.checks import one_of, whole
 from logz.diagnostics import InputError, NotEnumerableError, option
 from logz.estimators import methods
-from logz.estimators.past import Past, model_and_past
+from logz.estimators.past import model_and_checkpoints
 from logz.estimators.result import Estimate
-from logz.estimators.routes import Routes
 from logz.estimators.tolerance import checked_tolerance
 from logz.models import families
 from logz.models.base import Model
@@ -21,9 +22,9 @@ from logz.numerics.progress import working
 from logz.numerics.threads import limit
 from logz.numerics.weights import distinct_rows, log_sum_exp
 from logz.sampling.doubts import above_one
+from logz.sampling.runners import runner_for
 
 METHODS = ("auto", "exact", "combined", "ais", "reverse-ais")
-_ASKED_BUDGET = 100_000_000  # with a tolerance: under half an hour of one core at 784 × 500
 _QUICK_SECONDS = 3.0
 
 
@@ -38,28 +39,30 @@ def estimate_log_z(
     schedule: str = "even",
     threads: int | None = None,
     device: Any = None,
+    scheduler: Any = None,
 ) -> Estimate:
     """Estimate the log Z of one model.
 
     Parameters
     ----------
     rbm : RBM, Model, DBN, fitted BernoulliRBM, model of `rbms`, run or path
-        A run stands for its recommended model. ``"combined"`` then starts from its audited figure,
-        and takes its checkpoints as a second route. A net stands for its top RBM.
+        A run stands for its recommended model, and ``"combined"`` then also tries the path through
+        its checkpoints. A net stands for its top RBM.
     rows : array_like of shape (rows, visible), optional
         Data like the model's training set. It shows the samplers where to look.
     method : {"auto", "exact", "combined", "ais", "reverse-ais"}
         ``"auto"`` enumerates the model if that takes a few seconds at most, and is ``"combined"``
-        otherwise: SMC along a path that is fitted to the model, with a search for missed modes.
-        ``"ais"`` tends to fall low and ``"reverse-ais"`` high. Both are checked against a short
-        ``"combined"``, which can only warn and widen the sd.
+        otherwise: independent replicas of SMC, along the path that a pilot found best, with a
+        search for missed modes. ``"ais"`` tends to fall low and ``"reverse-ais"`` high. Both are
+        checked against a short ``"combined"``.
     seed : int
     budget : int, optional
-        Gibbs sweeps over all chains, at least 1,000. The sd falls with its square root. The default
-        is two million, or with a tolerance 100 million.
+        Gibbs sweeps over all chains, at least 1,000. The sd falls with its square root. Without a
+        budget or a tolerance, ``"combined"`` works until the sd is 0.05 and its checks pass, for
+        up to about a CPU-minute; AIS takes two million sweeps.
     tolerance : float, optional
-        Work only until the sd is this small. If the budget ends first, the warning
-        ``over-budget`` says what it would take. Not for the two kinds of AIS.
+        Work only until the sd is this small, by default for up to 100 million sweeps. If the budget
+        ends first, the warning ``over-budget`` says what it would take. Not for either kind of AIS.
     schedule : {"even", "thesis"}
         The βs of AIS: evenly spaced, or as in Desjardins et al. (2011), which with a budget of
         2,100,000 has their 100 chains and 21,000 temperatures.
@@ -67,37 +70,37 @@ def estimate_log_z(
         The most threads to use. The default is ``OMP_NUM_THREADS``, or else every core.
     device : str or torch.device, optional
         Sample with PyTorch there, such as on ``"cuda"``. A GPU has 16 times the default budget.
+    scheduler : str or dask.distributed.Client, optional
+        Run the replicas on this Dask cluster. The result does not depend on where they run.
 
     Returns
     -------
     Estimate
+        If it has not converged, its ``log_z`` is a lower bound and its ``sd`` is infinite.
 
     Raises
     ------
     InputError
         If the rows do not fit the model, or it is too large for the method.
     """
-    (model, past), method = model_and_past(rbm), one_of(method, "method", METHODS)
-    tolerance, device = checked_tolerance(tolerance), device_of(device)
-    budget = checked_budget(budget, tolerance, device)
-    # An audit has drawn on the run's seed already, and this must be independent of it.
-    rng = np.random.default_rng([whole(seed, "seed", 0), 7 if past.audit else 2])
+    (model, checkpoints), method = model_and_checkpoints(rbm), one_of(method, "method", METHODS)
+    tolerance, budget = checked_tolerance(tolerance), checked_budget(budget)
+    rng = np.random.default_rng([whole(seed, "seed", 0), 7])  # apart from that of a run's audit
     one_of(schedule, "schedule", SCHEDULES)
     if tolerance and method.endswith("ais"):
         raise InputError(f"{option('tolerance')} needs the method auto or combined, not {method}.")
+    if (device := device_of(device)) and scheduler is not None:
+        raise InputError(f"Give {option('device')} or {option('scheduler')}, not both.")
     with limit(threads):
         top = (family := family_of(model)).undirected(model)
         rows = families.visible_of(top).guide(family.lift(model, rows, rng))
-        found = estimate(top, past, rows, rng, budget, tolerance, method, schedule, device)
-    return replace(found, model=model)
+        how = method, schedule, device, scheduler
+        return replace(estimate(top, checkpoints, rows, rng, budget, tolerance, *how), model=model)
 
 
-def checked_budget(budget: Any, tolerance: float | None, device: Device | None = None) -> int:
-    """Return the sweeps that a user allows."""
-    if budget is None:
-        breadth = device.breadth if device else 1
-        return breadth * (_ASKED_BUDGET if tolerance else methods.DEFAULT_BUDGET)
-    return whole(budget, "budget", 1000, 10**11)
+def checked_budget(budget: Any) -> int | None:
+    """Return the sweeps that a user allows, if they have said."""
+    return None if budget is None else whole(budget, "budget", 1000, 10**11)
 
 
 def resolved_method(model: Model, method: str) -> str:
@@ -108,14 +111,15 @@ def resolved_method(model: Model, method: str) -> str:
 
 def estimate(
     model: Model,
-    past: Past,
+    checkpoints: Sequence[Model],
     rows: np.ndarray,
     rng: np.random.Generator,
-    budget: int,
+    budget: int | None,
     tolerance: float | None = None,
     method: str = "auto",
     schedule: str = "even",
     device: Device | None = None,
+    scheduler: Any = None,
 ) -> Estimate:
     """Do as `estimate_log_z`, with arguments that have been checked."""
     asked, method = method, resolved_method(model, method)
@@ -128,17 +132,20 @@ def estimate(
                 raise
             method = "combined"
     backend, compiled = families.compiled(model, rows, device)
-    routes = Routes(backend, compiled, rows := backend.encode(rows), schedule, rng)
-    with working("estimating log Z", budget):
+    rows = backend.encode(rows)
+    with (
+        runner_for(backend, scheduler) as runner,
+        working("estimating log Z", budget or methods.DEFAULT_BUDGET),
+    ):
+        problem = methods.Problem(backend, compiled, rows, runner, rng)
         if method == "combined":
-            checkpoints = [*map(backend.compile, past.checkpoints)]
-            earlier = [past.audit] if past.audit else []
-            log_z, sd, warnings = methods.combined(routes, budget, tolerance, checkpoints, earlier)
+            earlier = [*map(backend.compile, checkpoints)]
+            log_z, sd, warnings = methods.combined(problem, budget, tolerance, earlier)
         else:
-            anneal = methods.forward if method == "ais" else methods.reverse
-            log_z, sd, warnings = anneal(routes, budget)
+            log_z, sd, warnings = methods.ais(problem, budget, schedule, method != "ais")
     if len(rows) and model.levels:
         some = rows[:: 1 + len(rows) // 5000]
         bound = log_sum_exp(backend.score(compiled, some[distinct_rows(some)]))
-        warnings += above_one(float(bound), log_z, sd)
+        if impossible := [*above_one(float(bound), log_z, sd)]:
+            log_z, sd, warnings = float(bound), math.inf, impossible
     return Estimate(log_z=log_z, sd=sd, warnings=warnings, model=model, method=method)

@@ -1,85 +1,135 @@
-"""The sampling methods for one model: which routes each takes, and how it weighs their results."""
+"""The sampling methods for one model."""
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from logz.estimators.routes import Routes
+import numpy as np
+
+from logz.diagnostics import Code, Doubt, worded
 from logz.estimators.tolerance import over_budget
+from logz.models.backend import Backend
 from logz.models.base import Model
+from logz.models.paths import SCHEDULES, Through
+from logz.models.search import Proposal
 from logz.numerics.progress import closing_in
-from logz.sampling.doubts import collapsed, hidden_modes
-from logz.sampling.pooling import UNLIKELY, WEAK, Pooled, Result, weighed
+from logz.numerics.weights import log_mean_exp, relative_variance
+from logz.sampling.convergence import Result, converge
+from logz.sampling.pooling import with_rounding
+from logz.sampling.rounds import Estimator
+from logz.sampling.routes import Run
+from logz.sampling.runners import Runner
 from logz.statespace.outcome import disagreement
 
-DEFAULT_BUDGET = 2_000_000
-_FIRST = 200_000  # sweeps before a tolerance may end the work, so that the search has had a chance
-_SHORT = 25_000  # sweeps; with fewer, a weak replica that escapes a warning is often 2 sd low
-_ROUND = 4_000_000  # the most sweeps of one replica; more would not fit its path any better
+DEFAULT_SD = 0.05  # what `combined` works for, if it is given neither a budget nor a tolerance
+DEFAULT_BUDGET = 2_000_000  # of AIS, and the least that `combined` may spend by default
+_MOST_SECONDS, _MOST_SWEEPS = 55.0, 100_000_000  # that it spends by default, or for a tolerance
+_FEWEST_EFFECTIVE = 8  # chains of AIS; the variance of fewer says nothing
 
 
-def forward(routes: Routes, budget: int) -> Pooled:
-    """Run AIS, and check it against a replica."""
-    check = routes.replica(budget // 8)
-    return _checked(routes.ais(budget), check, +1, routes.backend.rounding)
+class Figures(NamedTuple):
+    """What a method comes to. An infinite sd marks a lower bound."""
+
+    log_z: float
+    sd: float
+    warnings: list[Doubt]
 
 
-def reverse(routes: Routes, budget: int) -> Pooled:
-    """Run AIS backwards from the samples of a replica, and check it against that."""
-    check = routes.replica(budget // 4)
-    side = -1 if check.variance < WEAK else +1  # a weak check is expected to be lower
-    return _checked(routes.ais(budget, reverse=True), check, side, routes.backend.rounding)
+class Problem(NamedTuple):
+    """A compiled model, with the encoded rows that guide the samplers, and where to run them."""
+
+    backend: Backend
+    model: Model
+    rows: np.ndarray
+    runner: Runner
+    rng: np.random.Generator
+
+    def estimator(self, checkpoints: Sequence[Model] = ()) -> Estimator:
+        """Return an estimator that also tries the path through these earlier models."""
+        others = {}
+        if checkpoints:
+            reference = self.model.reference(self.rows if len(self.rows) else None)
+            models = [reference.model, *checkpoints, self.model]
+            others["checkpoints"] = Proposal(reference, Through(self.backend.path, models))
+        return Estimator(self.backend.search(self.rows, self.rng), self.runner, others)
+
+
+def default_cap(backend: Backend) -> float:
+    """Return the sweeps that take about a CPU-minute, by the model's size and not by a clock."""
+    sweeps = min(max(_MOST_SECONDS / backend.sweep_seconds, DEFAULT_BUDGET), _MOST_SWEEPS)
+    return sweeps * backend.breadth
 
 
 def combined(
-    routes: Routes,
-    budget: int,
-    tolerance: float | None,
-    checkpoints: Sequence[Model] = (),
-    earlier: Sequence[Result] = (),
-) -> Pooled:
-    """Try each route, and give the rest of the budget to replicas, or to AIS if that did better.
+    problem: Problem, budget: int | None, tolerance: float | None, checkpoints: Sequence[Model]
+) -> Figures:
+    """Run the estimator for a whole budget, or until its sd is the tolerance or the default."""
+    backend, goal = problem.backend, tolerance or (None if budget else DEFAULT_SD)
+    most = budget or (_MOST_SWEEPS * backend.breadth if tolerance else default_cap(backend))
 
-    With a tolerance, the rounds grow until the sd is that small.
+    def need(pooled: Run) -> float:
+        closing_in(sd := with_rounding(pooled.log_z, pooled.variance**0.5, backend.rounding), goal)
+        return (sd / goal) ** 2 if goal else math.inf
+
+    result = converge(problem.estimator(checkpoints), problem.model, most, need)
+    log_z, sd, warnings = _figures(result, problem)
+    return Figures(log_z, sd, warnings or over_budget(sd, tolerance, result.sweeps))
+
+
+def ais(problem: Problem, budget: int | None, schedule: str, reverse: bool) -> Figures:
+    """Run AIS (Neal 2001) from the reference, or from samples of the model back to it.
+
+    A short run of the estimator supplies those samples, and checks the result.
     """
-    longest = _ROUND * routes.backend.breadth
-    opening = min(budget, _FIRST * 4) if tolerance else budget
-    results = [routes.trajectory(checkpoints, min(opening, longest) // 5)] if checkpoints else []
-    narrow, rest = routes.backend.narrow, routes.replica
-    small = not narrow and budget < _FIRST  # short anneals collapse, so it is split less
-    parts = (4,) if small else (20, 10)
-    pilots = [routes.replica(min(opening, longest) // share) for share in parts]
-    if narrow:  # the sum for an easy model, whose states are many, loses to annealing
-        results += [*pilots, routes.ais(min(opening, longest) // 10)]
-        rest = rest if pilots[-1].variance < results[-1].variance / 2 else routes.ais
-    spent = sum(each.sweeps for each in {*results, *pilots})
-    while True:
-        pooled = [] if narrow else [routes.replicas()]
-        found = weighed([*results, *earlier, *pooled], routes.backend.rounding)
-        closing_in(found.sd, tolerance)
-        sweeps = budget - spent
-        if tolerance:  # aim a little beyond, so that one more round is mostly enough
-            needed = spent * (1.1 * (found.sd / tolerance) ** 2 - 1)
-            done = found.sd <= tolerance and spent >= _FIRST
-            sweeps = 0 if done else min(sweeps, max(round(min(needed, 2 * spent)), _FIRST))
-        if sweeps <= 0:
-            break
-        # Two rounds check each other, and the second has better samples to fit its path to.
-        most = longest if narrow or small or tolerance else min(budget * 9 // 20, longest)
-        sweeps = min(sweeps, most)
-        result, spent = rest(sweeps), spent + sweeps
-        results += [result] if narrow else []
-    more = [*hidden_modes(routes.missed), *over_budget(found.sd, tolerance, spent)]
-    if spent < _SHORT and any(each.variance >= WEAK for each in pooled) and not found.warnings:
-        more = more or [collapsed()]
-    return found._replace(warnings=found.warnings + more)
+    backend, model, rows, _, rng = problem
+    budget = budget or DEFAULT_BUDGET * backend.breadth
+    result = converge(problem.estimator(), model, budget / 4, lambda _: math.inf)
+    check, reference = _figures(result, problem), model.reference(rows if len(rows) else None)
+    chains = min(max(round((budget * backend.breadth) ** 0.5 / 5), 32), 400 * backend.breadth)
+    chains = 100 if schedule == "thesis" else chains
+    steps = max(budget // chains, 2)
+    if reverse:
+        states = result.run.particles.resampled(chains, rng).states
+        states = backend.sweep(model, states, rng, steps // 10)
+        betas = SCHEDULES[schedule](steps - steps // 10)[::-1]
+    else:
+        states, betas = reference.draw(chains, rng), SCHEDULES[schedule](steps)
+    log_weights = backend.tempering(reference, model).ais(states, betas, rng)[1]
+    log_z = reference.log_z + float(log_mean_exp(log_weights)) * (-1 if reverse else 1)
+    variance = float(relative_variance(log_weights))
+    # The variance of importance weights misses their tail.
+    sd = with_rounding(log_z, math.sqrt(variance * (1.5 + 4 * variance)), backend.rounding)
 
-
-def _checked(result: Result, check: Result, side: int, rounding: float) -> Pooled:
-    """Report one result. A check that is higher, or lower if `side` is −1, counts against it."""
-    log_z, sd, warnings = found = weighed([result], rounding)
     gap = check.log_z - log_z
-    allowed = 3 * math.hypot(sd, weighed([check], rounding).sd) + 0.02
-    surely_low = check.lower_bound > log_z + 3 * sd
-    if surely_low or gap > min(allowed, 3 * sd + UNLIKELY) or side * gap > allowed:
-        return Pooled(log_z, math.hypot(sd, gap), [*warnings, disagreement(check.name, gap)])
-    return found
+    clash = abs(gap) > 3 * math.hypot(sd, min(result.run.variance, 1) ** 0.5) + 0.02
+    if reverse and (check.warnings or variance > 1 / _FEWEST_EFFECTIVE):
+        # It may be too high or too low, so only the estimator's figure is a bound.
+        cause = check.warnings or [_bound(Code.COLLAPSED_WEIGHTS("reverse AIS collapsed"), problem)]
+        return Figures(check.log_z, math.inf, cause)
+    if clash and reverse:
+        return Figures(log_z, math.hypot(sd, gap), [disagreement("combined", gap)])
+    if clash and gap > 0:
+        cause = [
+            _bound(Code.DISAGREEMENT(f"the combined method is {gap:.2f} nats higher"), problem)
+        ]
+        return Figures(log_z, math.inf, cause)
+    if variance > 1 / _FEWEST_EFFECTIVE:
+        few = Code.COLLAPSED_WEIGHTS("a few chains hold all the importance weight")
+        return Figures(log_z, math.inf, [_bound(few, problem)])
+    return Figures(log_z, sd, [])
+
+
+def _figures(result: Result, problem: Problem) -> Figures:
+    run, _, doubt = result
+    if doubt:
+        return Figures(run.log_z, math.inf, [_bound(doubt, problem, result.sweeps)])
+    return Figures(
+        run.log_z, with_rounding(run.log_z, run.variance**0.5, problem.backend.rounding), []
+    )
+
+
+def _bound(cause: Doubt, problem: Problem, sweeps: float = 0) -> Doubt:
+    """Complete the warning about a lower bound with what would help."""
+    more = f"a budget of {10 * sweeps:.0e} or more" if sweeps else "a larger budget"
+    data = f", and with any training rows ({worded('rows', '--data')})" * (not len(problem.rows))
+    return Doubt(f"{cause}, so log Z is only a lower bound. Evaluate the model with {more}{data}.")

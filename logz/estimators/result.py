@@ -1,5 +1,6 @@
 """What users get back: an estimate of log Z."""
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +16,8 @@ class Estimate:
     Attributes
     ----------
     log_z, sd : float
-        In nats. ``log_z ± 1.96 sd`` is a 95% interval.
+        In nats. ``log_z ± 1.96 sd`` is a 95% interval. If the sd is infinite, the estimate has
+        not converged: `log_z` is only a lower bound, and its likelihoods are upper bounds.
     warnings : list of str
         Empty when all is well. Each is ``"code: what is wrong, and what to change"``, and has that
         code as its attribute ``code``.
@@ -47,6 +49,7 @@ class Estimate:
     def __str__(self) -> str:
         places = 3 + sum(0 < self.sd < small for small in (1e-3, 1e-4))  # only exact reads ± 0
         figures = f"log Z = {self.log_z:.{places}f} ± {self.sd:.{places}f}"
+        figures = f"log Z ≥ {self.log_z:.3f}" if math.isinf(self.sd) else figures
         return "\n".join([figures, *self.warnings])
 
     def metrics(self) -> dict[str, float]:

@@ -1,24 +1,40 @@
 """Samples of one fixed model, with its modes in proportion."""
 
+import math
 import os
-from typing import Any
+import warnings
+from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from logz.checks import fits, whole
-from logz.diagnostics import InputError, option
-from logz.estimators import clamped
+from logz.checks import fits, whole, within
+from logz.estimators.fixed_model import checked_budget
+from logz.estimators.methods import default_cap
+from logz.estimators.partial_rows import partial_rows
 from logz.io.models import load_model
 from logz.models import families
+from logz.models.base import Model
 from logz.models.families import family_of
-from logz.numerics.progress import working
+from logz.numerics.progress import counting, working
 from logz.numerics.threads import limit
 from logz.rows.columns import remembered
-from logz.sampling.replica import replicate
+from logz.sampling.convergence import FIRST, REPLICAS, converge
+from logz.sampling.rounds import Estimator
+from logz.sampling.routes import Run
+from logz.sampling.runners import runner_for
 
-_LOOK, _WEIGH = 30_000, 150_000  # sweeps that find the modes, and that weigh them
-_STARTS, _APART = 2048, 50  # samples that clamping starts from, and sweeps that part their copies
+# Effective particles for each sample. The error of a mode's share is then about 1.3 binomial sd.
+_SURPLUS, _FEWEST_EFFECTIVE = 1.5, 16
+_LIGHT = 4000  # the fewest sweeps of a first round, where many given rows share the effort
+_GUIDING = 2000  # rows that guide the search for each given row
+
+
+class Drawn(NamedTuple):
+    """Samples, and how many independent ones they are worth, as a share of their number."""
+
+    rows: np.ndarray
+    worth: float
 
 
 def sample(
@@ -28,13 +44,15 @@ def sample(
     *,
     given: Any = None,
     sweeps: int = 1000,
+    budget: int | None = None,
     seed: int = 0,
     threads: int | None = None,
 ) -> np.ndarray:
     """Draw visible states from a model.
 
-    A Gibbs chain rarely leaves the mode that it starts in. So SMC first weighs the modes, and each
-    chain starts from one of its particles.
+    A Gibbs chain rarely leaves the mode that it starts in. So the estimator of `estimate_log_z`
+    runs first, until its particles are worth more independent samples than are wanted, and each
+    chain starts from one of them. If the budget ends first, a warning gives their effective number.
 
     Parameters
     ----------
@@ -49,6 +67,9 @@ def sample(
         the model's order.
     sweeps : int
         Moves of each chain.
+    budget : int, optional
+        The most sweeps of the estimator, for the model or for each distinct given row. The default
+        is about a CPU-minute for each.
     seed : int
     threads : int, optional
 
@@ -59,33 +80,85 @@ def sample(
     """
     if isinstance(rbm, str | os.PathLike | xr.Dataset):
         rbm = load_model(rbm)
-    family, seed = family_of(whole_model := families.adopt(rbm)), whole(seed, "seed", 0)
-    if (top := family.undirected(whole_model)) is not whole_model and given is not None:
-        raise InputError(f"{option('given')} needs an RBM, not a deep belief net.")
-    rng, visible = np.random.default_rng([seed, 3]), family.visible(whole_model)
-    rows = families.visible_of(top).guide(family.lift(whole_model, rows, rng))
-    backend, model = families.compiled(top, rows)
     count = whole((100 if given is None else 1) if count is None else count, "count")
-    sweeps, starts, total, work = whole(sweeps, "sweeps"), count, count, _LOOK + _WEIGH
-    if given is not None:
-        given, known = clamped.partial_rows(visible, given)
-        total, each = count * len(given), clamped.particles_for(len(given), count)
-        starts, work = max(each, _STARTS), work + clamped.STAGES * each * len(given)
-    fits(12 * total * families.units_of(top), f"Drawing {total:,} samples")
-    with limit(threads), working("sampling", work + total * sweeps):
-        search = backend.search(rows := backend.encode(rows), rng)
-        hints = replicate(model, search, _LOOK, rows[:0]).particles.resampled(64, rng).states
-        particles = replicate(model, search, _WEIGH, hints, starts).particles
-        states = rng.permutation(particles.resampled(starts, rng).states)
-        if given is None:
-            drawn = backend.decode(backend.sweep(model, states, rng, sweeps))
-            drawn = family.lower(whole_model, drawn, rng)
-        else:
-            states, given = (
-                backend.sweep(model, states, rng, min(sweeps, _APART)),
-                np.asarray(given),
-            )
-            drawn = clamped.completed(backend, model, states, given, known, count, sweeps, rng)
-    return remembered(
-        drawn, None if given is None else visible.columns, False, visible.units.alphabet
+    with limit(threads):
+        drawn, worth = draw(families.adopt(rbm), count, rows, given, sweeps, budget, seed)
+    if worth < 1:
+        which = "These samples are" if given is None else "For some given rows, the samples are"
+        warnings.warn(
+            f"{which} worth only about {max(worth * count, 1):,.0f} independent ones of the "
+            f"{count:,} that were asked for, so the weights of the modes may be wrong. Give a "
+            "larger budget, and the training rows if there are any.",
+            stacklevel=2,
+        )
+    return drawn
+
+
+def draw(
+    model: Any, count: int, rows: Any, given: Any, sweeps: int, budget: int | None, seed: int
+) -> Drawn:
+    """Do as `sample`, with a model that has been adopted, and with no warning."""
+    family, rng = family_of(model), np.random.default_rng([whole(seed, "seed", 0), 3])
+    visible, top = family.visible(model), family.undirected(model)
+    sweeps, budget = whole(sweeps, "sweeps"), checked_budget(budget)
+    rows = families.visible_of(top).guide(family.lift(model, rows, rng))
+    if given is None:
+        fits(12 * count * families.units_of(top), f"Drawing {count:,} samples")
+        with working("sampling", 4 * FIRST + count * sweeps):
+            drawn, worth = _drawn(top, rows, count, sweeps, budget, FIRST, rng)
+        return Drawn(
+            remembered(family.lower(model, drawn, rng), None, False, visible.units.alphabet), worth
+        )
+
+    given, known = partial_rows(visible, given)
+    fits(
+        12 * count * len(given) * families.units_of(top), f"Drawing {count * len(given):,} samples"
     )
+    drawn, worth = np.asarray(given)[:, None].repeat(count, 1), math.inf
+    keys = np.hstack([np.where(known, np.asarray(given), 0), known])
+    firsts, groups = np.unique(keys, axis=0, return_index=True, return_inverse=True)[1:]
+    members = np.split(groups.argsort(kind="stable"), np.bincount(groups).cumsum()[:-1])
+    rows, first = rows[:: 1 + len(rows) // _GUIDING], within(4 * FIRST / len(firsts), _LIGHT, FIRST)
+    with counting("sampling", [*zip(firsts, members, strict=True)]) as cases:
+        for row, same in cases:
+            if (free := ~known[row]).any():
+                rest = family.conditional(model, np.asarray(given)[row], known[row])
+                found = _drawn(rest, rows[:, free], count * len(same), sweeps, budget, first, rng)
+                drawn[np.ix_(same, np.arange(count), free)] = found.rows.reshape(
+                    len(same), count, -1
+                )
+                worth = min(worth, found.worth)
+    drawn = drawn.reshape(-1, visible.width)
+    return Drawn(remembered(drawn, visible.columns, False, visible.units.alphabet), worth)
+
+
+def _drawn(
+    public: Model,
+    rows: np.ndarray,
+    count: int,
+    sweeps: int,
+    budget: int | None,
+    first: int,
+    rng: np.random.Generator,
+) -> Drawn:
+    """Sample one density. A `first` round that is short has a single replica."""
+    backend, model = families.compiled(public, rows)
+    wanted = max(_SURPLUS * count, _FEWEST_EFFECTIVE)
+    replicas = REPLICAS[0] if first == FIRST else 1, max(REPLICAS[1], count // 500)
+    with runner_for(backend) as runner:
+        run, _, doubt = converge(
+            Estimator(backend.search(backend.encode(rows), rng), runner),
+            model,
+            budget or default_cap(backend) + count * sweeps,
+            lambda pooled: wanted / _effective(pooled),
+            first,
+            replicas,
+        )
+    states = rng.permutation(np.asarray(run.particles.resampled(count, rng).states))
+    worth = 0.0 if doubt else _effective(run) / count
+    return Drawn(backend.decode(backend.sweep(model, states, rng, sweeps)), worth)
+
+
+def _effective(run: Run) -> float:
+    """Return how many independent samples a run's particles are worth."""
+    return min(run.particles.effective_ancestors, 1 / max(run.variance, 1e-12))

@@ -83,7 +83,8 @@ def score(
     pandas.DataFrame
         With the column ``log_likelihood``, behind a DataFrame's columns that are not units, and
         with the index of `rows`. Its ``attrs`` are ``log_z``; ``log_z_sd``, an error that all rows
-        share; ``lower_bound``, which is true for a net; and ``warnings``, which are given as Python
+        share; ``lower_bound``, which is true for a net; ``upper_bound``, which is true if log Z is only
+        a lower bound; and ``warnings``, which are given as Python
         warnings too.
     """
     units = in_order(rows, visible_of(_model_of(model)).columns, "the data")
@@ -97,6 +98,7 @@ def score(
     for text in found.warnings:
         warnings.warn(text, stacklevel=2)
     table.attrs = {"log_z": found.log_z, "log_z_sd": found.sd, "warnings": found.warnings}
+    table.attrs["upper_bound"] = math.isinf(found.sd)
     table.attrs["lower_bound"] = family_of(found.model).bounded
     return table
 
@@ -218,6 +220,8 @@ def compared(
 def _verdict(gap: float, of_rows: float, of_log_z: float, warned: bool, bounded: list[str]) -> str:
     sd, (ahead, behind) = math.hypot(of_rows, of_log_z), "AB" if gap > 0 else "BA"
     margin = f"{abs(gap):.3f} ± {sd:.3f} nats per row"
+    if math.isinf(of_log_z):
+        return "No verdict: a log Z is only a lower bound, so that model's likelihood may be lower."
     if warned:
         return f"No verdict: {ahead} looks better by {margin}, but there is a warning."
     if abs(gap) <= _Z * sd:

@@ -4,21 +4,21 @@ The samplers see only `Model`, `Path` and `ModeSearch`. A back end supplies the 
 its family has. This one needs only the public contract, so it serves any model.
 """
 
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, Generic
 
 import numpy as np
 
 from logz.diagnostics import ContractError
-from logz.models.base import M, Model, Reference, broken, copied
+from logz.models.base import M, Model, Reference, broken, copied, size_of
 from logz.models.checked import Checked
 from logz.models.moves import Metropolis
-from logz.models.paths import Geometric, Interpolation, Path, StepwisePath, TemperedPath
+from logz.models.paths import Geometric, Interpolation, Path, TemperedPath
 from logz.models.search import ModeSearch
 
 FLOAT32, FLOAT64 = 3e-7, 1e-12  # the relative errors that each leaves in a log Z
 _BLOCK = 2048  # rows scored at a time, so that memory does not grow with the data
+_UNIT_SECONDS, _PARAMETER_SECONDS = 1e-7, 2e-9  # of a move that is written in NumPy
 _TRIAL_SWEEPS, _SURELY_DIFFERENT = 30, 1e-8  # of the test of a reference's support; its p-value
 
 
@@ -31,19 +31,28 @@ class Backend(Generic[M]):
         How many times the usual number of particles it moves in about the same time.
     rounding : float
         The relative error that its arithmetic leaves in log Z.
+    sweep_seconds : float
+        A rough cost of one move of one chain, by the size of the model.
+    threaded : bool
+        Whether its moves leave Python free, so that replicas gain from threads.
     narrow : bool
-        Whether `ModeSearch.sum_states` all but settles log Z, so that few sweeps are needed.
+        Whether a sum over a narrow layer all but settles log Z, so that few sweeps are needed.
     log_jacobian : float
         By how much the log density of a state exceeds that of its row.
     """
 
     breadth = 1
     rounding = FLOAT32
-    narrow = False
+    threaded = narrow = False
     log_jacobian = 0.0
 
     def __init__(self, model: Model) -> None:
         self._first = Checked(model)
+
+    @cached_property
+    def sweep_seconds(self) -> float:
+        units = self._first.trial_states().shape[1]
+        return _UNIT_SECONDS * units + _PARAMETER_SECONDS * size_of(self._first)
 
     def compile(self, model: Any) -> M:
         """Return a public model, which nothing will change, as the samplers work on it."""
@@ -92,19 +101,6 @@ class Backend(Generic[M]):
         linear = np.allclose(middle, (start + end) / 2, atol=1e-6)
         return path if linear else self._geometric(reference.model, model)
 
-    def clamping(
-        self, model: M, samples: np.ndarray, rows: np.ndarray, known: np.ndarray, rng: Any
-    ) -> tuple[StepwisePath, np.ndarray]:
-        """Return a path to each row's conditional distribution, and a sample of its start for each.
-
-        The `samples` are of the model. Here the units that are not `known` start independent, and
-        the path is geometric.
-        """
-        start = _Independent(self._metropolis.values, samples)
-        states = np.where(known, rows, start.draw(rows.shape, rng)).astype(samples.dtype)
-        move = replace(self._metropolis, fixed=known)
-        return Geometric(start, _with_zeros(model), move), states
-
     def search(self, rows: np.ndarray, rng: np.random.Generator) -> ModeSearch[M]:
         """Return a search for the modes of such models. The encoded `rows` may be empty."""
         return ModeSearch(self, rows, rng)
@@ -113,10 +109,10 @@ class Backend(Generic[M]):
         return Interpolation(start, end) if end.alike(start) else self._geometric(start, end)
 
     def _geometric(self, start: Any, end: Any) -> Geometric:
-        return Geometric(_with_zeros(start), _with_zeros(end), self._metropolis)
+        return Geometric(_with_zeros(start), _with_zeros(end), self.metropolis)
 
     @cached_property
-    def _metropolis(self) -> Metropolis:
+    def metropolis(self) -> Metropolis:
         """A move that works from log q alone. It would leave a support that log q does not show."""
         from scipy.stats import ks_2samp  # slow to import
 
@@ -137,23 +133,6 @@ class Backend(Generic[M]):
                     "outside the constraint."
                 )
         return move
-
-
-class _Independent:
-    """Independent units: uniform over their values, or else normal and wider than some samples."""
-
-    def __init__(self, values: np.ndarray | None, samples: np.ndarray) -> None:
-        self.values, self.mean, self.sd = values, samples.mean(axis=0), 2 * samples.std(axis=0)
-
-    def log_q(self, states: np.ndarray) -> np.ndarray:
-        if self.values is not None:
-            return np.zeros(len(states))
-        return -0.5 * np.square((states - self.mean) / self.sd).sum(axis=1)
-
-    def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-        if self.values is not None:
-            return rng.choice(self.values, shape)
-        return rng.normal(self.mean, self.sd, shape)
 
 
 def _with_zeros(model: Any) -> Checked:

@@ -18,6 +18,7 @@ from logz.models import enumeration
 from logz.models.backend import Backend
 from logz.models.base import Model, parameters_of
 from logz.models.checked import Checked, form_of
+from logz.models.conditional import Conditional
 from logz.models.learner import GradientLearner, Learner
 from logz.models.visible import DrawnVisible, Visible
 from logz.numerics.device import Device
@@ -116,6 +117,10 @@ class Family(Generic[T]):
     def log_q(self, model: Any, rows: np.ndarray, draws: int = DRAWS, seed: int = 0) -> np.ndarray:
         """Return the log-likelihood of checked rows plus log Z. A bound takes so many draws."""
         return Checked(model).log_q(rows)
+
+    def conditional(self, model: Any, row: np.ndarray, known: np.ndarray) -> Model:
+        """Return the model of the other units, given those of a checked row that are `known`."""
+        return Conditional(Checked(model), Backend(model).metropolis, row, known)
 
     def hidden_means(self, model: T, rows: np.ndarray) -> np.ndarray:
         """Return the means of the hidden units, given each row."""

@@ -17,7 +17,8 @@ class Likelihood:
     ----------
     mean : float
     log_z_sd : float
-        The sd that it inherits from log Z. More sampling reduces this.
+        The sd that it inherits from log Z. More sampling reduces this. If it is infinite, log Z is
+        only a lower bound, and `mean` an upper bound.
     sample_sd : float
         The standard error over the rows; infinite for a single row. More rows reduce this.
     """
@@ -25,6 +26,11 @@ class Likelihood:
     mean: float
     log_z_sd: float
     sample_sd: float
+
+    def __str__(self) -> str:
+        if math.isinf(self.log_z_sd):
+            return f"log-likelihood ≤ {self.mean:.3f}"
+        return f"log-likelihood = {self.mean:.3f} ± {self.sd:.3f}"
 
     @property
     def sd(self) -> float:

@@ -32,26 +32,21 @@ class Metropolis(Move):
 
     A discrete unit is offered one of its `values`, uniformly. A real unit is offered a normal step,
     whose sd is its `scale` times a log-uniform factor. Both proposals are symmetric and need no
-    tuning. Units that are `fixed` in a row stay as they are.
+    tuning.
     """
 
     values: np.ndarray | None
     scale: np.ndarray
-    fixed: np.ndarray | None = None
 
     def __call__(
         self, log_q: LogDensity, states: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
         states, current = states.copy(), log_q(states)
         for unit in range(states.shape[1]):
-            if self.fixed is not None and self.fixed[:, unit].all():
-                continue
             old = states[:, unit].copy()
             states[:, unit] = self._proposed(old, unit, rng)
             offered = log_q(states)
             accepted = offered > current - rng.standard_exponential(len(old))
-            if self.fixed is not None:
-                accepted &= ~self.fixed[:, unit]
             states[~accepted, unit] = old[~accepted]
             current = np.where(accepted, offered, current)
         swept(len(states))

@@ -1,10 +1,12 @@
 """Paths: densities ``q_t`` along a position t from 0 to 1, with a move at each.
 
 One idea serves annealing from a reference to a model, the training trajectory from one averaged
-model to the next, the gap from the averaged model to the live one, and the clamping of units.
+model to the next, and the gap from the averaged model to the live one.
 """
 
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple, Protocol
 
@@ -38,6 +40,7 @@ class Path(ABC):
     """All that AIS and SMC need of a sequence of densities."""
 
     stride = 1  # the moves that SMC takes in one `advance`, between two looks at the weights
+    least_stride = 1  # the fewest that are worth an `advance`
 
     def place(self, states: np.ndarray) -> Chains:
         """Return chains in these states."""
@@ -173,6 +176,28 @@ class Interpolation(TemperedPath):
         for each in np.unique(position):
             states[position == each] = self.at(each).move(states[position == each], rng)
         return Chains(states)
+
+
+class Through(Path):
+    """The paths between each of several models and the next, which share the positions equally."""
+
+    def __init__(self, leg: Callable[[Any, Any], Path], models: Sequence[Any]) -> None:
+        self._leg_between, self._models = leg, models
+        self._leg = leg(models[0], models[1])
+        self.stride, self.least_stride = self._leg.stride, self._leg.least_stride
+
+    def advance(
+        self, chains: Chains, positions: np.ndarray, rng: np.random.Generator
+    ) -> tuple[Chains, np.ndarray]:
+        scaled, log_weights = positions * (len(self._models) - 1), np.zeros(len(chains.states))
+        for number in range(math.floor(scaled[0]), math.ceil(scaled[-1])):
+            within = np.unique((scaled - number).clip(0, 1))
+            if within[0] == 0:
+                self._leg = self._leg_between(*self._models[number : number + 2])
+                chains = self._leg.place(chains.states)
+            chains, change = self._leg.advance(chains, within, rng)
+            log_weights += change
+        return chains, log_weights
 
 
 def even_schedule(steps: int) -> np.ndarray:

@@ -5,7 +5,9 @@ reference, and from the modes of earlier models. This search needs only the publ
 family may have a better one.
 """
 
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from logz.numerics.weights import distinct_rows, log_sum_exp
 
 _Compiled = TypeVar("_Compiled", bound=Model, contravariant=True)
 
+PLAIN = "plain"  # the path that every model has: tempering from its reference
 CACHED = 32  # states that are kept of one estimate
 SEARCH_SWEEPS = 5  # enough for a chain to fall into the nearest mode
 
@@ -33,27 +36,68 @@ class Found(NamedTuple):
         On log Z.
     rare : bool
         Whether the heaviest modes have basins that few chains fall into.
+    slack : float
+        The most nats by which the bound of a mode that holds much of Z may fall short of log Z.
     """
 
     states: np.ndarray
     favoured: np.ndarray
     lower_bound: float
     rare: bool = False
+    slack: float = 0.0
+
+
+class Proposal(NamedTuple):
+    """A path to a model, and the reference at its start."""
+
+    reference: Reference
+    path: Path
 
 
 class Summed(NamedTuple):
-    """An estimate of log Z from a sum over states, with unweighted samples of the model."""
+    """An estimate of log Z from a sum over states, with unweighted samples and the best states."""
 
     log_z: float
     variance: float
     states: np.ndarray
+    modes: np.ndarray
     lower_bound: float
+
+
+# Sums over the states of a narrow layer with so many draws, and gives so many samples.
+Summation = Callable[[int, int, np.random.Generator], Summed]
+
+
+class Modal(ABC):
+    """A mixture m over some modes of a model, with the path from it. Its states may be extended."""
+
+    @property
+    @abstractmethod
+    def proposal(self) -> Proposal:
+        """The path from the mixture, which is normalised."""
+
+    @abstractmethod
+    def log_ratios(self, extended: np.ndarray) -> np.ndarray:
+        """Return ``log q − log m`` of extended states."""
+
+    @abstractmethod
+    def completed(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Extend states of the model, by a draw from its conditional distribution."""
+
+    @abstractmethod
+    def visible(self, extended: np.ndarray) -> np.ndarray:
+        """Return the model's states in extended ones."""
+
+    @abstractmethod
+    def reweighted(self, extended: np.ndarray, weights: np.ndarray) -> Self:
+        """Return the mixture with more weight on the components that hold these weighted states."""
 
 
 class Sampling(Protocol[_Compiled]):
     """What a search and an independent estimate need of a back end."""
 
     breadth: int
+    narrow: bool
 
     def sweep(
         self, model: _Compiled, states: np.ndarray, rng: np.random.Generator, sweeps: int
@@ -69,8 +113,8 @@ class ModeSearch(Generic[M]):
 
     Attributes
     ----------
-    fit_share : float
-        The share of an estimate's sweeps that `path_to` can use.
+    path_names : tuple of str
+        What it can `propose`, in the order in which to try them. The last leads at first.
     cached_modes : list of ndarray
         States from the last few estimates, the latest first, since modes come back.
     cached_log_q : ndarray
@@ -81,7 +125,7 @@ class ModeSearch(Generic[M]):
         About what share of Z has lately been in modes that are hard to find.
     """
 
-    fit_share = 0.0
+    path_names: tuple[str, ...] = (PLAIN,)
 
     def __init__(self, backend: Sampling[M], rows: np.ndarray, rng: np.random.Generator) -> None:
         self.backend, self.rows, self.rng = backend, rows, rng
@@ -90,7 +134,7 @@ class ModeSearch(Generic[M]):
         self.fit: dict[str, np.ndarray] = {}
         self.ruggedness = 0.0
 
-    def explore(self, model: M, count: int, more: int) -> Found:
+    def explore(self, model: M, count: int, more: int, hints: np.ndarray) -> Found:
         """Run about `count` short chains, and spend `more` on finding rare modes."""
         rng, rows = self.rng, self.rows
         starts = [*self.cached_modes, model.reference(None).draw(count // 2, rng)]
@@ -98,25 +142,18 @@ class ModeSearch(Generic[M]):
         ends = self.backend.sweep(model, np.concatenate(starts), rng, SEARCH_SWEEPS)
         return Found(ends, ends, self.lower_bound(model, ends))
 
-    def path_to(
-        self, model: M, starts: np.ndarray, sweeps: float, refit: bool
-    ) -> tuple[Reference, Path]:
-        """Return the best path to a model that so many sweeps can find, and where it begins.
+    def propose(
+        self, name: str, model: M, starts: np.ndarray, sweeps: float
+    ) -> tuple[Proposal | Summation, float]:
+        """Return a way to a model that is to get so many sweeps, and those spent on fitting it.
 
-        `starts` are states in the model's modes, the most useful first. With `refit`, the path
-        may build on the last such path, which led to a model like this one.
+        `starts` are states in the model's modes, the most useful first.
         """
-        reference = model.reference(self.rows if len(self.rows) else starts)
-        return reference, self.backend.tempering(reference, model)
+        reference = model.reference(self.rows if len(self.rows) else None)
+        return Proposal(reference, self.backend.tempering(reference, model)), 0.0
 
-    def weigh_modes(
-        self, model: M, starts: np.ndarray, sweeps: int
-    ) -> tuple[np.ndarray, np.ndarray] | None:
-        """Return importance samples of these states' modes, and their log weights, if able."""
-        return None
-
-    def sum_states(self, model: M, sweeps: int, hints: np.ndarray, samples: int) -> Summed | None:
-        """Estimate log Z by a sum over the states of a narrow layer, if the model has one."""
+    def mixture(self, model: M, starts: np.ndarray, sweeps: float) -> Modal | None:
+        """Return a mixture over the modes of these states, for so many sweeps, if it can."""
         return None
 
     def lower_bound(self, model: M, states: np.ndarray) -> float:
@@ -124,8 +161,8 @@ class ModeSearch(Generic[M]):
         distinct = states[distinct_rows(states)]
         return float(log_sum_exp(model.log_q(distinct))) if model.levels else -np.inf
 
-    def remember(self, model: M, states: np.ndarray) -> None:
-        """Start some of the next chains from these samples of the model."""
+    def remember(self, model: M, states: np.ndarray, modes: np.ndarray | None) -> None:
+        """Start some of the next chains from these samples, or from the modes of a `Summation`."""
         self.cached_modes = [states[:: 1 + len(states) // CACHED]]
 
     def reweigh_cached(self, model: M) -> tuple[float, float]:

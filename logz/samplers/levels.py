@@ -1,15 +1,21 @@
 """The sampler of levels: independent estimates of both models' log Z, at each refinement."""
 
+import math
 from typing import Any
 
+import numpy as np
+
 from logz.models.backend import Backend
+from logz.numerics.weights import normalised
 from logz.samplers import plan
 from logz.samplers.base import Context, Sampler
 from logz.samplers.record import SUFFIXES, of_both
 from logz.samplers.trajectory import Gap, Trajectory
 from logz.sampling.pooling import mean_of
-from logz.sampling.replica import Replica, replicate
-from logz.sampling.unvisited import shortfall
+from logz.sampling.regions import Unvisited
+from logz.sampling.rounds import Estimator, Round
+from logz.sampling.routes import Run
+from logz.sampling.smc import Particles
 
 _HINTS = 256  # samples that the other samplers lend
 
@@ -21,7 +27,8 @@ class Levels(Sampler):
 
     Attributes
     ----------
-    found : dict of Replica
+    search : ModeSearch
+    found : dict of Run
         The estimates of the latest refinement, by their model.
     """
 
@@ -42,38 +49,55 @@ class Levels(Sampler):
 
     def start(self, context: Context) -> None:
         self.search, self._step = self.backend.search(context.rows, context.rng), -1
+        self._estimator = Estimator(self.search)
 
     def refine(self, context: Context) -> dict[str, Any]:
         if self._step != context.step:
-            self._step, self._renewed, self._unseen = (
-                context.step,
-                0.0,
-                dict.fromkeys(SUFFIXES, 0.0),
-            )
-            self.found: dict[str, Replica] = {}
+            self._step, self._renewed = context.step, 0.0
+            self._unseen, self._sweeps = dict.fromkeys(SUFFIXES, 0.0), dict.fromkeys(SUFFIXES, 0)
+            self._rounds: dict[str, list[Round]] = {model: [] for model in SUFFIXES}
         for model in (each for each in SUFFIXES if each in context.sweeps):
-            new = self._replica(model, context)
-            self.found[model] = mean_of([self.found[model], new]) if model in self.found else new
+            self._rounds[model].append(self._round(model, context))
+        self.found: dict[str, Run] = {}
         record = {"renewed": self._renewed, "ruggedness": self.search.ruggedness}
-        for model, (particles, *figures) in self.found.items():
-            names = "log_z", "variance", "missed", "floor", "sweeps", "unseen"
-            values = particles.log_z, *figures, self._unseen[model]
-            record |= {n + SUFFIXES[model]: value for n, value in zip(names, values, strict=True)}
+        for model, rounds in self._rounds.items():
+            runs = [each.replicas[0] for each in rounds]
+            self.found[model] = whole = mean_of(runs)
+            shares = normalised(np.array([run.log_z + math.log(run.sweeps) for run in runs]))
+            figures = {
+                "log_z": whole.log_z,
+                "variance": whole.variance,
+                "missed": shares @ [each.missed for each in rounds],
+                "floor": max(each.lower_bound for each in rounds),
+                "sweeps": self._sweeps[model],
+                "unseen": self._unseen[model],
+            }
+            record |= {name + SUFFIXES[model]: value for name, value in figures.items()}
         return record
 
-    def _replica(self, model: str, context: Context) -> Replica:
+    def _round(self, model: str, context: Context) -> Round:
+        """Run a round of one replica, whose variance comes from its own ancestry."""
         live, rng = model == plan.LIVE, context.rng
         lender, target = (self.gap, context.live) if live else (self.trajectory, context.averaged)
         hints = lender.particles.resampled(_HINTS, rng).states if lender else context.rows[:0]
-        replica = replicate(target, self.search, context.sweeps[model], hints)
-        lacking = shortfall(lender.particles, replica.particles, rng) if lender else 0.0
+        found = self._estimator.round(target, context.sweeps[model], hints)
+        (fresh,) = found.replicas
+        lacking = self._lacking(lender.particles, fresh, rng) if lender else 0.0
         self._unseen[model] = max(self._unseen[model], lacking)
+        self._sweeps[model] += context.sweeps[model]
         if not live and self.trajectory:
-            self._renewed += (1 - self._renewed) * self.trajectory.renew(replica, lacking, rng)
-        return replica
+            self._renewed += (1 - self._renewed) * self.trajectory.renew(fresh, lacking, rng)
+        return found
+
+    def _lacking(self, particles: Particles, fresh: Run, rng: np.random.Generator) -> float:
+        """Return ``−log(1 − s)``, where s is the share of Z in modes that the particles lack.
+
+        The variance from their own ancestry cannot show it.
+        """
+        return -math.log1p(-Unvisited.of(particles, rng).share_of(fresh.particles, rng))
 
     def state(self) -> dict[str, Any]:
-        return {"search": self.search.state()}
+        return self._estimator.state()
 
     def restore(self, state: dict[str, Any]) -> None:
-        self.search.restore(state["search"])
+        self._estimator.restore(state)

@@ -8,9 +8,10 @@ import numpy as np
 from logz.checks import unpack, within
 from logz.models.backend import Backend
 from logz.models.base import Model, copied, restored, size_of
+from logz.models.paths import Path, even_schedule
 from logz.samplers import plan
 from logz.samplers.base import Context, Sampler, Stateless
-from logz.sampling.replica import Replica
+from logz.sampling.routes import Run
 from logz.sampling.smc import Particles
 
 _PARTICLES, _NARROW_PARTICLES = 1024, 256
@@ -82,7 +83,9 @@ class Trajectory(Sampler):
         spread = self.probe(target)["spread"]
         planned = context.sweeps[plan.TRAJECTORY] * min(updates / plan.PERIOD, 1) / self.count
         steps = max(round(planned), within(_STEPS_PER_SPREAD * spread, 1, _MOST_STEPS))
-        log_ratio = self.particles.anneal(self.backend.path(self.model, target), steps, context.rng)
+        log_ratio = _carry(
+            self.particles, self.backend.path(self.model, target), steps, context.rng
+        )
         if context.step >= 2 * max(self.checkpoints, default=_FIRST_CHECKPOINT // 2):
             self.checkpoints[context.step] = copied(target)  # without its packed weights
         # An ancestor's errors last from move to move, so only their sum has a variance of its own.
@@ -100,7 +103,7 @@ class Trajectory(Sampler):
             "reference_log_z": context.reference.log_z,
         }
 
-    def renew(self, fresh: Replica, shortfall: float, rng: np.random.Generator) -> float:
+    def renew(self, fresh: Run, shortfall: float, rng: np.random.Generator) -> float:
         """Join a fresh estimate's particles to these; return the share of the weight that it gets.
 
         The two estimates of Z are averaged by their precisions, so a side that has found more mass
@@ -108,7 +111,9 @@ class Trajectory(Sampler):
         """
         own = 1 / (1 / self.particles.effective_ancestors + shortfall**2)
         new = 1 / max(fresh.variance, 1 / fresh.particles.effective_ancestors)
-        joined = self.particles.joined(fresh.particles, own / (own + new), new / (own + new))
+        joined = Particles.joined(
+            [self.particles, fresh.particles], np.array([own, new]) / (own + new)
+        )
         self.particles = joined.resampled(self.count, rng)
         self._draw_probes(rng)
         return new / (own + new) * float(np.exp(fresh.particles.log_z - joined.log_z))
@@ -181,8 +186,8 @@ class Gap(Stateless):
         count = within(sweeps / (_STEPS_PER_SPREAD * (0.5 + spread**2)), _FEWEST, trajectory.count)
         steps = max(sweeps // count, 1)
         self.particles = particles = trajectory.particles.resampled(count, rng)
-        log_ratio = particles.anneal(
-            trajectory.backend.path(trajectory.model, context.live), steps, rng
+        log_ratio = _carry(
+            particles, trajectory.backend.path(trajectory.model, context.live), steps, rng
         )
         # The further apart the models, the more of the variance lies in modes with no particle.
         inflation = 1 + (max(spread, trajectory.usual_spread) / _BLIND) ** 2
@@ -193,3 +198,10 @@ class Gap(Stateless):
             "inflation": inflation,
             "sweeps": count * steps,
         }
+
+
+def _carry(particles: Particles, path: Path, steps: int, rng: np.random.Generator) -> float:
+    """Anneal in even steps; return the change in log Z."""
+    before = particles.log_z
+    particles.anneal(path, even_schedule(steps), rng)
+    return particles.log_z - before

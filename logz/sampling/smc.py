@@ -5,64 +5,20 @@ their effective sample size has fallen below half of their number. The product o
 incremental weights estimates the ratio of the ends' partition functions without bias.
 """
 
-from typing import Any, NamedTuple, Self
+import copy
+from collections.abc import Sequence
+from typing import Any, Self
 
 import numpy as np
 
 from logz.checks import unpack
-from logz.models.paths import Path, even_schedule
+from logz.models.paths import Path
 from logz.numerics.weights import log_mean_exp, normalised, relative_variance, resample
+from logz.sampling.schedule import Profile
 
+_BLOCKS = 16  # the fewest looks at the weights, however long a path's stride
 _UNEVEN = 1.0  # the relative variance of the weights at which half of the particles count
 _LONE = 0.01  # keeps the variance finite once a single ancestor is left
-
-
-class Annealed(NamedTuple):
-    """Systems of particles at the end of a path.
-
-    Attributes
-    ----------
-    states : ndarray
-        A row for each particle, one system after another.
-    log_weights : ndarray of shape (systems, particles)
-        The mean weight in each system is 1.
-    origins : ndarray
-        The row at the start from which each particle descends.
-    log_ratios : ndarray of shape (systems,)
-        The estimates of ``log Z_end − log Z_start``.
-    variances : ndarray of shape (systems,)
-        What their variances would be if every move gave an independent sample.
-    """
-
-    states: np.ndarray
-    log_weights: np.ndarray
-    origins: np.ndarray
-    log_ratios: np.ndarray
-    variances: np.ndarray
-
-
-def anneal(
-    path: Path, states: np.ndarray, log_weights: np.ndarray, steps: int, rng: np.random.Generator
-) -> Annealed:
-    """Carry systems of particles, which never mix, along a path in even steps.
-
-    `log_weights` has a row for each system, whose mean weight is 1.
-    """
-    (systems, count), positions = log_weights.shape, even_schedule(steps)
-    chains, origins = path.place(states), np.arange(log_weights.size)
-    log_weights, log_ratios, variances = log_weights.copy(), np.zeros(systems), np.zeros(systems)
-    for first in range(0, steps, path.stride):
-        if (uneven := count * relative_variance(log_weights) > _UNEVEN).any():
-            order = np.arange(log_weights.size).reshape(systems, count)
-            order[uneven] = order[uneven, :1] + resample(log_weights[uneven], count, rng)
-            chains, origins = chains.take(order.ravel()), origins[order.ravel()]
-            log_weights[uneven] = 0
-        chains, change = path.advance(chains, positions[first:][: path.stride + 1], rng)
-        before, log_weights = normalised(log_weights), log_weights + change.reshape(systems, count)
-        gains = log_mean_exp(log_weights)
-        log_ratios, log_weights = log_ratios + gains, log_weights - gains[:, None]
-        variances += np.square(normalised(log_weights) - before).sum(axis=1)
-    return Annealed(chains.states, log_weights, origins, log_ratios, variances)
 
 
 class Particles:
@@ -111,32 +67,55 @@ class Particles:
         moved = max(np.square(now - before).sum(), self._least_variance)
         return float(moved / max(1 - max(now @ now, before @ before), _LONE) ** 2)
 
-    def anneal(self, path: Path, steps: int, rng: np.random.Generator) -> float:
-        """Carry the particles from a path's start to its end; return the change in `log_z`."""
-        found = anneal(path, self.states, self.log_weights[None], steps, rng)
-        self.states, self.log_weights = found.states, found.log_weights[0]
-        self.ancestors = self.ancestors[found.origins]
-        self._least_variance += found.variances.item()
-        self.log_z += found.log_ratios.item()
-        return found.log_ratios.item()
+    def anneal(self, path: Path, positions: np.ndarray, rng: np.random.Generator) -> Profile:
+        """Carry the particles along a path through these positions, and measure its length."""
+        count, steps = len(self.states), len(positions) - 1
+        chains, ends, squares = path.place(self.states), [], []
+        stride = (
+            path.stride
+            if steps >= _BLOCKS * path.stride
+            else max(path.least_stride, steps // _BLOCKS)
+        )
+        for first in range(0, steps, stride):
+            if count * relative_variance(self.log_weights) > _UNEVEN:
+                order = resample(self.log_weights, count, rng)
+                chains, self.ancestors = chains.take(order), self.ancestors[order]
+                self.log_weights = np.zeros(count)
+            chains, change = path.advance(chains, block := positions[first:][: stride + 1], rng)
+            before, gain = (
+                normalised(self.log_weights),
+                float(log_mean_exp(self.log_weights + change)),
+            )
+            self.log_z, self.log_weights = self.log_z + gain, self.log_weights + change - gain
+            self._least_variance += np.square(normalised(self.log_weights) - before).sum()
+            finite = np.where(np.isfinite(change), change, gain)
+            ends.append(block[-1])
+            squares.append((len(block) - 1) * before @ np.square(finite - before @ finite))
+        self.states = chains.states
+        return Profile(np.array(ends), np.array(squares))
+
+    def reweighted(self, log_factors: np.ndarray) -> Self:
+        """Return the same particles as samples of the density times these factors."""
+        other, gain = copy.copy(self), float(log_mean_exp(self.log_weights + log_factors))
+        other.log_z, other.log_weights = self.log_z + gain, self.log_weights + log_factors - gain
+        return other
 
     def resampled(self, count: int, rng: np.random.Generator) -> Self:
         """Return so many particles of equal weight."""
         order = resample(self.log_weights, count, rng)
         return type(self)(self.states[order], self.log_z, None, self.ancestors[order])
 
-    def joined(self, other: Self, own: float, others: float) -> Self:
-        """Return both systems as one, whose estimate is ``own × Z_self + others × Z_other``."""
-        parts = np.log(own) + self.log_z, np.log(others) + other.log_z
-        log_weights = [
-            each.log_weights + part - np.log(len(each.states))
-            for each, part in zip((self, other), parts, strict=True)
-        ]
-        return type(self)(
-            np.concatenate([self.states, other.states]),
-            float(np.logaddexp(*parts)),
-            np.concatenate(log_weights),
-            np.concatenate([self.ancestors, -1 - other.ancestors]),
+    @classmethod
+    def joined(cls, systems: Sequence[Self], factors: Any) -> Self:
+        """Return several systems as one, whose estimate of Z is ``Σ factor × Z`` over theirs."""
+        parts = np.log(factors) + [each.log_z for each in systems]
+        sizes = np.array([len(each.states) for each in systems])
+        return cls(
+            np.concatenate([each.states for each in systems]),
+            float(np.logaddexp.reduce(parts)),
+            np.concatenate([e.log_weights for e in systems])
+            + (parts - np.log(sizes)).repeat(sizes),
+            np.concatenate([e.ancestors for e in systems]) + (sizes.cumsum() - sizes).repeat(sizes),
         )
 
     def _ancestor_weights(self) -> np.ndarray:

@@ -13,9 +13,9 @@ from logz.io.files import stamped
 from logz.io.models import load_model
 from logz.io.models.datasets import model_variables
 from logz.models.families import family_of
+from logz.numerics.cluster import Failure
 from logz.numerics.threads import limit
 from logz.rows.weights import Weights, mean_and_error
-from logz.sweeping.cluster import Failure
 from logz.sweeping.grid import Grid, label
 
 _Z = 1.96

@@ -13,11 +13,11 @@ from logz.diagnostics import InputError, worded
 from logz.io.files import PathLike
 from logz.models.families import family_named
 from logz.models.visible import Visible
+from logz.numerics import cluster
 from logz.numerics.progress import asked_bar
 from logz.rows.columns import names_of
 from logz.rows.units import Units
 from logz.rows.weights import Weights
-from logz.sweeping import cluster
 from logz.sweeping.folder import RUNS, SweepFolder
 from logz.sweeping.grid import Grid
 from logz.sweeping.job import Job, Packed

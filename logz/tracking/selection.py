@@ -8,9 +8,9 @@ import numpy as np
 
 from logz.checks import unpack
 from logz.diagnostics import Code, Doubt
-from logz.estimators.fixed_model import checked_budget, estimate
+from logz.estimators.fixed_model import estimate
 from logz.estimators.methods import DEFAULT_BUDGET
-from logz.estimators.past import Past, before
+from logz.estimators.past import before
 from logz.estimators.result import Estimate
 from logz.models.base import Model, parameters_of
 from logz.numerics.device import Device
@@ -139,7 +139,7 @@ class Selection:
 def _passed_over(loser: Estimate, winner: Estimate) -> list[Doubt]:
     """Warn if only its audit's warning kept out a model that looks clearly better."""
     lead = _score(loser) - _score(winner)
-    if lead <= MISLEADING + 2 * loser.sd:
+    if lead <= MISLEADING + 2 * min(loser.sd, MISLEADING):
         return []
     return [
         Doubt(
@@ -196,12 +196,8 @@ class Auditor(NamedTuple):
         self, model: Model, step: int, budget: int | None, tolerance: float | None = None
     ) -> Estimate:
         """Return an independent estimate of the model of this step."""
-        past, device = Past(before(self.checkpoints, step)), self.device
-        rng, budget = (
-            np.random.default_rng([self.seed, 2]),
-            checked_budget(budget, tolerance, device),
-        )
-        fresh = estimate(model, past, self.rows, rng, budget, tolerance, device=device)
+        rng, earlier = np.random.default_rng([self.seed, 2]), before(self.checkpoints, step)
+        fresh = estimate(model, earlier, self.rows, rng, budget, tolerance, device=self.device)
         kept = [each for each in fresh.warnings if not self.aim or each.code != Code.OVER_BUDGET]
         return replace(fresh, warnings=kept)
 
@@ -221,7 +217,7 @@ def _updated(tracked: Estimate, fresh: Estimate) -> Estimate:
     ):
         # Estimates fall low far more easily than high, so here it is the audit that is in doubt.
         warnings.append(disagreement("tracked", gap))
-        fresh = replace(fresh, sd=float(np.hypot(fresh.sd, gap)))
+        fresh = replace(fresh, sd=np.inf)
     return replace(
         tracked, log_z=fresh.log_z, sd=fresh.sd, warnings=warnings, method=fresh.method, **shifted
     )

@@ -8,6 +8,7 @@ import numpy as np
 
 from logz.checks import whole
 from logz.estimators.fixed_model import checked_budget, resolved_method
+from logz.estimators.methods import DEFAULT_BUDGET
 from logz.estimators.result import Estimate
 from logz.estimators.tolerance import checked_tolerance, over_budget
 from logz.models import families
@@ -61,7 +62,8 @@ def along(
 ) -> list[Estimate]:
     """Track models of one shape, with `budget` sweeps for each at most, and smooth the result."""
     seed, tolerance = whole(seed, "seed", 0), checked_tolerance(tolerance)
-    budget = checked_budget(budget, tolerance, device)
+    breadth = device.breadth if device else 1
+    budget = checked_budget(budget) or (None if tolerance else DEFAULT_BUDGET * breadth)
     observers = TrajectoryObserver(), _OneOfMany(2 * len(models)), GapObserver()
     monitor, taken = None, list[tuple[Model, Outcome, int]]()
     with counting("checkpoints", models) as counted:

@@ -206,7 +206,7 @@ class Tracker:
         Estimate
         """
         monitor, tolerance = self._require_model(), self._options["tolerance"]
-        first = checked_budget(budget, None, self._device)
+        first = checked_budget(budget)
         self.estimate()
         checkpoints, seed = monitor.recorder.checkpoints, self._options["seed"]
         auditor = Auditor(self._rows, checkpoints, seed, budget, device=self._device)

@@ -68,6 +68,8 @@ def _monitor(state: Tree, observers: list[Tree], record: Tree) -> Tree:
     samplers = islands.samplers(recorder["samplers"], log_z + np.mean(move.get("log_ratio", 0.0)))
     for kind in samplers.keys() & {"trajectory", "level", "ladder"}:
         samplers[kind] = _renamed(samplers[kind])
+    if "level" in samplers:
+        samplers["level"]["state"] |= {"schedules": {}, "leader": "", "second": 0.0}
     moves = [0.0, 0.0, 0.0]
     if "trajectory" in samplers:
         trajectory = samplers["trajectory"]["state"]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from logz.checks import DRAWS
-from logz.diagnostics import Doubt, InputError
+from logz.diagnostics import Doubt, InputError, option
 from logz.models.dbn.model import BLOCK, DBN, Directed
 from logz.models.family import Family, Filters, Known
 from logz.models.rbm.family import RBMFamily
@@ -42,6 +42,9 @@ class DBNFamily(Family[DBN]):
 
     def log_q(self, model: DBN, rows: np.ndarray, draws: int = DRAWS, seed: int = 0) -> np.ndarray:
         return model.log_q(rows, draws, seed)
+
+    def conditional(self, model: DBN, row: np.ndarray, known: np.ndarray) -> RBM:
+        raise InputError(f"{option('given')} needs an RBM, not a deep belief net.")
 
     def undirected(self, model: DBN) -> RBM:
         return model.layers[-1]

@@ -71,7 +71,7 @@ class DBN:
         if (log_z is None) != (log_z_sd is None):
             raise InputError("Give both log_z and log_z_sd, or neither.")
         self.log_z = None if log_z is None else float(log_z)
-        self.log_z_sd = None if log_z_sd is None else number(log_z_sd, "log_z_sd")
+        self.log_z_sd = log_z_sd if log_z_sd in (None, math.inf) else number(log_z_sd, "log_z_sd")
         self.warnings, self.history = list(map(Doubt, warnings)), history
 
     @property

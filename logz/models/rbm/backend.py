@@ -7,8 +7,8 @@ import numpy as np
 from logz.diagnostics import InputError
 from logz.models.backend import FLOAT32, FLOAT64, Backend
 from logz.models.base import Reference
-from logz.models.paths import Path, StepwisePath, TemperedPath
-from logz.models.rbm.clamping import Clamping
+from logz.models.layers import BINARY
+from logz.models.paths import Path, TemperedPath
 from logz.models.rbm.coding import Coding
 from logz.models.rbm.compiled import CompiledRBM
 from logz.models.rbm.compiling import compile_rbm
@@ -17,6 +17,8 @@ from logz.models.rbm.paths import Between, Tempering
 from logz.models.rbm.search import NarrowSearch, WideSearch, narrow_layer
 from logz.models.search import ModeSearch
 from logz.numerics.device import Device
+
+_UNIT_SECONDS, _LAYERED_SECONDS, _WEIGHT_SECONDS = 2.3e-9, 1e-8, 1e-11  # in a sweep
 
 
 class RBMBackend(Backend[CompiledRBM]):
@@ -27,6 +29,10 @@ class RBMBackend(Backend[CompiledRBM]):
         self.breadth = device.breadth if device else 1
         # The constant of real visible units can be a small difference of large terms.
         self.rounding = FLOAT64 if coding.units.kind == "gaussian" else FLOAT32
+        self.threaded, cells = device is None, shape[0] * (coding.units.states or 1)
+        fused = all(layer is BINARY for layer in coding.layers())
+        of_units = (_UNIT_SECONDS if fused else _LAYERED_SECONDS) * (cells + shape[1])
+        self.sweep_seconds = of_units + _WEIGHT_SECONDS * cells * shape[1]
         self.narrow = narrow_layer(*coding.layers(), *shape) is not None
 
     @classmethod
@@ -66,13 +72,6 @@ class RBMBackend(Backend[CompiledRBM]):
         return Tempering(reference.model, model)
 
     geometric = tempering  # over both layers
-
-    def clamping(
-        self, model: CompiledRBM, samples: np.ndarray, rows: np.ndarray, known: np.ndarray, rng: Any
-    ) -> tuple[StepwisePath, np.ndarray]:
-        return Clamping(model, rows, known, rng), samples[
-            rng.integers(len(samples), size=len(rows))
-        ]
 
     def search(self, rows: np.ndarray, rng: np.random.Generator) -> ModeSearch[CompiledRBM]:
         return (NarrowSearch if self.narrow else WideSearch)(self, rows, rng)

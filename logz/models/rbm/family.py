@@ -78,6 +78,15 @@ class RBMFamily(Family[RBM]):
     def log_q(self, model: RBM, rows: np.ndarray, draws: int = DRAWS, seed: int = 0) -> np.ndarray:
         return model.log_q(rows)
 
+    def conditional(self, model: RBM, row: np.ndarray, known: np.ndarray) -> RBM:
+        """Return the smaller RBM whose hidden bias has taken in the fields of the known units."""
+        weights, values = model.weights[known].astype(float), row[known]
+        potts = model.visible == "potts"
+        fields = weights[np.arange(len(values)), values].sum(axis=0) if potts else values @ weights
+        axes, arrays = self.axes(labels := self.labels(model)), model.parameters()
+        arrays = {n: a[~known] if axes[n].startswith("visible") else a for n, a in arrays.items()}
+        return self.build(arrays | {"hidden_bias": model.hidden_bias + fields}, labels)
+
     def hidden_means(self, model: RBM, rows: np.ndarray) -> np.ndarray:
         return model.hidden_probabilities(rows)
 

@@ -5,13 +5,23 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from logz.models.rbm.compiled import CompiledRBM
-from logz.numerics.weights import resample, squared_distances
+from logz.numerics.weights import far_apart, resample, squared_distances
 
 SLACK = 3.0  # nats; about what a bound falls short by, so not a reason to drop a mode
+_MAY_COUNT = 3 * SLACK  # a mode whose bound is further behind holds under 1% of the best's mass
 _RANKED = 256  # states; the rest are too far behind to matter
 _SAME_MODE = 2.0  # squared distance of hidden means; that is two units
 _FLIPPED = 0.3  # at most, of the hidden units: enough to leave a mode, but not its neighbourhood
 _SETTLE = 10  # sweeps
+
+# A large model's bounds fall further short: by so many nats for each unit past so many.
+_SHORTFALL, _SMALL = 0.015, 500
+
+
+def slack_of(model: CompiledRBM) -> float:
+    """Return about how many nats the bound of a mode of this model falls short by."""
+    units = model.n_visible // (model.coding.units.states or 1) + model.n_hidden
+    return SLACK + _SHORTFALL * max(units - _SMALL, 0)
 
 
 class Modes(NamedTuple):
@@ -48,6 +58,12 @@ class Modes(NamedTuple):
         """Return so many states, mostly of the heavy modes."""
         best = self.best()
         return best.states[resample(best.bounds / SLACK, count, rng)]
+
+    def varied(self, count: int) -> np.ndarray:
+        """Return states that lie far apart, among all those whose modes may be heavy."""
+        near = np.flatnonzero(self.bounds > self.bounds.max() - _MAY_COUNT)
+        chosen = far_apart(self.states[near], int(self.bounds[near].argmax()), count)[0]
+        return self.states[near[np.unique(chosen)]]
 
     def neighbours(self, model: CompiledRBM, count: int, rng: np.random.Generator) -> Self:
         """Return so many modes near the heavy ones, which often have a heavier one nearby."""

@@ -324,7 +324,7 @@ def divergence_of(model: "RBM | CompiledRBM") -> Doubt | None:
         return None
     return Code.DIVERGED(
         f"a parameter is beyond ±{MAX_PARAMETER:,.0f}, so log Z cannot be estimated. "
-        "Lower the learning rate."
+        "If it is being trained, lower the learning rate."
     )
 
 

@@ -1,14 +1,18 @@
 """The paths of an RBM. Chains cache their hidden fields, which serve a weight and a move."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from logz.models.algebra import dot_rows, softplus_sums, tempered
+from logz.models.base import Reference
 from logz.models.layers import BINARY
 from logz.models.mixture import Mixture
 from logz.models.paths import Chains, Path, StepwisePath, TemperedPath
 from logz.models.rbm.compiled import CompiledRBM, Fused
+from logz.models.search import Modal, Proposal
+
+_DEFENCE = 0.3  # of a mixture's weight stays as it was, since a short pilot misses modes
 
 
 class Tempering(TemperedPath):
@@ -96,7 +100,7 @@ class Tempering(TemperedPath):
 class Between(Path):
     """The straight line between the parameters of two RBMs. It is walked once, from its start."""
 
-    stride = 5  # each new model costs about two sweeps, and adds little after fewer
+    stride = least_stride = 5  # each new model costs about two sweeps, and adds little after fewer
 
     def __init__(self, start: CompiledRBM, end: CompiledRBM) -> None:
         self.here, self.position, self.end = start, 0.0, end
@@ -123,7 +127,7 @@ class Between(Path):
         return Chains(states, (log_q,)), log_weights
 
 
-class FromMixture(StepwisePath):
+class FromMixture(StepwisePath, Modal):
     """From a mixture over both layers: ``q(x)^β Σ_k w_k m_k(x)^(1−β)``, for ``x = (v, h)``.
 
     A chain stays in the mode of its component, so it needs no passage between modes, and no mode is
@@ -135,6 +139,29 @@ class FromMixture(StepwisePath):
         bases = np.split(mixture.logits, [model.n_visible], 1)
         self._visible_base, self._hidden_base = (model.placed(each.copy()) for each in bases)
         self._log_prior = np.log(mixture.weights)[:, None]
+
+    @property
+    def proposal(self) -> Proposal:
+        return Proposal(Reference(None, 0.0, self._draw), self)
+
+    def log_ratios(self, extended: np.ndarray) -> np.ndarray:
+        return np.asarray(self.reweight(self.place(extended), 0.0, 1.0)[0])
+
+    def completed(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        hidden = self.model.hidden.draw(self.model.hidden_fields(states), rng)
+        return np.concatenate([states, hidden], 1)
+
+    def visible(self, extended: np.ndarray) -> np.ndarray:
+        return self.layers(extended)[0]
+
+    def reweighted(self, extended: np.ndarray, weights: np.ndarray) -> Self:
+        mixture = self.mixture
+        found = mixture.explain(np.asarray(extended))[1] @ weights
+        shares = (1 - _DEFENCE) * found + _DEFENCE * mixture.weights
+        return type(self)(Mixture(mixture.means, shares, 0.0, mixture.layer), self.model)
+
+    def _draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        return self.mixture.draw(count, rng)[0]
 
     def place(self, states: np.ndarray) -> Chains:
         """Return chains with these states, where the model lies."""

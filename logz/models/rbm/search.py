@@ -4,21 +4,33 @@ Chains start from data rows, from random states of every density, and from the c
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
-from logz.models.base import Reference
+from logz.checks import within
 from logz.models.layers import BINARY, Joint, Layer
-from logz.models.mixture import Mixture, cluster
-from logz.models.paths import Path, even_schedule
+from logz.models.mixture import cluster
 from logz.models.rbm import horvitz_thompson
+from logz.models.rbm.bias_paths import FIT_SWEEPS, Rounded, plain_path, weight_preserving_path
 from logz.models.rbm.compiled import CompiledRBM
-from logz.models.rbm.mean_field import SLACK, Modes
+from logz.models.rbm.mean_field import SLACK, Modes, slack_of
 from logz.models.rbm.paths import FromMixture
-from logz.models.rbm.weight_preserving import FIT_SWEEPS, WeightPreserving
-from logz.models.search import CACHED, SEARCH_SWEEPS, Found, ModeSearch, Summed
-from logz.numerics.weights import far_apart, normalised, resample
+from logz.models.search import (
+    CACHED,
+    PLAIN,
+    SEARCH_SWEEPS,
+    Found,
+    Modal,
+    ModeSearch,
+    Proposal,
+    Summation,
+    Summed,
+)
+from logz.numerics.weights import far_apart, resample
 
+_NEAR = 9.0  # nats; modes that are further below log Z have never held much of it
+_FIT = 0.11  # of the sweeps; with less, the path fits too few of the modes of a hard model
 _WATCHED = 24  # cached modes of a narrow layer that are weighed again at every update
 _MARGIN = 0.01  # the least chance that a component gives either value of a unit
 _FEWEST_CHAINS, _MOST_CHAINS = 32, 768  # to fit a path; the regression costs their cube
@@ -37,27 +49,52 @@ def narrow_layer(visible: Layer, hidden: Layer, n_visible: int, n_hidden: int) -
     return side if side and binary[side] <= horvitz_thompson.MAX_UNITS else None
 
 
-class NarrowSearch(ModeSearch[CompiledRBM]):
-    """Sums over the narrow layer. Its cached modes are states of that layer."""
+class _RBMSearch(ModeSearch[CompiledRBM]):
+    """Proposes plain tempering on the fused kernels."""
 
-    def sum_states(
-        self, model: CompiledRBM, sweeps: int, hints: np.ndarray, samples: int
-    ) -> Summed:
-        ends, rng = _chain_ends(self, model, sweeps // 40, [hints]), self.rng
-        of_visible, score = _narrow_score(model)
-        if many := min(len(self.rows), sweeps, _MOST_ROWS):
+    _rounded: Rounded | None = None
+
+    def propose(
+        self, name: str, model: CompiledRBM, starts: np.ndarray, sweeps: float
+    ) -> tuple[Proposal | Summation, float]:
+        if model.visible.shape or model.hidden.shape:  # the kernels keep the layers' shapes
+            return super().propose(name, model, starts, sweeps)
+        start = model.reference(self.rows if len(self.rows) else None).model
+        path = plain_path(self._rounded_copy(model), start)
+        return Proposal(path.reference, path), 0.0
+
+    def _rounded_copy(self, model: CompiledRBM) -> Rounded:
+        """Return the copy that the paths of one round share."""
+        self._rounded = self._rounded or Rounded(model)
+        return self._rounded
+
+
+class NarrowSearch(_RBMSearch):
+    """Proposes a sum over the narrow layer. Its cached modes are states of that layer."""
+
+    path_names = PLAIN, "sum"
+
+    def explore(self, model: CompiledRBM, count: int, more: int, hints: np.ndarray) -> Found:
+        self._rounded, ends = None, _chain_ends(self, model, count, [hints[:64]])
+        return Found(ends, ends[:0], -np.inf)
+
+    def propose(
+        self, name: str, model: CompiledRBM, starts: np.ndarray, sweeps: float
+    ) -> tuple[Proposal | Summation, float]:
+        if name == PLAIN:
+            return super().propose(name, model, starts, sweeps)
+        if many := min(len(self.rows), round(sweeps), _MOST_ROWS):
             # A row in a thousand may lead to the heaviest mode, and each costs at most a sweep.
-            screened = self.rows[rng.choice(len(self.rows), many, replace=False)]
-            ends = np.concatenate([ends, model.placed(screened)])
-        if not of_visible:
-            ends = model.hidden.draw(model.hidden_fields(ends), rng)
-        starts = np.concatenate([np.asarray(ends), *self.cached_modes])
-        total = horvitz_thompson.estimate(score, starts, sweeps, rng)
-        self.cached_modes = [total.modes, *self.cached_modes[:7]]
-        self.cached_log_q = score(total.modes[:_WATCHED])
-        states = total.states[rng.permutation(resample(total.log_weights, samples, rng))]
-        visible = states if of_visible else model.sample_visible(states, rng)
-        return Summed(total.log_z, total.variance, visible, total.lower_bound)
+            screened = self.rows[self.rng.choice(len(self.rows), many, replace=False)]
+            starts = np.concatenate([starts, model.placed(screened)])
+        if not _narrow_score(model)[0]:
+            starts = model.hidden.draw(model.hidden_fields(starts), self.rng)
+        return partial(_summed, model, np.concatenate([np.asarray(starts), *self.cached_modes])), 0
+
+    def remember(self, model: CompiledRBM, states: np.ndarray, modes: np.ndarray | None) -> None:
+        if modes is not None:
+            self.cached_modes = [modes, *self.cached_modes[:7]]
+            self.cached_log_q = _narrow_score(model)[1](modes[:_WATCHED])
 
     def reweigh_cached(self, model: CompiledRBM) -> tuple[float, float]:
         if not self.cached_modes:
@@ -68,23 +105,25 @@ class NarrowSearch(ModeSearch[CompiledRBM]):
         return float(np.logaddexp.reduce(log_q)), math.sqrt(changes @ changes / len(changes))
 
 
-class WideSearch(ModeSearch[CompiledRBM]):
+class WideSearch(_RBMSearch):
     """Ranks modes by their mean-field bounds. Its cached modes are visible states."""
 
-    fit_share = 0.125  # with less, the path fits too few of the modes of a hard model
+    path_names = PLAIN, "weight-preserving"
 
-    def path_to(
-        self, model: CompiledRBM, starts: np.ndarray, sweeps: float, refit: bool
-    ) -> tuple[Reference, Path]:
-        """Return the weight-preserving path for the modes of these states."""
-        chains = min(max(round(sweeps / FIT_SWEEPS), _FEWEST_CHAINS), _MOST_CHAINS)
-        path = WeightPreserving(model, starts[:chains], self.fit if refit else {}, self.rng)
-        self.fit = path.fit if refit else self.fit
-        return path.reference, path
+    def propose(
+        self, name: str, model: CompiledRBM, starts: np.ndarray, sweeps: float
+    ) -> tuple[Proposal | Summation, float]:
+        if name == PLAIN:
+            return super().propose(name, model, starts, sweeps)
+        chains = within(sweeps * _FIT / FIT_SWEEPS, _FEWEST_CHAINS, _MOST_CHAINS)
+        rounded, earlier = self._rounded_copy(model), self.fit.get("slopes")
+        path, fit = weight_preserving_path(rounded, starts[:chains], earlier, self.rng)
+        self.fit = {"slopes": fit}
+        return Proposal(path.reference, path), chains * FIT_SWEEPS
 
-    def explore(self, model: CompiledRBM, count: int, more: int) -> Found:
+    def explore(self, model: CompiledRBM, count: int, more: int, hints: np.ndarray) -> Found:
         """Run short chains. If few reach the heaviest modes, search around those too."""
-        rng, cached = self.rng, self.cached_modes
+        rng, cached, self._rounded = self.rng, self.cached_modes, None
         ends = model.gibbs(_chain_ends(self, model, count, cached), rng, SEARCH_SWEEPS)
         found = Modes.of(model, ends)
         fresh = found.bounds[sum(map(len, cached)) :]
@@ -98,30 +137,25 @@ class WideSearch(ModeSearch[CompiledRBM]):
                 found = found.joined(found.neighbours(model, children, rng))
             self._keep(found.best().states[:CACHED])
         bound = max(float(found.bounds.max()), self.lower_bound(model, found.states))
-        return Found(ends, found.favoured(_FAVOURED, rng), bound, rare)
+        return Found(
+            ends,
+            np.concatenate([found.varied(CACHED), found.favoured(_FAVOURED, rng)]),
+            bound,
+            rare,
+            slack_of(model) + _NEAR,
+        )
 
-    def weigh_modes(
-        self, model: CompiledRBM, starts: np.ndarray, sweeps: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Run AIS from a mixture of independent units that is fitted to these states."""
-        rng, breadth = self.rng, self.backend.breadth
-        # Enough chains for a variance, and then longer ones.
-        chains = min(max(round((sweeps * breadth) ** 0.5 / 2), 48), 256 * breadth)
+    def mixture(self, model: CompiledRBM, starts: np.ndarray, sweeps: float) -> Modal:
+        """Cluster the conditional means of both layers, given these states."""
         fields = model.hidden_fields(starts)
-        visible = model.visible.mean(model.visible_fields(model.hidden.draw(fields, rng)))
+        visible = model.visible.mean(model.visible_fields(model.hidden.draw(fields, self.rng)))
         alike = model.visible is model.hidden is BINARY
         layer = BINARY if alike else Joint(model.visible, model.hidden, model.n_visible)
         means = np.hstack([visible, model.hidden.mean(fields)])
-        mixture = cluster(means, min(chains // 3, 48), _MARGIN, layer)
+        components = within(math.sqrt(sweeps) / 4, 16, 48)
+        return FromMixture(cluster(means, components, _MARGIN, layer), model)
 
-        # A short pilot finds which components lead to the mass.
-        steps = max(sweeps // (5 * chains), 1)
-        _, log_weights, origin = _ais_from(mixture, model, chains, steps, rng)
-        found = np.bincount(origin, normalised(log_weights), len(mixture.weights))
-        mixture = Mixture(mixture.means, 0.7 * found + 0.3 * mixture.weights, 0.0, layer)
-        return _ais_from(mixture, model, chains, 4 * steps, rng)[:2]
-
-    def remember(self, model: CompiledRBM, states: np.ndarray) -> None:
+    def remember(self, model: CompiledRBM, states: np.ndarray, modes: np.ndarray | None) -> None:
         """Keep the most probable state, and then each time the one farthest from those kept."""
         first = int(model.log_q_visible(states).argmax())
         self._keep(states[np.unique(far_apart(states, first, CACHED)[0])])
@@ -152,11 +186,11 @@ def _chain_ends(
     return model.gibbs(np.concatenate(starts), rng, SEARCH_SWEEPS)
 
 
-def _ais_from(
-    mixture: Mixture, model: CompiledRBM, chains: int, steps: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return visible states, their log weights, and the component that each came from."""
-    states, origin = mixture.draw(chains, rng)
-    path = FromMixture(mixture, model)
-    states, log_weights = path.ais(states, even_schedule(steps), rng)
-    return path.layers(states)[0], log_weights, origin
+def _summed(
+    model: CompiledRBM, starts: np.ndarray, draws: int, samples: int, rng: np.random.Generator
+) -> Summed:
+    of_visible, score = _narrow_score(model)
+    total = horvitz_thompson.estimate(score, starts, draws, rng)
+    states = total.states[rng.permutation(resample(total.log_weights, samples, rng))]
+    visible = states if of_visible else model.sample_visible(states, rng)
+    return Summed(total.log_z, total.variance, visible, total.modes, total.lower_bound)

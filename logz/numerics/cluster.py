@@ -40,7 +40,7 @@ def require_dask() -> Any:
     try:
         import distributed
     except ImportError:
-        raise InputError("A sweep needs Dask: pip install 'logz-tracker[sweep]'") from None
+        raise InputError("This needs Dask: pip install 'logz-tracker[sweep]'") from None
     return distributed
 
 

@@ -1,0 +1,135 @@
+"""`estimate_log_z` and `sample` on RBMs of many kinds, against their exact answers.
+
+python benchmarks/zoo.py                      # every section, in about two CPU-hours
+python benchmarks/zoo.py default samples      # chosen sections
+
+Finished estimates are read from benchmarks/results/zoo/. The figures are in docs/accuracy.md.
+"""
+
+import argparse
+import json
+import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from ablations import OF_ESTIMATOR, without
+from scipy.special import expit
+from summaries import held, rmse, show
+from zoo_models import DENSE, GRIDS, HOSTILE, USUAL, case, hidden_means
+
+import logz
+
+RESULTS = Path(__file__).parent / "results" / "zoo"
+SAMPLES = 2000
+
+
+@cache
+def _load_the_kernels():
+    logz.estimate_log_z(case("band", 0).model, budget=20_000, threads=1)
+
+
+def estimated(kind, seed, budget, part):
+    model, rows, log_z, _ = case(kind, seed)
+    start = time.process_time()
+    with without(part):
+        found = logz.estimate_log_z(model, rows, seed=seed, budget=budget, threads=1)
+    cpu = time.process_time() - start
+    return {
+        "error": found.log_z - log_z,
+        "sd": found.sd,
+        "warned": bool(found.warnings),
+        "cpu": cpu,
+    }
+
+
+def sampled(kind, seed, budget, part):
+    """Return by how many binomial sd each narrow hidden unit's share is off, given the samples."""
+    model, rows, _, parts = case(kind, seed)
+    start, rng, scores = time.process_time(), np.random.default_rng(seed), []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        drawn = logz.sample(model, SAMPLES, rows, seed=seed, threads=1)
+    cpu, ends = time.process_time() - start, np.cumsum([len(b) for _, b, _ in parts])
+    for (w, b, c), visible in zip(parts, np.split(drawn, ends[:-1], axis=1), strict=True):
+        truth, on = hidden_means(w, b, c), rng.random((SAMPLES, len(c))) < expit(visible @ w + c)
+        common = SAMPLES * truth * (1 - truth) > 5
+        sd = np.sqrt(truth * (1 - truth) / SAMPLES)
+        scores += ((on.mean(axis=0) - truth)[common] / sd[common]).tolist()
+    return {"scores": scores, "warned": bool(caught), "cpu": cpu}
+
+
+def result(job):
+    measure, *arguments = job
+    path = RESULTS / "{} {} {} {} {}.json".format(measure.__name__, *arguments)
+    if not path.exists():
+        _load_the_kernels()
+        RESULTS.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(measure(*arguments)))
+    return dict(zip(("kind", "seed", "budget", "part"), arguments, strict=True)) | json.loads(
+        path.read_text()
+    )
+
+
+def cells(rows):
+    given = rows[np.isfinite(rows.sd)]
+    far = int((given.error.abs() > np.maximum(4 * given.sd, 0.3)).sum())
+    figures = rmse(rows), f"{rows.error.abs().max():.2g}", held(given), far
+    return [len(rows), *figures, int(rows.warned.sum()), f"{rows.cpu.mean():.3g}"]
+
+
+def table(rows, by):
+    header = "estimates", "RMSE", "largest", "held", "beyond 4 sd and 0.3", "bounds", "CPU s"
+    groups = [*rows.groupby(by, sort=False), *[("all", rows)] * (by == "kind")]
+    show([by, *header], [[name, *cells(each)] for name, each in groups])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    sections = "default", "budgets", "samples", "hostile", "ablations"
+    parser.add_argument("sections", nargs="*", default=sections, help=", ".join(sections))
+    parser.add_argument("--first-seed", type=int, default=100)
+    parser.add_argument("--seeds", type=int, default=20, help="of each kind of random model")
+    parser.add_argument("--few", type=int, default=3, help="seeds of each grid, and of samples")
+    parser.add_argument("--processes", type=int, default=1)
+    options = parser.parse_args()
+    seeds = range(options.first_seed, options.first_seed + options.seeds)
+    few = seeds[: options.few]
+    usual = [(k, s) for k in USUAL for s in seeds] + [(k, s) for k in GRIDS for s in few]
+
+    def measured(measure, cases, budgets=(None,), parts=(None,)):
+        jobs = [(measure, *each, *rest) for rest in product(budgets, parts) for each in cases]
+        with ProcessPoolExecutor(options.processes) as pool:
+            return pd.DataFrame(pool.map(result, jobs))
+
+    if "default" in options.sections:
+        table(measured(estimated, usual), "kind")
+    if "budgets" in options.sections:
+        table(measured(estimated, usual, (50_000, 500_000)), "budget")
+    if "ablations" in options.sections:
+        cases = [(k, s) for k, s in usual if s in seeds[:10]] + [(DENSE, s) for s in few]
+        rows = measured(estimated, cases, (500_000,), (None, *OF_ESTIMATOR)).fillna("nothing")
+        rows["kind"] = rows.kind.str.replace(r"_\d+", "", regex=True)
+        lines = [
+            [part, *(rmse(each) for _, each in of_part.groupby("kind", sort=False))]
+            for part, of_part in rows.groupby("part", sort=False)
+        ]
+        show(["RMSE without", *rows.kind.unique()], lines)
+    if "hostile" in options.sections:
+        table(measured(estimated, [(k, s) for k in HOSTILE for s in seeds[:5]]), "kind")
+    if "samples" in options.sections:
+        rows = measured(sampled, [(k, s) for k in ("needles", "product", "two_modes") for s in few])
+        lines = []
+        for kind, each in rows.groupby("kind", sort=False):
+            scores = np.concatenate(each.scores.tolist())
+            figures = f"{np.sqrt(np.mean(scores**2)):.2f}", f"{abs(scores).max():.1f}"
+            lines.append([kind, len(scores), *figures, each.warned.sum(), f"{each.cpu.mean():.3g}"])
+        show(["samples", "shares", "RMS, in binomial sd", "largest", "warned", "CPU s"], lines)
+
+
+if __name__ == "__main__":
+    main()

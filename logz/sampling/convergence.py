@@ -1,0 +1,102 @@
+"""Rounds of growing effort on one model, until the estimate is precise and has passed its checks.
+
+The last round is pooled with those before it, as far back as they agree with it. It has converged
+if its replicas' log Z scatter by less than a nat, it did not rise above the round before, and
+neither a lower bound nor the trial of another path lies above it. Otherwise it is only a lower
+bound: the log of an unbiased estimate of Z is too high by k with probability at most ``exp(−k)``.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from logz.diagnostics import Code, Doubt
+from logz.models.base import Model
+from logz.sampling.pooling import mean_of
+from logz.sampling.regions import SAMPLES
+from logz.sampling.rounds import Estimator, Round
+from logz.sampling.routes import Run
+
+REPLICAS = 8, 32  # the fewest and the most of a round
+FIRST = 100_000  # sweeps of the first round, so that the search has had a chance
+_MOST_SCATTER = 1.0  # above it, the replicas' mean has a long tail, which they do not show
+_GROWTH = 3.0  # of the sweeps, from one round to the next
+_AGREES, _CLASHES = 2.0, 3.0  # sd
+
+# By what factor the pooled replicas fall short of the precision that is wanted.
+Need = Callable[[Run], float]
+
+
+class Result(NamedTuple):
+    """The pooled replicas, the sweeps of all rounds, and any reason why it has not converged."""
+
+    run: Run
+    sweeps: float
+    doubt: Doubt | None
+
+
+def converge(
+    estimator: Estimator,
+    model: Model,
+    budget: float,
+    need: Need,
+    first: float = FIRST,
+    replicas: tuple[int, int] = REPLICAS,
+) -> Result:
+    """Run rounds until one has converged and the `need` is met, or the budget of sweeps is spent.
+
+    With a single replica in each round, one round may do.
+    """
+    rounds: list[Round] = []
+    hints, rng, spent = estimator.search.rows[:0], estimator.rng, 0.0
+    sweeps = min(first * estimator.search.backend.breadth, max(budget / 13, min(budget / 4, 5000)))
+    while True:
+        rounds.append(estimator.round(model, sweeps, hints, replicas, again=bool(rounds)))
+        pooled, spent = _pooled(rounds), spent + sweeps
+        doubt, checked = _doubt(rounds, pooled), len(rounds) > 1 or replicas[0] == 1
+        short = need(pooled) if checked and not doubt else math.inf
+        if short <= 1 or budget - spent < 1:
+            return Result(pooled, spent, doubt)
+        hints = rng.permutation(pooled.particles.resampled(2 * SAMPLES, rng).states)
+        # Aim a little beyond the need, since the pilot takes its share.
+        sweeps = min(max(1.6 * pooled.sweeps * (short - 1), sweeps), _GROWTH * sweeps)
+        sweeps = budget - spent if 2 * sweeps > budget - spent else sweeps
+
+
+def _pooled(rounds: list[Round]) -> Run:
+    runs = rounds[-1].replicas
+    whole = mean_of(runs)
+    for earlier in reversed(rounds[:-1]):
+        if _scatter(earlier) > _MOST_SCATTER or _rise(earlier, whole) > _AGREES:
+            break
+        whole = mean_of(runs := runs + earlier.replicas)
+    return whole
+
+
+def _doubt(rounds: list[Round], pooled: Run) -> Doubt | None:
+    last, sd = rounds[-1], math.sqrt(pooled.variance)
+    bound = max(each.lower_bound for each in rounds)
+    if (scatter := _scatter(last)) > _MOST_SCATTER:
+        return Code.COLLAPSED_WEIGHTS(f"independent estimates scatter by {scatter:.1f} nats")
+    if len(rounds) > 1 and _rise(rounds[-2], mean_of(last.replicas)) > _CLASHES:
+        return Code.DISAGREEMENT("the estimate was still rising with the effort")
+    if bound > pooled.log_z + _CLASHES * sd + 1e-3:
+        return Code.DISAGREEMENT("a search found modes that annealing did not")
+    if last.outdone > _AGREES * sd:
+        return Code.DISAGREEMENT("the trial of another path came out higher")
+    return None
+
+
+def _scatter(of: Round) -> float:
+    """Return the sd of the replicas' log Z, or what a lone replica's own variance says."""
+    if len(of.replicas) == 1:
+        return math.sqrt(of.replicas[0].variance)
+    return float(np.std([run.log_z for run in of.replicas], ddof=1))
+
+
+def _rise(earlier: Round, later: Run) -> float:
+    """Return by how many sd an estimate lies above an earlier round's."""
+    before = mean_of(earlier.replicas)
+    return (later.log_z - before.log_z) / math.sqrt(before.variance + later.variance + 1e-6)

@@ -1,0 +1,285 @@
+"""One round of the estimator: a pilot, and then independent replicas of the plan that it froze.
+
+1. Short chains look for modes, and give a lower bound on log Z.
+2. The search proposes paths. A trial of each measures its length and its variance.
+3. Replicas run the path that leads, with its steps spaced by its length.
+4. If the trial of another path has mass where the replicas have not been, replicas of that path
+   weigh that region.
+5. A mixture over the modes that were found has a trial too. If it weighs the region that it covers
+   better than the paths do, its replicas take that region over.
+"""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from logz.checks import unpack, within
+from logz.models.base import Model
+from logz.models.search import Found, ModeSearch, Proposal
+from logz.numerics.weights import normalised
+from logz.sampling.pooling import mean_of, sum_of
+from logz.sampling.regions import SAMPLES, Covered, Unvisited, part_of
+from logz.sampling.routes import Annealing, Route, Run, Summing
+from logz.sampling.runners import Runner, in_turn
+from logz.sampling.schedule import Schedule
+
+# Shares of a round's sweeps. Those of a pair are on any model, and more on a wholly rugged one.
+_SEARCH = 0.04, 0.2
+_MIXTURE = 0.02, 0.1  # its sweeps take about three times as long
+_TRIAL, _FIRST_TRIAL = 0.05, 0.2  # of a path that has lost, and of each before any has won
+_CHAIN_SWEEPS = 15  # the work of one chain of the search
+_FEWEST_CHAINS, _MOST_CHAINS = 192, 16_384
+_LEAST_TRIAL, _MOST_MIXTURE_TRIAL = 2000, 40_000  # sweeps
+_NEGLIGIBLE = 0.01  # a share of Z, or a relative error
+_ROUGH = 0.05**2  # a variance; above it, a lone replica may have weighed its modes wrongly
+_MEMORY = 0.8  # per round; a rugged model stays so, even where a search finds nothing
+
+
+class Round(NamedTuple):
+    """The result of one round.
+
+    Attributes
+    ----------
+    replicas : list of Run
+    missed : float
+        The share of Z that the leading path missed, and other routes found.
+    lower_bound : float
+        On log Z.
+    outdone : float
+        The nats by which the trial of another path is surely above the replicas.
+    """
+
+    replicas: list[Run]
+    missed: float
+    lower_bound: float
+    outdone: float
+
+
+class _Trial(NamedTuple):
+    route: Route
+    run: Run
+
+
+class Estimator:
+    """Estimates the log Z of a model, or of a series of like models, a round at a time.
+
+    It remembers where it has found modes, the length of each path, and which path leads. `others`
+    are more paths to try, such as one through the checkpoints of a run.
+    """
+
+    def __init__(
+        self,
+        search: ModeSearch,
+        runner: Runner = in_turn,
+        others: dict[str, Proposal] | None = None,
+    ) -> None:
+        self.search, self.rng, self._runner, self._others = search, search.rng, runner, others or {}
+        self._schedules: dict[str, Schedule] = {}
+        self._leader = search.path_names[-1]
+        self._latest: Run | None = None  # the leader's replicas in the last round, by themselves
+        self._second = 0.0  # the share of the sweeps that a second path's part then called for
+
+    def round(
+        self,
+        model: Model,
+        sweeps: float,
+        hints: np.ndarray,
+        replicas: tuple[int, int] = (1, 1),
+        again: bool = False,
+    ) -> Round:
+        """Spend about so many sweeps of one chain, on from `replicas[0]` to `replicas[1]` replicas.
+
+        `hints` may be samples of the model. `again` says that the last round was of this model.
+        """
+        search, rng, thorough = self.search, self.rng, replicas[0] > 1
+        chains, deeper = (sweeps * share / _CHAIN_SWEEPS for share in _SEARCH)
+        chains = within(chains, _FEWEST_CHAINS, _MOST_CHAINS // 4)
+        deeper = within(deeper * search.ruggedness, 0, _MOST_CHAINS)
+        found = search.explore(model, chains, deeper, hints)
+        of_mixture = sweeps * (_MIXTURE[0] + _MIXTURE[1] * search.ruggedness)
+        search.ruggedness *= _MEMORY
+
+        known = self._latest if again else None
+        route, rivals, piloting = self._pilot(model, found, hints, sweeps, known, thorough)
+        left = sweeps * (1 - _SEARCH[0] - self._second) - _CHAIN_SWEEPS * deeper
+        left = max(left - piloting - of_mixture, sweeps / 4)
+        runs = self._replicas(route, left, within(left / route.most_sweeps, *replicas))
+        self._respace(self._leader, route, runs)
+        self._latest, modes = (alone := mean_of(runs)), runs[0].modes
+        if rivals and not thorough:  # the leader has only now been measured on this model
+            self._elect({self._leader: alone} | {n: t.run for n, t in rivals.items()}, sweeps)
+
+        of_second, self._second = sweeps * max(self._second, _TRIAL), 0.0
+        for rival in rivals.values():
+            runs = self._with_path(runs, rival, of_second)
+        suspect = found.rare or alone.variance > _ROUGH or found.lower_bound > alone.log_z
+        if (thorough or suspect) and found.lower_bound > alone.log_z - found.slack:
+            starts = np.concatenate([found.favoured, hints[:SAMPLES]])
+            runs = self._with_mixture(runs, model, starts, of_mixture, found.rare)
+        whole = mean_of(runs)
+        search.remember(model, whole.particles.resampled(SAMPLES, rng).states, modes)
+        outdone = max((_surely_above(rival.run, whole) for rival in rivals.values()), default=0.0)
+        missed = max(-math.expm1(alone.log_z - whole.log_z), 0.0)
+        return Round(runs, missed, max(found.lower_bound, whole.lower_bound), outdone)
+
+    def _pilot(
+        self,
+        model: Model,
+        found: Found,
+        hints: np.ndarray,
+        sweeps: float,
+        known: Run | None,
+        thorough: bool,
+    ) -> tuple[Route, dict[str, _Trial], float]:
+        """Fit and try the paths; return the leader's route, the rivals' trials, and their cost.
+
+        The leader needs no trial if its last replicas are `known`, or unless `thorough`.
+        """
+        rng, first, spent = self.rng, thorough and known is None, 0.0
+        groups = [hints, found.states, *[found.favoured] * found.rare]
+        routes, runs = {}, {} if known is None else {self._leader: known}
+        for name in (*self.search.path_names, *self._others):
+            leads, effort = name == self._leader, sweeps * (_FIRST_TRIAL if first else _TRIAL)
+            if not (leads or first or effort >= _LEAST_TRIAL):
+                continue
+            routes[name], cost = self._route(name, model, _interleaved(groups, rng), sweeps)
+            spent += cost
+            if first or not leads:
+                routes[name], runs[name] = self._tried(name, routes[name], effort)
+                spent += effort
+                if thorough:  # the next path is fitted to what this one has found, too
+                    groups.append(runs[name].particles.resampled(SAMPLES, rng).states)
+        if thorough:
+            self._elect(runs, sweeps)
+        rivals = {n: _Trial(routes[n], run) for n, run in runs.items() if n != self._leader}
+        return routes[self._leader], rivals, spent
+
+    def _route(
+        self, name: str, model: Model, starts: np.ndarray, sweeps: float
+    ) -> tuple[Route, float]:
+        given = self._others.get(name)
+        proposal, cost = (given, 0.0) if given else self.search.propose(name, model, starts, sweeps)
+        if not isinstance(proposal, Proposal):
+            return Summing(proposal), cost
+        schedule = self._schedules.get(name, Schedule.first())
+        return Annealing(proposal, schedule, self.search.backend.breadth), cost
+
+    def _tried(self, name: str, route: Route, sweeps: float) -> _Trial:
+        """Run a route once; if it is new, after a shorter run that spaces its steps."""
+        if name not in self._schedules and isinstance(route, Annealing):
+            route = self._respace(name, route, [route.run(sweeps / 4, self.rng)])
+            sweeps *= 0.75
+        run = route.run(sweeps, self.rng)
+        return _Trial(self._respace(name, route, [run]), run)
+
+    def _respace(self, name: str, route: Route, runs: list[Run]) -> Route:
+        if isinstance(route, Annealing):
+            route = route.respaced(runs)
+            self._schedules[name] = route.schedule
+        return route
+
+    def _elect(self, runs: dict[str, Run], sweeps: float) -> None:
+        """Let the path lead whose squared error in so many sweeps is clearly the least.
+
+        That is the square of the nats by which another path shows it to be low, plus its variance.
+        A run shows too little of that when it is far from converged, but never less than its
+        squared length over its sweeps.
+        """
+        losses = {}
+        for name, run in runs.items():
+            region = Unvisited.of(run.particles, self.rng)
+            lows = [self._shortfall(run, region, runs[other]) for other in runs if other != name]
+            low = max(lows, default=0.0)
+            length = self._schedules[name].length if name in self._schedules else 0.0
+            losses[name] = low**2 + max(min(run.variance, 1) * run.sweeps, length**2) / sweeps
+        best = min(losses, key=losses.__getitem__)
+        self._leader = best if 1.5 * losses[best] < losses[self._leader] else self._leader
+
+    def _shortfall(self, run: Run, unvisited: Unvisited, other: Run) -> float:
+        """Return the nats by which a run is low, if another is higher or has mass elsewhere."""
+        elsewhere = unvisited.share_of(other.particles, self.rng)
+        return max(_surely_above(other, run), math.log1p(elsewhere * _share(other, run)))
+
+    def _with_path(self, runs: list[Run], rival: _Trial, sweeps: float) -> list[Run]:
+        """Let another path weigh the region that the replicas have not visited, if it has mass."""
+        region = Unvisited.of((whole := mean_of(runs)).particles, self.rng)
+        share = region.share_of(rival.run.particles, self.rng) * _share(rival.run, whole)
+        if share < max(_NEGLIGIBLE, region.by_chance / 2):
+            return runs
+        inside = self._replicas(rival.route, sweeps, len(runs))
+        inside = [part_of(run, region.logits(run.particles.states)) for run in inside]
+        outside = [part_of(run, -region.logits(run.particles.states)) for run in runs]
+        # The variance of the sum is least if each part's sweeps go as the root of its cost.
+        own, other = (_root_cost(mean_of(part), whole) for part in (outside, inside))
+        self._second = min(max(other / (own + other), _TRIAL), 0.5)
+        return [sum_of(pair) for pair in zip(outside, inside, strict=True)]
+
+    def _with_mixture(
+        self, runs: list[Run], model: Model, starts: np.ndarray, sweeps: float, rare: bool
+    ) -> list[Run]:
+        """Let a mixture over these states' modes weigh what it covers, if it does that better."""
+        rng, tried = self.rng, min(sweeps, _MOST_MIXTURE_TRIAL)
+        if not (modal := self.search.mixture(model, starts, sweeps)):
+            return runs
+        route = Annealing(modal.proposal, Schedule.even(), self.search.backend.breadth)
+        first = route.run(tried / 4, rng)  # finds which components lead to the mass
+        modal = modal.reweighted(first.particles.states, normalised(first.particles.log_weights))
+        route = replace(route.respaced([first]), proposal=modal.proposal)
+        trial = route.run(tried * 0.75, rng)
+        region = Covered.of(modal, trial.particles, rng)
+
+        logits = [region.logits(modal.completed(run.particles.states, rng)) for run in runs]
+        by_paths = mean_of([part_of(*pair) for pair in zip(runs, logits, strict=True)])
+        share, higher = _share(trial, mean_of(runs)), _surely_above(trial, by_paths) > 0
+        surer = by_paths.variance > max(4 * trial.variance, 4 * _NEGLIGIBLE**2)
+        if share < _NEGLIGIBLE / 2 or not (
+            higher or (surer and not _surely_above(by_paths, trial, 1))
+        ):
+            return runs
+        self.search.ruggedness = max(self.search.ruggedness, share * (rare or higher))
+        inside = self._replicas(route.respaced([trial]), sweeps, len(runs))
+        inside = [part_of(run, region.logits(run.particles.states)) for run in inside]
+        for run in inside:
+            run.particles.states = modal.visible(run.particles.states)
+        outside = [part_of(run, -each) for run, each in zip(runs, logits, strict=True)]
+        return [sum_of(pair) for pair in zip(outside, inside, strict=True)]
+
+    def _replicas(self, route: Route, sweeps: float, count: int) -> list[Run]:
+        return self._runner(route, sweeps / count, self.rng.integers(2**63, size=count).tolist())
+
+    def state(self) -> dict[str, Any]:
+        """Return what it remembers from one model to the next."""
+        return {
+            "search": self.search.state(),
+            "schedules": {name: tuple(each) for name, each in self._schedules.items()},
+            "leader": self._leader,
+            "second": self._second,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        search, schedules, leader, self._second = unpack(state, "the estimator", *self.state())
+        self._schedules = {name: Schedule(*each) for name, each in schedules.items()}
+        self._leader = leader or self._leader
+        self.search.restore(search)
+
+
+def _surely_above(run: Run, other: Run, sds: float = 2) -> float:
+    """Return the nats by which one run is above another, beyond so many sd."""
+    sd = math.sqrt(min(run.variance, 1) + min(other.variance, 1))
+    return max(run.log_z - other.log_z - sds * sd, 0.0)
+
+
+def _root_cost(part: Run, whole: Run) -> float:
+    return _share(part, whole) * math.sqrt(min(part.variance, 1) * part.sweeps) + 1e-9
+
+
+def _share(part: Run, whole: Run) -> float:
+    return math.exp(min(part.log_z - whole.log_z, 0))
+
+
+def _interleaved(groups: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:
+    """Return their states in a random order, in which any first few come evenly from each."""
+    ranks = np.concatenate([rng.permutation(len(group)) for group in groups])
+    return np.concatenate(groups)[ranks.argsort(kind="stable")]
