@@ -12,6 +12,7 @@ from logz.checks import whole
 from logz.diagnostics import InputError
 from logz.models.families import visible_of
 from logz.models.visible import Visible
+from logz.numerics.threads import limit
 
 SIZE = (7.5, 7.0)
 _ROWS, _SWEEPS = 1000, 200  # of each kind; and of each sample, after its mode has been chosen
@@ -43,7 +44,7 @@ def plot_fit(
     -------
     matplotlib.figure.Figure
     """
-    from logz.estimators.samples import sample  # slow to import
+    from logz.estimators.samples import draw  # slow to import
 
     if figure is not None and not hasattr(figure, "subplots"):
         raise InputError(f"figure must be a matplotlib Figure, not {type(figure).__name__}.")
@@ -51,12 +52,15 @@ def plot_fit(
     visible = visible_of(model)
     rows, valid = visible.rows(rows, "rows"), visible.rows(valid, "valid")
     count = max(min(_ROWS, _MOST_CELLS // visible.cells), 2)
-    drawn = np.asarray(sample(model, count, rows, sweeps=_SWEEPS, seed=seed))
+    with limit(None):
+        drawn, worth = draw(model, count, rows, None, _SWEEPS, images.BUDGET, seed)
+    drawn = np.asarray(drawn)
     rows, valid = _some(rows, _NEIGHBOURS, rng), _some(valid, count, rng)
     encode = _encoder(visible, rows)
     held, others = encode(valid), {"training rows": encode(rows[:count]), "samples": encode(drawn)}
 
     figure = figure or drawing.new_figure(SIZE)
+    figure.suptitle(images.worth_note(worth, count), fontsize="medium")
     of_means, of_pairs, of_components, of_distances = figure.subplots(2, 2).flat
     means = {name: each.mean(axis=0) for name, each in others.items()}
     _against(of_means, "Means", held.mean(axis=0), means, rng)

@@ -16,10 +16,12 @@ from logz.diagnostics import InputError, option
 from logz.io.models import load_model
 from logz.io.models.datasets import model_variables
 from logz.models.families import adopt, family_of, recognised, visible_of
+from logz.numerics.threads import limit
 from logz.rows import as_numbers
 from logz.rows.units import Units, has_labels
 
 SIZE = (7.5, 4.6)
+BUDGET = 500_000  # sweeps for weighing the modes; a plot says so if that was too few
 _LEAST_SIDE = 5  # 16 columns are more likely a table than a picture
 
 
@@ -92,17 +94,26 @@ def plot_samples(
     """
     count = whole(count, "count")
     if isinstance(source, xr.Dataset) or recognised(source) is not None:
-        from logz.estimators.samples import sample  # slow to import
+        from logz.estimators.samples import draw  # slow to import
 
         model = model_in(source)
         picture_shape(shape, (visible := visible_of(model)).width)
-        rows, units = sample(model, count, seed=seed), visible.units
+        with limit(None):
+            rows, worth = draw(model, count, None, None, 1000, BUDGET, seed)
+        units, note = visible.units, worth_note(worth, count)
     else:
-        units = _units_in(source)
+        units, note = _units_in(source), ""
         rows = units.rows(source, "the samples")[:count]
     picture_shape(shape, rows.shape[1])
     show_rows(ax := drawing.axes(ax, SIZE), rows, units, shape)
+    ax.set_title(note, loc="left", fontsize="medium")
     return ax
+
+
+def worth_note(worth: float, count: int) -> str:
+    """Return what a plot must say of samples that are worth this share of their number."""
+    effective = f"{max(worth * count, 1):,.0f} of {count:,}"
+    return f"The samples are worth about {effective} independent ones" * (worth < 1)
 
 
 def show_rows(ax: Axes, rows: np.ndarray, units: Units, shape: Any) -> None:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import logz
 from logz.cli import options, outputs
-from logz.cli.printing import Result, bound_note, likelihood_table, plus_minus, table
+from logz.cli.printing import Result, bound_note, equals, likelihood_table, plus_minus, table
 
 if TYPE_CHECKING:
     import numpy as np
@@ -30,10 +30,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--valid", metavar="FILE", help="validation rows, in place of those of DATA")
     add("--test", metavar="FILE", help="test rows, likewise")
     add("--method", choices=METHODS, default="auto", help="auto: exact if quick, else combined")
-    add("--budget", type=int, metavar="N", help="Gibbs sweeps for each model, over all chains")
+    add("--budget", type=int, metavar="N", help="sweeps for each model (default: to sd 0.05)")
     add("--tolerance", type=float, metavar="X", help="work only until log Z's sd is this small")
     add("--schedule", choices=SCHEDULES, default="even", help="the βs of AIS (default: even)")
     add("--step", type=int, metavar="N", help="only this checkpoint of an archive or a run")
+    add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, to run the replicas on")
     options.add_draws(parser)
     options.add_model_flags(parser)
     options.add_seed(parser)
@@ -65,7 +66,7 @@ def run(args: Namespace) -> Result:
         ((step, model),) = models.items()
         last = _scored(_estimate(model if stored is None else stored, guide, args), splits, args)
         last["step"] = step
-        lines = [f"log Z = {plus_minus(last['log_z'], last['log_z_sd'])} ({last['method']})"]
+        lines = [f"log Z {equals(last['log_z'], last['log_z_sd'])} ({last['method']})"]
         lines += likelihood_table(last["likelihood"])
         lines += bound_note(args.draws) if splits and family_of(model).bounded else []
         curve, warnings, details = [last], last["warnings"], {}
@@ -102,7 +103,7 @@ def _models(path: str, step: int | None, how: dict[str, Any]) -> "tuple[dict[int
 def _estimate(
     model: "AnyModel | xr.Dataset", guide: "np.ndarray | None", args: Namespace
 ) -> "logz.Estimate":
-    names = "method", "seed", "budget", "tolerance", "schedule", "threads", "device"
+    names = "method", "seed", "budget", "tolerance", "schedule", "threads", "device", "scheduler"
     return logz.estimate_log_z(model, guide, **{name: getattr(args, name) for name in names})
 
 
@@ -146,7 +147,7 @@ def _curve(
     doubts = {step: family_of(model).divergence(model) for step, model in models.items()}
     sound = {step: model for step, model in models.items() if not doubts[step]}
     chosen: list[Any] = [*sound.values()]
-    if is_trajectory(chosen, args.method):
+    if is_trajectory(chosen, args.method) and args.scheduler is None:
         effort = args.seed, args.budget, args.tolerance, args.threads
         found = along(chosen, guide, *effort, device_of(args.device))
     else:
@@ -162,14 +163,21 @@ def _curve(
 def _curve_table(curve: list[dict[str, Any]]) -> list[str]:
     splits = curve[-1]["likelihood"]
     rows = [
-        [each["step"], each["method"], each["log_z"], each["log_z_sd"]]
-        + [plus_minus(found["mean"], found["sample_sd"]) for found in each["likelihood"].values()]
+        [each["step"], each["method"], *_log_z_cells(each["log_z"], each["log_z_sd"])]
+        + [
+            "≤ " * math.isinf(each["log_z_sd"]) + plus_minus(found["mean"], found["sample_sd"])
+            for found in each["likelihood"].values()
+        ]
         for each in curve
     ]
     key = (
         "Each mean log-likelihood has the sd of log Z, besides the sd from the rows that is shown."
     )
     return table(["update", "method", "log Z", "sd", *splits], rows) + ["", key] * bool(splits)
+
+
+def _log_z_cells(log_z: float, sd: float) -> list[Any]:
+    return [equals(log_z, sd) if math.isinf(sd) else log_z, sd]
 
 
 def _as_dataset(curve: list[dict[str, Any]], warnings: list[str]) -> "xr.Dataset":

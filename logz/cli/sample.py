@@ -28,6 +28,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--count", type=int, metavar="N", help="samples (default: 100, or 1 for each given row)")
     add("--given", metavar="FILE", help="rows to clamp; their missing values are drawn")
     add("--sweeps", type=int, default=1000, metavar="N", help="Gibbs sweeps each (default: 1000)")
+    add("--budget", type=int, metavar="N", help="the most sweeps for weighing the modes")
     add("--data", metavar="DATA", help="training rows, which show the sampler where the modes are")
     add("--step", type=int, metavar="N", help="the checkpoint of an archive or a run")
     options.add_model_flags(parser)
@@ -67,6 +68,7 @@ def run(args: Namespace) -> Result:
         rows,
         given=given,
         sweeps=args.sweeps,
+        budget=args.budget,
         seed=args.seed,
         threads=args.threads,
     )

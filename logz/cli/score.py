@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import logz
 from logz.cli import options, outputs
-from logz.cli.printing import Result, bound_note, likelihood_table, plus_minus
+from logz.cli.printing import Result, bound_note, equals, likelihood_table
 
 if TYPE_CHECKING:
     from logz.io.data.scored import Scored
@@ -47,7 +47,7 @@ def run(args: Namespace) -> Result:
     found = estimate(args, args.model, model, data)
     table = per_row(found, data.rows, args.hidden, args.draws, args.seed)
     mean = {data.name: asdict(likelihood_of(table["log_likelihood"], weights, 0, found.sd))}
-    lines = [f"log Z = {plus_minus(found.log_z, found.sd)} ({found.method})"]
+    lines = [f"log Z {equals(found.log_z, found.sd)} ({found.method})"]
     lines += likelihood_table(mean) + bound_note(args.draws) * family_of(model).bounded
     if args.out:
         ids = data.ids if data.ids.size else pd.DataFrame({"row": table.index})

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import logz
 from logz.cli import options
-from logz.cli.printing import Result, bound_note, likelihood_table, plus_minus, tell
+from logz.cli.printing import Result, bound_note, equals, likelihood_table, tell
 from logz.io.paths import expanded
 
 
@@ -63,7 +63,7 @@ def run(args: Namespace) -> Result:
     assert net.log_z is not None
     assert net.log_z_sd is not None
     model = str(expanded(Path(args.out) / MODEL))
-    lines = [f"Saved {model}", f"log Z of the top RBM = {plus_minus(net.log_z, net.log_z_sd)}"]
+    lines = [f"Saved {model}", f"log Z of the top RBM {equals(net.log_z, net.log_z_sd)}"]
     lines += likelihood_table(bounds) + bound_note(draws)
     if not family_of(below).bounded and (known := stored_estimate(below)):
         last = scored[-1]

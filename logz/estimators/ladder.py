@@ -94,6 +94,7 @@ def tune_ladder(
         axes="step,rung,chain",
         burn_in=last // 10,
         reference_log_z=reference.log_z,
+        own_samples=True,
     )
     for name in ("beta", "f_up", "swap_rate", "return_time"):
         (dims, meaning), values = DIAGNOSTICS[name], [each[name] for each in history]

@@ -11,15 +11,12 @@ import numpy as np
 
 from logz.checks import unpack
 from logz.models.rbm.compiled import CompiledRBM
-from logz.models.rbm.mean_field import SLACK, Modes
+from logz.models.rbm.mean_field import Modes, slack_of
 
 _ROWS = 96  # of the data, that are screened at a time
 _WATCHED = 32  # modes; one that has been unlearned soon grows again
 _CHAINS = 32  # that stand for what the chains have
 _SHARE = 16  # one chain in so many may be moved at a time
-# A large model's bounds fall further short: by so many nats for each unit past so many. On a small
-# one, that margin would move chains into modes that have only their due weight.
-_SHORTFALL, _SMALL = 0.015, 500
 
 
 class Unlearning:
@@ -34,8 +31,7 @@ class Unlearning:
         some = self.rows[self.rng.integers(len(self.rows), size=_ROWS)]
         starts = np.concatenate([self.watched, found, some])
         bounds = Modes.of(model, ends := model.gibbs(starts, self.rng)).bounds
-        units = model.n_visible // (model.coding.units.states or 1) + model.n_hidden
-        least = log_z - SLACK - _SHORTFALL * max(units - _SMALL, 0)
+        least = log_z - slack_of(model)
         if bounds.max() < least:
             return ends[:0]
         least = max(least, Modes.of(model, chains[:_CHAINS]).bounds.max() + 1)
