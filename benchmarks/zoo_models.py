@@ -1,4 +1,4 @@
-"""An endless supply of different RBMs with an exact log Z. The seed draws their shape and scale too.
+"""An endless supply of different RBMs with an exact log Z. A seed draws their shape and scale too.
 
 The hidden units come shuffled, and no sampler may look for the structure of these models.
 """

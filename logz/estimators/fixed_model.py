@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from logz.checks import one_of, whole
-from logz.diagnostics import InputError, NotEnumerableError, option
+from logz.diagnostics import Code, InputError, NotEnumerableError, option
 from logz.estimators import methods
 from logz.estimators.past import model_and_checkpoints
 from logz.estimators.result import Estimate
@@ -21,7 +21,6 @@ from logz.numerics.device import Device, device_of
 from logz.numerics.progress import working
 from logz.numerics.threads import limit
 from logz.numerics.weights import distinct_rows, log_sum_exp
-from logz.sampling.doubts import above_one
 from logz.sampling.runners import runner_for
 
 METHODS = ("auto", "exact", "combined", "ais", "reverse-ais")
@@ -145,7 +144,8 @@ def estimate(
             log_z, sd, warnings = methods.ais(problem, budget, schedule, method != "ais")
     if len(rows) and model.levels:
         some = rows[:: 1 + len(rows) // 5000]
-        bound = log_sum_exp(backend.score(compiled, some[distinct_rows(some)]))
-        if impossible := [*above_one(float(bound), log_z, sd)]:
-            log_z, sd, warnings = float(bound), math.inf, impossible
+        least = float(log_sum_exp(backend.score(compiled, some[distinct_rows(some)])))
+        if least > log_z + 3 * (0 if math.isinf(sd) else sd) + 1e-3:
+            cause = Code.PROBABILITY_ABOVE_1("the data rows alone outweigh the estimate")
+            log_z, sd, warnings = methods.bound(least, cause, problem)
     return Estimate(log_z=log_z, sd=sd, warnings=warnings, model=model, method=method)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from logz.diagnostics import Code, Doubt, worded
-from logz.estimators.tolerance import over_budget
+from logz.estimators.tolerance import over_budget, rounded
 from logz.models.backend import Backend
 from logz.models.base import Model
 from logz.models.paths import SCHEDULES, Through
@@ -19,7 +19,6 @@ from logz.sampling.pooling import with_rounding
 from logz.sampling.rounds import Estimator
 from logz.sampling.routes import Run
 from logz.sampling.runners import Runner
-from logz.statespace.outcome import disagreement
 
 DEFAULT_SD = 0.05  # what `combined` works for, if it is given neither a budget nor a tolerance
 DEFAULT_BUDGET = 2_000_000  # of AIS, and the least that `combined` may spend by default
@@ -100,36 +99,31 @@ def ais(problem: Problem, budget: int | None, schedule: str, reverse: bool) -> F
     # The variance of importance weights misses their tail.
     sd = with_rounding(log_z, math.sqrt(variance * (1.5 + 4 * variance)), backend.rounding)
 
-    gap = check.log_z - log_z
-    clash = abs(gap) > 3 * math.hypot(sd, min(result.run.variance, 1) ** 0.5) + 0.02
-    if reverse and (check.warnings or variance > 1 / _FEWEST_EFFECTIVE):
-        # It may be too high or too low, so only the estimator's figure is a bound.
-        cause = check.warnings or [_bound(Code.COLLAPSED_WEIGHTS("reverse AIS collapsed"), problem)]
-        return Figures(check.log_z, math.inf, cause)
-    if clash and reverse:
-        return Figures(log_z, math.hypot(sd, gap), [disagreement("combined", gap)])
-    if clash and gap > 0:
-        cause = [
-            _bound(Code.DISAGREEMENT(f"the combined method is {gap:.2f} nats higher"), problem)
-        ]
-        return Figures(log_z, math.inf, cause)
-    if variance > 1 / _FEWEST_EFFECTIVE:
-        few = Code.COLLAPSED_WEIGHTS("a few chains hold all the importance weight")
-        return Figures(log_z, math.inf, [_bound(few, problem)])
+    gap, cause = check.log_z - log_z, None
+    allowed = 3 * math.hypot(sd, min(result.run.variance, 1) ** 0.5) + 0.02
+    if gap > allowed or (reverse and -gap > allowed):
+        side = "higher" if gap > 0 else "lower"
+        cause = Code.DISAGREEMENT(f"the combined method is {abs(gap):.2f} nats {side}")
+    elif variance > 1 / _FEWEST_EFFECTIVE:
+        cause = Code.COLLAPSED_WEIGHTS("a few chains hold all the importance weight")
+    elif reverse:  # it started from samples that are in doubt
+        cause = result.doubt
+    if cause:  # reverse AIS may be too high, so there only the estimator's figure is a bound
+        return bound(check.log_z if reverse else log_z, cause, problem)
     return Figures(log_z, sd, [])
 
 
-def _figures(result: Result, problem: Problem) -> Figures:
-    run, _, doubt = result
-    if doubt:
-        return Figures(run.log_z, math.inf, [_bound(doubt, problem, result.sweeps)])
-    return Figures(
-        run.log_z, with_rounding(run.log_z, run.variance**0.5, problem.backend.rounding), []
-    )
-
-
-def _bound(cause: Doubt, problem: Problem, sweeps: float = 0) -> Doubt:
-    """Complete the warning about a lower bound with what would help."""
-    more = f"a budget of {10 * sweeps:.0e} or more" if sweeps else "a larger budget"
+def bound(log_z: float, cause: Doubt, problem: Problem, sweeps: float = 0) -> Figures:
+    """Return a lower bound, with a warning that gives its cause and what would help."""
+    more = f"a budget of {rounded(10 * sweeps)} or more" if sweeps else "a larger budget"
     data = f", and with any training rows ({worded('rows', '--data')})" * (not len(problem.rows))
-    return Doubt(f"{cause}, so log Z is only a lower bound. Evaluate the model with {more}{data}.")
+    text = f"{cause}, so log Z is only a lower bound. Evaluate the model with {more}{data}."
+    return Figures(log_z, math.inf, [Doubt(text)])
+
+
+def _figures(result: Result, problem: Problem) -> Figures:
+    run, sweeps, doubt = result
+    if doubt:
+        return bound(max(run.log_z, run.lower_bound), doubt, problem, sweeps)
+    sd = with_rounding(run.log_z, run.variance**0.5, problem.backend.rounding)
+    return Figures(run.log_z, sd, [])

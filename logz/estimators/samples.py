@@ -84,11 +84,11 @@ def sample(
     with limit(threads):
         drawn, worth = draw(families.adopt(rbm), count, rows, given, sweeps, budget, seed)
     if worth < 1:
-        which = "These samples are" if given is None else "For some given rows, the samples are"
+        which = "The samples" if given is None else "For some given rows, the samples"
+        effective = f"are worth about {max(worth * count, 1):,.0f}" if worth else "may be worth 1"
         warnings.warn(
-            f"{which} worth only about {max(worth * count, 1):,.0f} independent ones of the "
-            f"{count:,} that were asked for, so the weights of the modes may be wrong. Give a "
-            "larger budget, and the training rows if there are any.",
+            f"{which} {effective} of {count:,} independent ones, and the weights of the modes have "
+            "not converged. Give a larger budget, and the training rows if there are any.",
             stacklevel=2,
         )
     return drawn
@@ -119,10 +119,11 @@ def draw(
     firsts, groups = np.unique(keys, axis=0, return_index=True, return_inverse=True)[1:]
     members = np.split(groups.argsort(kind="stable"), np.bincount(groups).cumsum()[:-1])
     rows, first = rows[:: 1 + len(rows) // _GUIDING], within(4 * FIRST / len(firsts), _LIGHT, FIRST)
+    conditional = family.conditionals(model)
     with counting("sampling", [*zip(firsts, members, strict=True)]) as cases:
         for row, same in cases:
             if (free := ~known[row]).any():
-                rest = family.conditional(model, np.asarray(given)[row], known[row])
+                rest = conditional(np.asarray(given)[row], known[row])
                 found = _drawn(rest, rows[:, free], count * len(same), sweeps, budget, first, rng)
                 drawn[np.ix_(same, np.arange(count), free)] = found.rows.reshape(
                     len(same), count, -1

@@ -18,6 +18,11 @@ def over_budget(sd: float, tolerance: float | None, sweeps: float) -> list[Doubt
     return [
         Code.OVER_BUDGET(
             f"after {sweeps:,.0f} sweeps the sd is {sd:.2g}, above the tolerance of {tolerance:g}. "
-            f"Evaluate this model with a budget of about {sweeps * (sd / tolerance) ** 2:.1e}."
+            f"Evaluate this model with a budget of about {rounded(sweeps * (sd / tolerance) ** 2)}."
         )
     ]
+
+
+def rounded(sweeps: float) -> str:
+    """Word a budget to two digits, in a form that both Python and the command line take."""
+    return f"{int(float(f'{sweeps:.1e}')):_}"

@@ -7,7 +7,8 @@ registered in `families`. The rest it overrides only to be faster, or because it
 
 import copy
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -118,9 +119,9 @@ class Family(Generic[T]):
         """Return the log-likelihood of checked rows plus log Z. A bound takes so many draws."""
         return Checked(model).log_q(rows)
 
-    def conditional(self, model: Any, row: np.ndarray, known: np.ndarray) -> Model:
-        """Return the model of the other units, given those of a checked row that are `known`."""
-        return Conditional(Checked(model), Backend(model).metropolis, row, known)
+    def conditionals(self, model: Any) -> Callable[[np.ndarray, np.ndarray], Model]:
+        """Return a function from a checked row, and its known units, to a model of the rest."""
+        return partial(Conditional, Checked(model), Backend(model).metropolis)
 
     def hidden_means(self, model: T, rows: np.ndarray) -> np.ndarray:
         """Return the means of the hidden units, given each row."""

@@ -72,17 +72,16 @@ def _pooled(rounds: list[Round]) -> Run:
         if _scatter(earlier) > _MOST_SCATTER or _rise(earlier, whole) > _AGREES:
             break
         whole = mean_of(runs := runs + earlier.replicas)
-    return whole
+    return whole._replace(lower_bound=max(each.lower_bound for each in rounds))
 
 
 def _doubt(rounds: list[Round], pooled: Run) -> Doubt | None:
     last, sd = rounds[-1], math.sqrt(pooled.variance)
-    bound = max(each.lower_bound for each in rounds)
     if (scatter := _scatter(last)) > _MOST_SCATTER:
         return Code.COLLAPSED_WEIGHTS(f"independent estimates scatter by {scatter:.1f} nats")
     if len(rounds) > 1 and _rise(rounds[-2], mean_of(last.replicas)) > _CLASHES:
         return Code.DISAGREEMENT("the estimate was still rising with the effort")
-    if bound > pooled.log_z + _CLASHES * sd + 1e-3:
+    if pooled.lower_bound > pooled.log_z + _CLASHES * sd + 1e-3:
         return Code.DISAGREEMENT("a search found modes that annealing did not")
     if last.outdone > _AGREES * sd:
         return Code.DISAGREEMENT("the trial of another path came out higher")

@@ -32,5 +32,5 @@ def above_one(bound: float, log_z: float, sd: float) -> Iterator[Doubt]:
     if bound > log_z + 3 * sd + 1e-3:
         yield Code.PROBABILITY_ABOVE_1(
             f"the data rows alone show that log Z is at least {bound:.2f}, so {log_z:.2f} is too "
-            "low. Use the default tracking, or the combined method."
+            "low. Use the default tracking."
         )

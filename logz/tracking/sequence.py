@@ -1,5 +1,6 @@
 """Log Z along a sequence of saved models, each of which informs its neighbours."""
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from logz.checks import whole
+from logz.diagnostics import Doubt
 from logz.estimators.fixed_model import checked_budget, resolved_method
 from logz.estimators.methods import DEFAULT_BUDGET
 from logz.estimators.result import Estimate
@@ -100,5 +102,11 @@ def _estimate(
     model: Model, outcome: Outcome, sweeps: int, tolerance: float | None, rounding: float
 ) -> Estimate:
     log_z, sd = mean_and_sd(outcome.belief, LIVE, rounding)
-    warnings = outcome.warnings(LIVE) + over_budget(sd, tolerance, sweeps)
+    warnings = over_budget(sd, tolerance, sweeps)
+    if doubts := outcome.warnings(LIVE):
+        advice = "so log Z is only a lower bound. Evaluate it alone, with a larger budget."
+        sd, warnings = (
+            math.inf,
+            [Doubt(f"{doubts[0].code}: this model's estimate did not converge, {advice}")],
+        )
     return Estimate(log_z=log_z, sd=sd, warnings=warnings, model=model, method="trajectory")

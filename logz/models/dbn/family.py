@@ -1,6 +1,6 @@
 """The family of deep belief nets. Their partition function is that of the top RBM."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -43,7 +43,7 @@ class DBNFamily(Family[DBN]):
     def log_q(self, model: DBN, rows: np.ndarray, draws: int = DRAWS, seed: int = 0) -> np.ndarray:
         return model.log_q(rows, draws, seed)
 
-    def conditional(self, model: DBN, row: np.ndarray, known: np.ndarray) -> RBM:
+    def conditionals(self, model: DBN) -> NoReturn:
         raise InputError(f"{option('given')} needs an RBM, not a deep belief net.")
 
     def undirected(self, model: DBN) -> RBM:

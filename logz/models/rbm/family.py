@@ -1,7 +1,8 @@
 """The family of Restricted Boltzmann Machines."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -78,7 +79,10 @@ class RBMFamily(Family[RBM]):
     def log_q(self, model: RBM, rows: np.ndarray, draws: int = DRAWS, seed: int = 0) -> np.ndarray:
         return model.log_q(rows)
 
-    def conditional(self, model: RBM, row: np.ndarray, known: np.ndarray) -> RBM:
+    def conditionals(self, model: RBM) -> Callable[[np.ndarray, np.ndarray], RBM]:
+        return partial(self._conditional, model)
+
+    def _conditional(self, model: RBM, row: np.ndarray, known: np.ndarray) -> RBM:
         """Return the smaller RBM whose hidden bias has taken in the fields of the known units."""
         weights, values = model.weights[known].astype(float), row[known]
         potts = model.visible == "potts"
