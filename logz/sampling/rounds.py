@@ -200,7 +200,8 @@ class Estimator:
     def _shortfall(self, run: Run, unvisited: Unvisited, other: Run) -> float:
         """Return the nats by which a run is low, if another is higher or has mass elsewhere."""
         elsewhere = unvisited.share_of(other.particles, self.rng)
-        return max(_surely_above(other, run), math.log1p(elsewhere * _share(other, run)))
+        least = math.exp(min(other.log_z - run.log_z, 0) - 2 * _sd(other))
+        return max(_surely_above(other, run), math.log1p(elsewhere * least))
 
     def _with_path(self, runs: list[Run], rival: _Trial, sweeps: float) -> list[Run]:
         """Let another path weigh the region that the replicas have not visited, if it has mass."""
@@ -267,8 +268,12 @@ class Estimator:
 
 def _surely_above(run: Run, other: Run, sds: float = 2) -> float:
     """Return the nats by which one run is above another, beyond so many sd."""
-    sd = math.sqrt(min(run.variance, 1) + min(other.variance, 1))
-    return max(run.log_z - other.log_z - sds * sd, 0.0)
+    return max(run.log_z - other.log_z - sds * math.hypot(_sd(run), _sd(other)), 0.0)
+
+
+def _sd(run: Run) -> float:
+    """Return a run's sd. However rough it is, it is 3 nats too high at most one time in 20."""
+    return min(math.sqrt(run.variance), 1.5)
 
 
 def _root_cost(part: Run, whole: Run) -> float:
