@@ -200,7 +200,7 @@ class Estimator:
     def _shortfall(self, run: Run, unvisited: Unvisited, other: Run) -> float:
         """Return the nats by which a run is low, if another is higher or has mass elsewhere."""
         elsewhere = unvisited.share_of(other.particles, self.rng)
-        least = math.exp(min(other.log_z - run.log_z, 0) - 2 * _sd(other))
+        least = math.exp(min(other.log_z - run.log_z, 0) - 3 * _sd(other))
         return max(_surely_above(other, run), math.log1p(elsewhere * least))
 
     def _with_path(self, runs: list[Run], rival: _Trial, sweeps: float) -> list[Run]:
@@ -233,7 +233,7 @@ class Estimator:
 
         logits = [region.logits(modal.completed(run.particles.states, rng)) for run in runs]
         by_paths = mean_of([part_of(*pair) for pair in zip(runs, logits, strict=True)])
-        share, higher = _share(trial, mean_of(runs)), _surely_above(trial, by_paths) > 0
+        share, higher = _share(trial, mean_of(runs)), _surely_above(trial, by_paths, 2) > 0
         surer = by_paths.variance > max(4 * trial.variance, 4 * _NEGLIGIBLE**2)
         if share < _NEGLIGIBLE / 2 or not (
             higher or (surer and not _surely_above(by_paths, trial, 1))
@@ -266,14 +266,14 @@ class Estimator:
         self.search.restore(search)
 
 
-def _surely_above(run: Run, other: Run, sds: float = 2) -> float:
+def _surely_above(run: Run, other: Run, sds: float = 3) -> float:
     """Return the nats by which one run is above another, beyond so many sd."""
     return max(run.log_z - other.log_z - sds * math.hypot(_sd(run), _sd(other)), 0.0)
 
 
 def _sd(run: Run) -> float:
-    """Return a run's sd. However rough it is, it is 3 nats too high at most one time in 20."""
-    return min(math.sqrt(run.variance), 1.5)
+    """Return a run's sd, up to 1: any estimate is 3 nats too high at most one time in 20."""
+    return min(math.sqrt(run.variance), 1.0)
 
 
 def _root_cost(part: Run, whole: Run) -> float:
