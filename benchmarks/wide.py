@@ -33,7 +33,6 @@ def _share_evenly(planner, _):
 
 PATCHES = {
     **{part: (name.removeprefix("logz."), new) for part, (name, new) in OF_ESTIMATOR.items()},
-    "weighed modes": ("sampling.replica._NEAR", float("-inf")),
     "renewal": ("samplers.trajectory.Trajectory.renew", lambda *_: 0.0),
     "unseen mass": ("samplers.levels.Levels._lacking", lambda *_: 0.0),
     "plan": ("samplers.plan.Planner._shared_out", _share_evenly),

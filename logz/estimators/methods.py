@@ -23,6 +23,7 @@ from logz.sampling.runners import Runner
 DEFAULT_SD = 0.05  # what `combined` works for, if it is given neither a budget nor a tolerance
 DEFAULT_BUDGET = 2_000_000  # of AIS, and the least that `combined` may spend by default
 _MOST_SECONDS, _MOST_SWEEPS = 55.0, 100_000_000  # that it spends by default, or for a tolerance
+_LEAST_CHECK = 20_000  # sweeps; with fewer, the check of AIS would itself be in doubt
 _FEWEST_EFFECTIVE = 8  # chains of AIS; the variance of fewer says nothing
 
 
@@ -71,8 +72,8 @@ def combined(
         return (sd / goal) ** 2 if goal else math.inf
 
     result = converge(problem.estimator(checkpoints), problem.model, most, need)
-    log_z, sd, warnings = _figures(result, problem)
-    return Figures(log_z, sd, warnings or over_budget(sd, tolerance, result.sweeps))
+    (log_z, sd, warnings), used = _figures(result, problem), result.run.sweeps / result.sweeps
+    return Figures(log_z, sd, warnings or over_budget(sd, tolerance, result.sweeps, used))
 
 
 def ais(problem: Problem, budget: int | None, schedule: str, reverse: bool) -> Figures:
@@ -82,7 +83,7 @@ def ais(problem: Problem, budget: int | None, schedule: str, reverse: bool) -> F
     """
     backend, model, rows, _, rng = problem
     budget = budget or DEFAULT_BUDGET * backend.breadth
-    result = converge(problem.estimator(), model, budget / 4, lambda _: math.inf)
+    result = converge(problem.estimator(), model, max(budget / 4, _LEAST_CHECK), lambda _: math.inf)
     check, reference = _figures(result, problem), model.reference(rows if len(rows) else None)
     chains = min(max(round((budget * backend.breadth) ** 0.5 / 5), 32), 400 * backend.breadth)
     chains = 100 if schedule == "thesis" else chains

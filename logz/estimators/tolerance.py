@@ -11,14 +11,19 @@ def checked_tolerance(tolerance: Any) -> float | None:
     return None if tolerance is None else number(tolerance, "tolerance", positive=True)
 
 
-def over_budget(sd: float, tolerance: float | None, sweeps: float) -> list[Doubt]:
-    """Say what it would take, if so many sweeps have left the sd above the tolerance."""
+def over_budget(
+    sd: float, tolerance: float | None, sweeps: float, used: float = 0.7
+) -> list[Doubt]:
+    """Say what it would take, if so many sweeps have left the sd above the tolerance.
+
+    The share `used` of them is behind the sd. Of a larger budget, about 0.7 would be.
+    """
     if tolerance is None or sd <= tolerance:
         return []
     return [
         Code.OVER_BUDGET(
             f"after {sweeps:,.0f} sweeps the sd is {sd:.2g}, above the tolerance of {tolerance:g}. "
-            f"Evaluate this model with a budget of about {rounded(sweeps * (sd / tolerance) ** 2)}."
+            f"Evaluate this model with a budget of about {rounded(sweeps * used / 0.7 * (sd / tolerance) ** 2)}."
         )
     ]
 

@@ -22,6 +22,7 @@ from logz.sampling.routes import Run
 REPLICAS = 8, 32  # the fewest and the most of a round
 FIRST = 100_000  # sweeps of the first round, so that the search has had a chance
 _MOST_SCATTER = 1.0  # above it, the replicas' mean has a long tail, which they do not show
+_MOST_SD = 0.5  # of the pooled estimate; above it, a replica or two hold all the weight
 _GROWTH = 3.0  # of the sweeps, from one round to the next
 _AGREES, _CLASHES = 2.0, 3.0  # sd
 
@@ -56,12 +57,13 @@ def converge(
         rounds.append(estimator.round(model, sweeps, hints, replicas, again=bool(rounds)))
         pooled, spent = _pooled(rounds), spent + sweeps
         doubt, checked = _doubt(rounds, pooled), len(rounds) > 1 or replicas[0] == 1
-        short = need(pooled) if checked and not doubt else math.inf
-        if short <= 1 or budget - spent < 1:
+        short = math.inf if doubt else need(pooled)
+        if (checked and short <= 1) or budget - spent < 1:
             return Result(pooled, spent, doubt)
         hints = rng.permutation(pooled.particles.resampled(2 * SAMPLES, rng).states)
+        least = sweeps if checked else 2 * sweeps
         # Aim a little beyond the need, since the pilot takes its share.
-        sweeps = min(max(1.6 * pooled.sweeps * (short - 1), sweeps), _GROWTH * sweeps)
+        sweeps = min(max(1.6 * pooled.sweeps * (short - 1), least), _GROWTH * sweeps)
         sweeps = budget - spent if 2 * sweeps > budget - spent else sweeps
 
 
@@ -79,6 +81,8 @@ def _doubt(rounds: list[Round], pooled: Run) -> Doubt | None:
     last, sd = rounds[-1], math.sqrt(pooled.variance)
     if (scatter := _scatter(last)) > _MOST_SCATTER:
         return Code.COLLAPSED_WEIGHTS(f"independent estimates scatter by {scatter:.1f} nats")
+    if sd > _MOST_SD:
+        return Code.COLLAPSED_WEIGHTS("a few samples hold all the importance weight")
     if len(rounds) > 1 and _rise(rounds[-2], mean_of(last.replicas)) > _CLASHES:
         return Code.DISAGREEMENT("the estimate was still rising with the effort")
     if pooled.lower_bound > pooled.log_z + _CLASHES * sd + 1e-3:

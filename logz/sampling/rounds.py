@@ -34,6 +34,7 @@ _FEWEST_CHAINS, _MOST_CHAINS = 192, 16_384
 _LEAST_TRIAL, _MOST_MIXTURE_TRIAL = 2000, 40_000  # sweeps
 _NEGLIGIBLE = 0.01  # a share of Z, or a relative error
 _ROUGH = 0.05**2  # a variance; above it, a lone replica may have weighed its modes wrongly
+_LUCKY = 0.25  # a variance at which one replica in eight holds most of the weight
 _MEMORY = 0.8  # per round; a rugged model stays so, even where a search finds nothing
 
 
@@ -235,11 +236,12 @@ class Estimator:
         by_paths = mean_of([part_of(*pair) for pair in zip(runs, logits, strict=True)])
         share, higher = _share(trial, mean_of(runs)), _surely_above(trial, by_paths, 2) > 0
         surer = by_paths.variance > max(4 * trial.variance, 4 * _NEGLIGIBLE**2)
-        if share < _NEGLIGIBLE / 2 or not (
-            higher or (surer and not _surely_above(by_paths, trial, 1))
-        ):
+        if rare or higher:
+            self.search.ruggedness = max(self.search.ruggedness, share)
+        # The mixture lacks modes if the paths find more there, unless that was one lucky replica.
+        lacking = by_paths.variance < _LUCKY and _surely_above(by_paths, trial, 1)
+        if share < _NEGLIGIBLE / 2 or not (higher or (surer and not lacking)):
             return runs
-        self.search.ruggedness = max(self.search.ruggedness, share * (rare or higher))
         inside = self._replicas(route.respaced([trial]), sweeps, len(runs))
         inside = [part_of(run, region.logits(run.particles.states)) for run in inside]
         for run in inside:

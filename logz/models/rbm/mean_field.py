@@ -59,10 +59,15 @@ class Modes(NamedTuple):
         best = self.best()
         return best.states[resample(best.bounds / SLACK, count, rng)]
 
-    def varied(self, count: int) -> np.ndarray:
-        """Return states that lie far apart, among all those whose modes may be heavy."""
+    def varied(self, model: CompiledRBM, count: int) -> np.ndarray:
+        """Return states of modes that lie far apart, among all those that may be heavy.
+
+        Distances are between hidden means, each times the norm of its weights. There the noise
+        within a broad mode does not drown the gap between two sharp ones.
+        """
         near = np.flatnonzero(self.bounds > self.bounds.max() - _MAY_COUNT)
-        chosen = far_apart(self.states[near], int(self.bounds[near].argmax()), count)[0]
+        fields = self.hidden[near] * np.sqrt(np.square(model.weights).sum(axis=0))
+        chosen = far_apart(fields, int(self.bounds[near].argmax()), count)[0]
         return self.states[near[np.unique(chosen)]]
 
     def neighbours(self, model: CompiledRBM, count: int, rng: np.random.Generator) -> Self:

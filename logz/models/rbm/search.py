@@ -139,7 +139,7 @@ class WideSearch(_RBMSearch):
         bound = max(float(found.bounds.max()), self.lower_bound(model, found.states))
         return Found(
             ends,
-            np.concatenate([found.varied(CACHED), found.favoured(_FAVOURED, rng)]),
+            np.concatenate([found.varied(model, CACHED), found.favoured(_FAVOURED, rng)]),
             bound,
             rare,
             slack_of(model) + _NEAR,
