@@ -16,7 +16,7 @@ def partial_rows(visible: Visible, given: Any) -> tuple[np.ndarray, np.ndarray]:
     given = given.to_frame().T if isinstance(given, pd.Series) else given
     if isinstance(given, Rows):  # which has no missing value
         return (rows := visible.rows(given, "given")), np.ones(rows.shape, bool)
-    given = in_order(given, visible.columns, "given")
+    given = visible.units.labelled(in_order(given, visible.columns, "given"))
     if hasattr(type(given), "detach"):
         given = given.detach().cpu().double()
     cells = np.atleast_2d(np.array(given, object))

@@ -35,6 +35,7 @@ _LEAST_TRIAL, _MOST_MIXTURE_TRIAL = 2000, 40_000  # sweeps
 _NEGLIGIBLE = 0.01  # a share of Z, or a relative error
 _ROUGH = 0.05**2  # a variance; above it, a lone replica may have weighed its modes wrongly
 _LUCKY = 0.25  # a variance at which one replica in eight holds most of the weight
+_UNSEEN = 2  # ancestors' worth of mass that may lie where a path has put no particle
 _MEMORY = 0.8  # per round; a rugged model stays so, even where a search finds nothing
 
 
@@ -143,7 +144,7 @@ class Estimator:
         routes, runs = {}, {} if known is None else {self._leader: known}
         for name in (*self.search.path_names, *self._others):
             leads, effort = name == self._leader, sweeps * (_FIRST_TRIAL if first else _TRIAL)
-            if not (leads or first or effort >= _LEAST_TRIAL):
+            if not (leads or thorough or effort >= _LEAST_TRIAL):
                 continue
             routes[name], cost = self._route(name, model, _interleaved(groups, rng), sweeps)
             spent += cost
@@ -247,7 +248,12 @@ class Estimator:
         for run in inside:
             run.particles.states = modal.visible(run.particles.states)
         outside = [part_of(run, -each) for run, each in zip(runs, logits, strict=True)]
-        return [sum_of(pair) for pair in zip(outside, inside, strict=True)]
+        both, paths = [sum_of(pair) for pair in zip(outside, inside, strict=True)], mean_of(runs)
+        # Paths with few ancestors, all in the region, cannot show that no mass lies outside it.
+        unseen = _UNSEEN * _share(paths, mean_of(both)) / paths.particles.effective_ancestors
+        return [
+            run._replace(variance=run.variance + len(both) * min(unseen, 1) ** 2) for run in both
+        ]
 
     def _replicas(self, route: Route, sweeps: float, count: int) -> list[Run]:
         return self._runner(route, sweeps / count, self.rng.integers(2**63, size=count).tolist())
