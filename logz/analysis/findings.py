@@ -113,7 +113,7 @@ def ranking(page: Page, result: xr.Dataset) -> None:
                 if ranked
                 else "",
                 run["label"],
-                _number(run["valid_likelihood"]),
+                "≤ " * math.isinf(run["log_z_sd"]) + _number(run["valid_likelihood"]),
                 f"{_number(run['gap'])} ± {_sd(run['gap_sd'])}" if run["rank"] > 1 else "",
                 " ".join(run["warnings"]),
             ]
@@ -178,7 +178,7 @@ def _flagged(run: xr.Dataset, model: str) -> list[list[str]]:
 
 
 def _number(value: Any) -> str:
-    return "" if math.isnan(value) else f"{float(value):.3f}"
+    return f"{float(value):.3f}" if math.isfinite(value) else ""
 
 
 def _sd(value: Any) -> str:

@@ -110,7 +110,7 @@ def _gap(run: xr.Dataset) -> str:
         return ""
     gap = float(run["best_log_z"] - run["best_tracked_log_z"])
     tracked, audited = float(run[name].sel(step=step)), float(run["best_log_z_sd"])
-    if abs(gap) <= Z * tracked:
+    if abs(gap) <= Z * tracked or math.isinf(audited):  # a bound has its own warning
         return ""
     if abs(gap) <= Z * math.hypot(tracked, audited):
         why = f"That is within the audit's own sd of {audited:.2g}, which the band does not show."

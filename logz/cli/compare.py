@@ -1,11 +1,12 @@
 """Say which of two models gives the same rows the higher likelihood."""
 
+import math
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
 import logz
 from logz.cli import options, score
-from logz.cli.printing import Result, table
+from logz.cli.printing import Result, at_most, table
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -46,10 +47,20 @@ def run(args: Namespace) -> Result:
     for name, path, each, scores in ("a", args.a, a, of_a), ("b", args.b, b, of_b):
         mean = asdict(likelihood_of(scores["log_likelihood"], weights, 0, each.sd))
         details[name] = {"model": path, "log_z": each.log_z, "method": each.method} | mean
-        rows.append([f"{name.upper()}: {path}", *mean.values()])
-    rows.append(["A less B", found.difference, found.log_z_sd, found.sample_sd])
+        shown = at_most(mean["mean"], each.sd)
+        rows.append([f"{name.upper()}: {path}", shown, each.sd, mean["sample_sd"]])
+    rows.append(["A less B", _difference(found), found.log_z_sd, found.sample_sd])
     header = [f"{data[0].name}, {len(of_a):,} rows", "log-likelihood", "sd from log Z"]
     lines = [*table([*header, "sd from the rows"], rows), "", found.verdict]
     names = "difference", "difference_sd", "sample_sd", "verdict"
     details |= {name: getattr(found, name) for name in names}
     return Result(lines, None, found.log_z_sd, [*found.warnings], details)
+
+
+def _difference(found: "logz.Comparison") -> float | str | None:
+    """Return A less B as a table's cell: a bound if one log Z is, and nothing if both are."""
+    if math.isfinite(found.log_z_sd):
+        return found.difference
+    if found.a.sd == found.b.sd:
+        return None
+    return f"{'≤' if math.isinf(found.a.sd) else '≥'} {found.difference:.3f}"

@@ -68,7 +68,8 @@ def run(args: Namespace) -> Result:
         last["step"] = step
         lines = [f"log Z {equals(last['log_z'], last['log_z_sd'])} ({last['method']})"]
         lines += likelihood_table(last["likelihood"])
-        lines += bound_note(args.draws) if splits and family_of(model).bounded else []
+        if splits and family_of(model).bounded:
+            lines += bound_note(args.draws, last["log_z_sd"])
         curve, warnings, details = [last], last["warnings"], {}
     else:
         curve = _curve(models, guide, splits, args)

@@ -28,7 +28,10 @@ class Result:
     def show(self, as_json: bool) -> None:
         """Print the result, and then its warnings."""
         if as_json:
-            fields = {"log_z": self.log_z, "log_z_sd": self.log_z_sd, "warnings": self.warnings}
+            fields: dict[str, Any] = {"log_z": self.log_z, "log_z_sd": self.log_z_sd}
+            fields["warnings"] = self.warnings
+            if self.log_z_sd == math.inf:  # which JSON has to give as null
+                fields["log_z_is_bound"] = True
             print(json.dumps(_strict(fields | self.details), allow_nan=False), flush=True)
         else:
             print("\n".join(self.lines), flush=True)
@@ -103,8 +106,10 @@ def likelihood_table(likelihood: Mapping[str, Mapping[str, Any]]) -> list[str]:
     return ["", *table(header, rows)] if rows else []
 
 
-def bound_note(draws: int) -> list[str]:
+def bound_note(draws: int, log_z_sd: float) -> list[str]:
     """Return what follows the likelihoods of a deep belief net."""
+    if math.isinf(log_z_sd):
+        return ["", "These only cap the net's lower bounds, so its likelihood may lie either side."]
     return ["", f"These are lower bounds, from {draws:,} draws a row. More --draws tighten them."]
 
 

@@ -1,6 +1,7 @@
 """Train a further layer on a model, and track the bound on the deep belief net's likelihood."""
 
 import json
+import math
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 from pathlib import Path
@@ -64,11 +65,12 @@ def run(args: Namespace) -> Result:
     assert net.log_z_sd is not None
     model = str(expanded(Path(args.out) / MODEL))
     lines = [f"Saved {model}", f"log Z of the top RBM {equals(net.log_z, net.log_z_sd)}"]
-    lines += likelihood_table(bounds) + bound_note(draws)
+    lines += likelihood_table(bounds) + bound_note(draws, net.log_z_sd)
     if not family_of(below).bounded and (known := stored_estimate(below)):
         last = scored[-1]
         alone = known.likelihood(splits[last], weights.get(options.WEIGHTS[last]))
-        lines.append(f"The RBM below has a {last} likelihood of {alone.mean:.3f} on its own.")
+        figure = "at most " * math.isinf(known.sd) + f"{alone.mean:.3f}"
+        lines.append(f"The RBM below has a {last} likelihood of {figure} on its own.")
     with open_run(Path(args.out) / TOP) as top:
         if "note" in top.attrs and not json.loads(top.attrs["settings"])["tune"]:
             tell(f"note: {top.attrs['note']}")  # a tuned run has said it

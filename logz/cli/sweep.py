@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import logz
 from logz.cli import options, sources
-from logz.cli.printing import Result, plus_minus, recommended, table
+from logz.cli.printing import Result, at_most, plus_minus, recommended, table
 from logz.cli.wording import flag
 from logz.diagnostics import Doubt
 from logz.io.paths import expanded
@@ -121,7 +121,7 @@ def _ranking_table(runs: list[dict[str, Any]]) -> list[str]:
         [
             each["rank"],
             *(str(value).lower() for value in each["settings"].values()),
-            each["valid_likelihood"],
+            at_most(each["valid_likelihood"], each["log_z_sd"]),
             plus_minus(each["gap"], each["gap_sd"]) if (each["rank"] or 0) > 1 else None,
             ", ".join(dict.fromkeys(Doubt(text).code for text in each["warnings"]))
             or ("best" if each["rank"] == 1 else "tied" * each["tied"]),

@@ -83,9 +83,9 @@ def score(
     pandas.DataFrame
         With the column ``log_likelihood``, behind a DataFrame's columns that are not units, and
         with the index of `rows`. Its ``attrs`` are ``log_z``; ``log_z_sd``, an error that all rows
-        share; ``lower_bound``, which is true for a net; ``upper_bound``, which is true if log Z is only
-        a lower bound; and ``warnings``, which are given as Python
-        warnings too.
+        share; ``lower_bound``, which is true for a net; ``upper_bound``, which is true if log Z is
+        only a lower bound; and ``warnings``, which are given as Python warnings too. The scores of
+        a net with such a log Z are neither kind of bound.
     """
     units = in_order(rows, visible_of(_model_of(model)).columns, "the data")
     found = estimate_for(model, units, options)
@@ -98,8 +98,8 @@ def score(
     for text in found.warnings:
         warnings.warn(text, stacklevel=2)
     table.attrs = {"log_z": found.log_z, "log_z_sd": found.sd, "warnings": found.warnings}
-    table.attrs["upper_bound"] = math.isinf(found.sd)
-    table.attrs["lower_bound"] = family_of(found.model).bounded
+    low, high = family_of(found.model).bounded, math.isinf(found.sd)
+    table.attrs |= {"lower_bound": low and not high, "upper_bound": high and not low}
     return table
 
 

@@ -139,7 +139,7 @@ class Selection:
 def _passed_over(loser: Estimate, winner: Estimate) -> list[Doubt]:
     """Warn if only its audit's warning kept out a model that looks clearly better."""
     lead = _score(loser) - _score(winner)
-    if lead <= MISLEADING + 2 * min(loser.sd, MISLEADING):
+    if not loser.warnings or lead <= MISLEADING + 2 * min(loser.sd, MISLEADING):
         return []
     return [
         Doubt(
@@ -165,7 +165,9 @@ def _unpacked(packed: dict[str, Any], like: Model) -> Estimate:
 def _misled(tracked: Estimate, audited: Estimate) -> list[Doubt]:
     """Warn if the audit shows an error that the tracking was silent about."""
     gap = tracked.log_z - audited.log_z
-    if abs(gap) <= max(4 * np.hypot(tracked.sd, audited.sd), MISLEADING):
+    # A lower bound may be any amount too low, but is seldom more than a few nats too high.
+    sd = min(audited.sd, 1.0) if gap < 0 else audited.sd
+    if abs(gap) <= max(4 * np.hypot(tracked.sd, sd), MISLEADING):
         return []
     return [
         Code.DISAGREEMENT(
