@@ -10,6 +10,8 @@ from logz.models.base import Model, Reference
 from logz.models.checked import Checked
 from logz.models.moves import Metropolis
 
+IMPOSSIBLE = -1e6  # stands for a log q of −inf: no weight, but a chain can still leave the state
+
 
 class Conditional(Model):
     """A model of the units of a row that are not `known`. It moves by Metropolis steps.
@@ -36,8 +38,7 @@ class Conditional(Model):
     def log_q(self, states: np.ndarray) -> np.ndarray:
         rows = np.tile(self._row, (len(states), 1))
         rows[:, self._free] = states
-        # A state that is impossible gets a weight of nothing, and the chain can still leave it.
-        return np.maximum(self._model.log_q(rows), -1e6)
+        return np.maximum(self._model.log_q(rows), IMPOSSIBLE)
 
     def move(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self._move(self.log_q, states, rng)
