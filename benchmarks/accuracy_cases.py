@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.linalg import block_diag
 
 import logz
+from logz.models.paths import even_schedule
 from logz.models.rbm.compiled import Fused
 from logz.models.rbm.paths import Between, Tempering
 from logz.numerics.weights import log_mean_exp
@@ -140,7 +141,7 @@ def _trajectory_ais(trajectory, seconds):
             before, log_z, draw = model.reference(trajectory.rows)
             count = _affordable(draw, model, seconds / trajectory.settings["updates"], rng)
             particles = Particles(draw(count, rng), log_z)
-        particles.anneal(Between(before, model), 1, rng)
+        particles.anneal(Between(before, model), even_schedule(1), rng)
         before = model
         if step and step % EVERY == 0:
             found.append(("trajectory AIS", step, particles.log_z, np.nan, False))
@@ -149,7 +150,8 @@ def _trajectory_ais(trajectory, seconds):
 
 def _affordable(draw, model, seconds, rng):
     particles = Particles(draw(500, rng), 0.0)
-    cost = _timed(lambda: [particles.anneal(Between(model, model), 1, rng) for _ in range(50)])
+    step = even_schedule(1)
+    cost = _timed(lambda: [particles.anneal(Between(model, model), step, rng) for _ in range(50)])
     return max(int(500 * 50 * seconds / cost), 10)
 
 

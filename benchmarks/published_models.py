@@ -5,6 +5,7 @@ python benchmarks/published_models.py
 It takes about 4 CPU-minutes. The figures are in docs/accuracy.md.
 """
 
+import math
 import os
 import time
 from pathlib import Path
@@ -35,7 +36,9 @@ def main():
             seconds = time.process_time() - start
             codes = ", ".join(text.partition(":")[0] for text in found.warnings) or "none"
             test = found.likelihood(load(data, "test")).mean
-            cells = [f"`{name}`", f"{known:.3f}", method, f"{found.log_z:.3f} ± {found.sd:.2g}"]
+            figure = f"{found.log_z:.3f} ± {found.sd:.2g}"
+            figure = figure if found.sd < math.inf else f"≥ {found.log_z:.3f}"
+            cells = [f"`{name}`", f"{known:.3f}", method, figure]
             lines.append([*cells, f"{test:.2f}", codes, f"{seconds:.0f}"])
     show(["model", "known", "method", "log Z", "test likelihood", "warnings", "CPU s"], lines)
 

@@ -10,6 +10,8 @@ def rmse(rows):
 
 
 def held(rows):
+    """The share of the intervals that hold. A lower bound has none."""
+    rows = rows[np.isfinite(rows.sd)]
     return f"{np.mean(rows.error.abs() <= 1.96 * rows.sd):.0%}" if len(rows) else "–"
 
 

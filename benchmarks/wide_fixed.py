@@ -36,7 +36,8 @@ COLUMNS = ["RMSE", "mean sd", "held", "warned", "silent", "CPU s"]
 
 
 def cells(found):
-    figures = rmse(found), f"{found.sd.mean():.2g}", held(found), f"{found.warned.mean():.0%}"
+    sd = found.sd[np.isfinite(found.sd)].mean()
+    figures = rmse(found), f"{sd:.2g}", held(found), f"{found.warned.mean():.0%}"
     return [*figures, silent(found), f"{found.cpu.mean():.2g}"]
 
 
@@ -49,7 +50,7 @@ def untrained(family, scale, rng):
 
 
 def exact(seeds):
-    """At the default budget, where log Z is known."""
+    """At the default effort, where log Z is known."""
     lines, rng = [], np.random.default_rng(0)
     for name in "band-mnist", "band-silhouettes", "tied-mnist":
         path = MODELS / f"{name}.npz"
