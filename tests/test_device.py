@@ -116,7 +116,8 @@ def test_only_log_weights_come_back_and_not_at_each_sweep(visible, monkeypatch, 
     monkeypatch.setattr(DeviceArray, "__array__", counted)
     ends = path.ais(states, even_schedule(200), rng)[0]
     assert len(sizes) < 6
-    (particles := Particles(ends, 0.0)).anneal(backend.path(machine, machine.copy()), 100, rng)
+    particles = Particles(ends, 0.0)
+    particles.anneal(backend.path(machine, machine.copy()), even_schedule(100), rng)
     assert len(sizes) < 30
     assert max(sizes) <= 3 * 64
     assert isinstance(particles.states, DeviceArray)

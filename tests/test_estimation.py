@@ -7,9 +7,9 @@ from scipy.special import comb, logsumexp
 
 import logz
 from logz.models.families import compiled
-from logz.models.paths import thesis_schedule
+from logz.models.paths import even_schedule, thesis_schedule
 from logz.models.rbm import horvitz_thompson
-from logz.sampling.smc import anneal
+from logz.sampling.smc import Particles
 from logz.statespace.gating import blame_on_belief
 
 
@@ -58,7 +58,7 @@ def test_a_mode_that_annealing_misses_is_found_or_flagged():
     annealed = logz.estimate_log_z(rbm, rows, "ais", budget=20_000)
     assert annealed.log_z < truth - 4
     assert annealed.warnings[0].startswith("disagreement")
-    assert annealed.sd > 4
+    assert annealed.sd == np.inf
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -94,10 +94,18 @@ def test_carried_particles_estimate_z_without_bias_through_resampling():
     rbm, rng = random_rbm(12, 6, 1.2), np.random.default_rng(0)
     backend, model = compiled(rbm)
     start, log_z, draw = model.reference(None)
-    carried = anneal(backend.path(start, model), draw(1000 * 32, rng), np.zeros((1000, 32)), 6, rng)
-    log_z += logsumexp(carried.log_ratios) - np.log(1000)
-    assert log_z == pytest.approx(rbm.exact_log_z(), abs=0.05)
-    assert carried.log_ratios.std() > 0.2  # so the systems did resample
+    systems = [Particles(draw(32, rng), log_z) for _ in range(1000)]
+    for each in systems:
+        each.anneal(backend.path(start, model), even_schedule(6), rng)
+    found = logsumexp([each.log_z for each in systems]) - np.log(1000)
+    assert found == pytest.approx(rbm.exact_log_z(), abs=0.05)
+    assert np.std([each.log_z for each in systems]) > 0.2
+    assert sum(len(set(each.ancestors)) < 32 for each in systems) > 100  # so they did resample
+
+
+def summed(search, model, draws):
+    starts = search.explore(model, 192, 0, search.rows[:0]).states
+    return search.propose("sum", model, starts, draws)[0](draws, 8, search.rng)
 
 
 def test_the_sum_over_a_narrow_layer_samples_and_does_not_enumerate(monkeypatch):
@@ -106,7 +114,7 @@ def test_the_sum_over_a_narrow_layer_samples_and_does_not_enumerate(monkeypatch)
     log_q = model.log_q_hidden
     monkeypatch.setattr(model, "log_q_hidden", lambda h: seen.append(len(h)) or log_q(h))
     none = np.zeros((0, 30), np.uint8)
-    found = backend.search(none, np.random.default_rng(0)).sum_states(model, 14_000, none, 8)
+    found = summed(backend.search(none, np.random.default_rng(0)), model, 14_000)
     assert found.log_z == pytest.approx(rbm.exact_log_z(), abs=0.05)
     assert 0 < sum(seen) < 20_000
 
@@ -122,7 +130,7 @@ def test_the_sum_finds_the_mode_that_one_row_in_thousands_leads_to(seed):
     on = np.arange(15)
     exact = logsumexp(200 * np.log(2 * np.cosh(0.15 * on)) - 20.1 * on, b=comb(14, on))
     assert exact > 200 * np.log(2) + 2  # so that mode holds most of the mass
-    found = backend.search(rows, rng).sum_states(model, 5000, rows[:0], 8)
+    found = summed(backend.search(rows, rng), model, 5000)
     assert found.log_z == pytest.approx(exact, abs=0.01)
 
 

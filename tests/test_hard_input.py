@@ -19,6 +19,10 @@ def assert_honest(log_z, sd, warned, truth):
 
 
 def assert_honest_estimate(estimate, truth):
+    if estimate.sd == np.inf:  # a lower bound, which is 3 nats too high one time in twenty at most
+        assert "lower bound" in estimate.warnings[0]
+        assert -np.inf < estimate.log_z < truth + 3
+        return
     # That the rows are improbable says nothing about log Z, so it is no excuse here.
     assert_honest(estimate.log_z, estimate.sd, codes(estimate) - {"diverged"}, truth)
 

@@ -96,7 +96,7 @@ def path_to(backend, model, other, every, kind, rng):
     if kind == "tempering":
         return backend.tempering(reference := model.reference(None), model), reference.model
     search = WideSearch(backend, every, rng) if backend.narrow else backend.search(every, rng)
-    reference, path = search.path_to(model, every, 3000, True)
+    reference, path = search.propose(search.path_names[-1], model, every, 3000)[0]
     assert reference.log_z == pytest.approx(log_z_of(reference.model, every), abs=1e-4)
     assert_samples(reference.draw(20_000, rng), reference.model, every)
     return path, reference.model
@@ -112,7 +112,8 @@ def test_a_path_leads_to_its_model_with_the_right_weights(family, form, kind, wa
     found, truth = draw(start, every, 20_000, rng), log_z_of(model, every) - log_z_of(start, every)
     if way == "smc":
         smc = Particles(found, 0.0)
-        log_ratio = smc.anneal(path, 33, rng)
+        smc.anneal(path, even_schedule(33), rng)
+        log_ratio = smc.log_z
         found, log_weights, variance = smc.states, smc.log_weights, smc.variance
     else:
         if way == "fused":

@@ -10,8 +10,8 @@ from test_estimation import joined, random_rbm
 from training_tools import PARAMETERS, codes
 
 import logz
-from logz.estimators import routes
 from logz.samplers import plan
+from logz.sampling.rounds import Estimator
 
 PARTS = [random_rbm(16, 14, 2.0, seed) for seed in range(3)]
 MODEL, TRUTH = joined(PARTS)
@@ -25,9 +25,9 @@ def scaled(scale):
 
 @pytest.fixture
 def sweeps(monkeypatch):
-    """The sweeps of each replica that a fixed model gets."""
-    spent, replicate = [], routes.replicate
-    monkeypatch.setattr(routes, "replicate", lambda *a: spent.append(a[2]) or replicate(*a))
+    """The sweeps of each round that a fixed model gets."""
+    spent, run = [], Estimator.round
+    monkeypatch.setattr(Estimator, "round", lambda *a, **k: spent.append(a[2]) or run(*a, **k))
     return spent
 
 
@@ -103,27 +103,37 @@ def run(tmp_path_factory):
     return folder
 
 
-def test_evaluating_a_run_starts_from_its_audit(run):
+def test_estimates_of_a_run_are_independent_of_each_other_and_of_its_audit(run):
     with logz.open_run(run) as stored:
         audit, sd = stored.best_log_z.item(), stored.best_log_z_sd.item()
-    found, alone = (answer(f"evaluate {p} --budget 1000") for p in (run, run / "model.nc"))
-    assert found["log_z_sd"] <= 1.05 * sd < alone["log_z_sd"] / 2
-    assert found["log_z"] == pytest.approx(audit, abs=2 * sd)
+        found = [logz.estimate_log_z(stored, ROWS, seed=n, budget=10_000) for n in range(12)]
+    values, sds = np.array([(each.log_z, each.sd) for each in found]).T
+    mean, precision = np.average(values, weights=sds**-2, returned=True)
+    # Estimates that shared the audit would scatter far less than they say.
+    assert 0.5 < np.sqrt(np.sum(((values - mean) / sds) ** 2) / 11) < 1.6
+    assert abs(mean - audit) < 3 * np.sqrt(1 / precision + sd**2)
+    same_seed = answer(f"evaluate {run} --budget 50000")  # the audit's own seed and budget
+    assert same_seed["log_z"] != audit
 
 
 def test_a_runs_checkpoints_are_a_second_route(run, monkeypatch):
-    readings, trajectory = [], routes.Routes.trajectory
+    readings, tried = [], Estimator._tried
 
-    def watched(self, checkpoints, sweeps):
-        assert len(checkpoints) >= 2
-        readings.append(trajectory(self, checkpoints, sweeps))
-        return readings[-1]
+    def watched(self, name, route, sweeps):
+        trial = tried(self, name, route, sweeps)
+        if name == "checkpoints":
+            assert len(route.proposal.path._models) >= 4  # with the reference and the model
+            readings.append(trial.route.run(50_000, np.random.default_rng(0)))
+        return trial
 
-    monkeypatch.setattr(routes.Routes, "trajectory", watched)
+    monkeypatch.setattr(Estimator, "_tried", watched)
+    alone = logz.estimate_log_z(logz.load_model(run), budget=200_000)
+    assert not readings
     logz.estimate_log_z(run, ROWS, budget=200_000)
-    (reading,), alone = readings, logz.estimate_log_z(logz.load_model(run), budget=200_000)
-    assert reading.variance < 0.05**2
-    assert abs(reading.log_z - alone.log_z) < 3 * np.hypot(reading.variance**0.5, alone.sd)
+    assert readings[0].variance < 0.05**2
+    assert abs(readings[0].log_z - alone.log_z) < 3 * np.hypot(
+        readings[0].variance ** 0.5, alone.sd
+    )
 
 
 def test_an_archive_is_evaluated_as_a_trajectory(tmp_path, monkeypatch):

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from logz.models.rbm.weight_preserving import WeightPreserving
 from scipy.special import gammaln, logsumexp
 from test_default_tracking import jittered
 from test_estimation import joined, random_rbm
@@ -12,11 +11,14 @@ from tiny_models import log_joint, marginal, sampled_form, states
 
 import logz
 from logz.models.families import compiled
+from logz.models.rbm.bias_paths import Rounded, weight_preserving_path
 from logz.models.rbm.mean_field import Modes
 from logz.models.rbm.search import WideSearch
 from logz.samplers import plan
-from logz.sampling import replica
+from logz.sampling import rounds
 from logz.sampling.pooling import mean_of
+from logz.sampling.routes import Run
+from logz.sampling.schedule import Schedule
 from logz.sampling.smc import Particles
 from logz.tracking.presets import filter_for
 
@@ -38,7 +40,8 @@ def two_modes(lead, weight=0.3, n_hidden=48):
 def measured(rbm, sweeps, seed, rows=NO_ROWS):
     backend, model = compiled(rbm)
     rows = rows[:, : rbm.n_visible]
-    return replica.replicate(model, backend.search(rows, np.random.default_rng(seed)), sweeps, rows)
+    search = backend.search(rows, np.random.default_rng(seed))
+    return rounds.Estimator(search).round(model, sweeps, rows)
 
 
 @pytest.fixture(scope="module")
@@ -82,7 +85,8 @@ def test_the_fitted_path_weighs_the_main_mode(lead, weight, most):
     rbm, truth = two_modes(lead, weight)
     found = [measured(rbm, 300_000, seed) for seed in range(4)]
     for each in found:
-        assert abs(each.particles.log_z - truth) < 3 * each.variance**0.5 < 1.6
+        (run,) = each.replicas
+        assert abs(run.log_z - truth) < 3 * run.variance**0.5 < 1.6
     assert np.median([each.missed for each in found]) < most
 
 
@@ -99,14 +103,14 @@ def test_sure_particles_give_way_to_a_rough_level_that_has_a_mode_more(entry, se
 
 
 def test_the_check_adds_a_mode_that_the_path_does_not_reach(monkeypatch):
-    monkeypatch.setattr(replica, "_interleaved", lambda *_: SPARSE.view(np.uint8))
-    monkeypatch.setattr(replica, "_NEAR", -np.inf)  # so that the modes are not weighed
+    monkeypatch.setattr(rounds, "_interleaved", lambda *_: SPARSE.view(np.uint8))
     rbm, truth = two_modes(lead=4)
     for seed in range(3):
         found = measured(rbm, 30_000, seed)
         assert found.missed > 0.9
-        assert abs(found.particles.log_z - truth) < 0.3
-        assert found.variance > 0.2**2
+        assert abs(found.replicas[0].log_z - truth) < min(
+            0.3, 3 * found.replicas[0].variance ** 0.5
+        )
 
 
 def rugged():
@@ -128,13 +132,14 @@ def rugged():
 @pytest.mark.parametrize("seed", range(3))
 def test_a_sharp_mode_that_few_chains_find_is_weighed_by_itself(monkeypatch, seed):
     rbm, rows, truth = rugged()
-    monkeypatch.setattr(replica, "_interleaved", lambda *_: np.tile(rows[1:100], (8, 1)))
-    monkeypatch.setattr(replica, "_with_second_path", lambda found, *_: found)
+    monkeypatch.setattr(rounds, "_interleaved", lambda *_: np.tile(rows[1:100], (8, 1)))
+    monkeypatch.setattr(rounds.Estimator, "_with_path", lambda _, runs, *__: runs)
     tracker = logz.Tracker(rows, seed=seed)
     tracker.update(rbm)
-    for found in logz.estimate_log_z(rbm, rows, seed=seed, budget=400_000), tracker.estimate():
-        assert abs(found.log_z - truth) < 0.25
-        assert any("sharp modes" in each for each in found.warnings)
+    fixed, tracked = logz.estimate_log_z(rbm, rows, seed=seed, budget=400_000), tracker.estimate()
+    assert abs(fixed.log_z - truth) < min(0.25, 4 * fixed.sd)
+    assert abs(tracked.log_z - truth) < 0.25
+    assert any("sharp modes" in each for each in tracked.warnings)
 
 
 def test_a_rugged_model_is_searched_harder_from_then_on(monkeypatch):
@@ -143,8 +148,9 @@ def test_a_rugged_model_is_searched_harder_from_then_on(monkeypatch):
     monkeypatch.setattr(WideSearch, "explore", lambda *a: counts.append(a[3]) or explore(*a))
     backend, model = compiled(rbm)
     search = backend.search(rows, np.random.default_rng(0))
+    estimator = rounds.Estimator(search)
     for _ in range(2):
-        replica.replicate(model, search, 150_000, rows[:0])
+        estimator.round(model, 150_000, rows[:0])
     assert counts[0] == 0
     assert counts[1] > 1000
     easy = planned(ruggedness=search.ruggedness, **dict.fromkeys(plan.ROUTES, 0.1))
@@ -174,36 +180,33 @@ def test_renewed_particles_follow_the_mode_that_they_had_missed():
     assert float(tracker.history.log_z_averaged[-1]) == pytest.approx(truth, abs=0.15)
 
 
-def walked(model, earlier, seed, count=400, steps=48):
+def walked(model, schedule, seed, count=400, steps=48):
     rng = np.random.default_rng(seed)
     starts = model.gibbs((rng.random((64, model.n_visible)) < 0.5).view(np.uint8), rng, 20)
-    path = WeightPreserving(model, starts, earlier, rng)
+    path = weight_preserving_path(Rounded(model), starts, None, rng)[0]
     particles = Particles(path.reference.draw(count, rng), path.reference.log_z)
-    particles.anneal(path, steps, rng)
-    return path, particles
+    return particles.anneal(path, schedule.positions(steps), rng), particles
 
 
-def test_a_short_budget_warns_unless_many_particles_count(monkeypatch):
+def test_a_short_budget_gives_an_interval_that_holds_or_none():
     def estimates(scale):
-        rbm = joined([random_rbm(16, 14, scale, seed) for seed in range(4)])[0]
-        return [logz.estimate_log_z(rbm, budget=3000, seed=seed) for seed in range(12)]
+        rbm, truth = joined([random_rbm(16, 14, scale, seed) for seed in range(4)])
+        return truth, [logz.estimate_log_z(rbm, budget=3000, seed=seed) for seed in range(12)]
 
-    def rough_and_quiet():
-        return sum(each.sd > 0.31 and not each.warnings for each in estimates(1.2))
-
-    assert not any(each.warnings for each in estimates(0.2))
-    assert not rough_and_quiet()
-    monkeypatch.setattr("logz.estimators.methods._SHORT", 0)
-    assert rough_and_quiet()
+    assert not any(each.warnings for each in estimates(0.2)[1])
+    truth, rough = estimates(1.2)
+    for each in rough:
+        assert bool(each.warnings) == (each.sd == np.inf)
+        assert abs(each.log_z - truth) < 4 * each.sd
 
 
 def test_steps_go_where_an_earlier_path_had_its_variance():
     model = sampled_form(joined([random_rbm(16, 14, 4.0, seed) for seed in range(3)])[0])
     even, shared = [], []
     for seed in range(8):
-        path, _ = walked(model, {}, seed)
-        even.append(walked(model, {"slopes": path.fit["slopes"]}, seed)[1].variance)
-        shared.append(walked(model, path.fit, seed)[1].variance)
+        profile, particles = walked(model, Schedule.even(), seed)
+        even.append(particles.variance)
+        shared.append(walked(model, Schedule.measured([profile]), seed)[1].variance)
     assert np.mean(shared) < 0.85 * np.mean(even)
 
 
@@ -218,7 +221,7 @@ def test_rounded_weights_leave_no_bias(monkeypatch):
     assert joined(coarse)[1] < truth - 1
     rounded = sampled_form(joined(coarse)[0]).rounded()
     monkeypatch.setattr(type(model), "rounded", lambda _: rounded)
-    found = [walked(model, {}, seed, steps=200)[1].log_z for seed in range(4)]
+    found = [walked(model, Schedule.even(), seed, steps=200)[1].log_z for seed in range(4)]
     assert np.mean(found) == pytest.approx(truth, abs=0.08)
 
 
@@ -348,14 +351,11 @@ def test_a_collapsed_pilot_spoils_only_levels_that_are_as_bad():
     def sd(*variances):
         particles = Particles(np.zeros((1, 1)), 0.0)
         pairs = zip(variances, (10_000, 190_000), strict=True)
-        return (
-            mean_of([replica.Replica(particles, v, 0, -np.inf, n) for v, n in pairs]).variance
-            ** 0.5
-        )
+        return mean_of([Run(particles, v, n) for v, n in pairs]).variance ** 0.5
 
     assert sd(0.19, 0.01) == pytest.approx(0.0095**0.5)
     assert sd(0.19, 0.01) < sd(400, 0.01) < 0.11
-    assert sd(400, 100) > 9
+    assert sd(400, 100) > 4  # each variance counts up to 1 / (1 − its share)
 
 
 @given(st.integers(0, 100), st.floats(0.1, 0.9))
@@ -365,7 +365,7 @@ def test_joined_particles_keep_each_sides_mass(seed, share):
         Particles(np.full((count, 1), side), rng.normal(), rng.normal(size=count))
         for side, count in enumerate((7, 30))
     )
-    both = zeros.joined(ones, 1 - share, share)
+    both = Particles.joined([zeros, ones], [1 - share, share])
     mass = np.exp(both.log_z + both.log_weights) / len(both.states)
     assert mass[7:].sum() == pytest.approx(share * np.exp(ones.log_z))
     assert mass[:7].sum() == pytest.approx((1 - share) * np.exp(zeros.log_z))
@@ -383,15 +383,6 @@ def test_a_probe_that_looks_surer_than_those_before_it_is_doubted():
     assert history.log_z_sd[-1] > 0.7 * history.log_z_sd[-10:-1].median()
 
 
-def test_a_lucky_weight_among_the_modes_does_not_unseat_a_precise_path():
-    rng = np.random.default_rng(0)
-    states = (rng.random((148, 100)) < 0.5).view(np.uint8)
-    precise = replica.Replica(Particles(states[:100], 0.0), 0.05**2, 0.0, -9.0, 100_000)
-    states[100] = states[0]
-    found = replica._with_modes(precise, states[100:], np.log([100] + [1] * 47), rng)
-    assert (found.particles.log_z, found.missed) == (0, 0)
-
-
 def test_a_wide_gap_is_doubted_beyond_what_its_particles_show():
     rng = np.random.default_rng(0)
     tracker = logz.Tracker(rng.random((200, 48)) < 0.5, averaging=10**6, chain_log=True)
@@ -403,16 +394,15 @@ def test_a_wide_gap_is_doubted_beyond_what_its_particles_show():
     assert tracker.history.gap_variance[-1] > 2 * gap.particles.variance
 
 
-def test_a_rough_weight_of_the_modes_has_to_recur(monkeypatch):
-    weigh_modes, calls = WideSearch.weigh_modes, []
+def test_a_lucky_trial_of_the_modes_does_not_reach_the_estimate(monkeypatch):
+    covered, calls = rounds.Covered.of, []
 
-    def lucky_at_first(*arguments):
-        states, log_weights = weigh_modes(*arguments)
-        log_weights[0] += 0 if calls else 12
-        calls.append(arguments)
-        return states, log_weights
+    def lucky(modal, trial, rng):
+        trial.log_z += 12
+        calls.append(trial)
+        return covered(modal, trial, rng)
 
-    monkeypatch.setattr(WideSearch, "weigh_modes", lucky_at_first)
+    monkeypatch.setattr(rounds.Covered, "of", lucky)
     rbm, truth = two_modes(lead=0)
-    assert measured(rbm, 100_000, 0).particles.log_z == pytest.approx(truth, abs=0.7)
-    assert len(calls) == 2
+    assert logz.estimate_log_z(rbm, budget=100_000).log_z == pytest.approx(truth, abs=0.7)
+    assert calls
