@@ -7,7 +7,7 @@ from tiny_models import states
 
 
 def _defined(page):
-    names = {}
+    names = {"__name__": "__main__"}  # as in a script, so that Dask can pickle its classes
     exec(next(examples(ROOT / "docs" / page))[1], names)
     return names
 

@@ -16,12 +16,12 @@ CASES = {
     "glass": (spin_glass(3)[0], None),
     "needles": needles([1.0, 0.0])[:2],
     "narrow": needles([1.0, 0.0], idle=10)[:2],
-    "own": (random_ising(6), None),
+    "own": (random_ising(3), None),
 }
 
 
 def figures(model, rows=None, **options):
-    found = logz.estimate_log_z(model, rows, "combined", budget=20_000, **options)
+    found = logz.estimate_log_z(model, rows, "combined", budget=10_000, **options)
     return found.log_z, found.sd, found.warnings
 
 

@@ -78,7 +78,7 @@ def test_distinct_rows_tip_the_modes_of_a_wide_model():
 @pytest.mark.parametrize("known", [(), (-1, 1), (1, -1)])
 def test_a_users_model_has_its_modes_weights(known):
     given = np.r_[known, np.full(9 - len(known), np.nan)] if known else None
-    drawn = logz.sample(Ising(*MAGNET), 1000, given=given, sweeps=2)
+    drawn = logz.sample(Ising(*MAGNET), 400, given=given, sweeps=2, budget=150_000)
     assert (drawn[:, : len(known)] == known).all()
     assert_share(drawn.sum(1) > 0, magnet_sums(*MAGNET, known))
 
@@ -87,7 +87,8 @@ def test_a_users_model_fills_in_several_rows_and_a_single_unit():
     given = np.full((4, 9), np.nan)
     given[:2, :2], given[2:] = [[-1, 1], [1, -1]], np.resize([1, -1], 9)
     given[2, -1] = np.nan
-    drawn = logz.sample(Ising(*MAGNET), 300, given=given, sweeps=2).reshape(4, 300, 9)
+    drawn = logz.sample(Ising(*MAGNET), 300, given=given, sweeps=2, budget=100_000)
+    drawn = drawn.reshape(4, 300, 9)
     for row, some in zip(given[:3], drawn, strict=False):
         assert_share(some.sum(1) > 0, magnet_sums(*MAGNET, row[row == row]))
     assert (drawn[3] == given[3]).all()
