@@ -9,12 +9,14 @@ import numpy as np
 import xarray as xr
 
 from logz.checks import fits, whole, within
+from logz.diagnostics import InputError
 from logz.estimators.fixed_model import checked_budget
 from logz.estimators.methods import default_cap
 from logz.estimators.partial_rows import partial_rows
 from logz.io.models import load_model
 from logz.models import families
 from logz.models.base import Model
+from logz.models.conditional import IMPOSSIBLE, Conditional
 from logz.models.families import family_of
 from logz.numerics.progress import counting, working
 from logz.numerics.threads import limit
@@ -125,6 +127,10 @@ def draw(
             if (free := ~known[row]).any():
                 rest = conditional(np.asarray(given)[row], known[row])
                 found = _drawn(rest, rows[:, free], count * len(same), sweeps, budget, first, rng)
+                if isinstance(rest, Conditional) and (rest.log_q(found.rows) <= IMPOSSIBLE).any():
+                    raise InputError(
+                        f"No completion of given row {row + 1:,} was found that the model allows."
+                    )
                 drawn[np.ix_(same, np.arange(count), free)] = found.rows.reshape(
                     len(same), count, -1
                 )

@@ -20,10 +20,11 @@ def over_budget(
     """
     if tolerance is None or sd <= tolerance:
         return []
+    needed = sweeps * used / 0.7 * (sd / tolerance) ** 2  # the pilot takes the rest
     return [
         Code.OVER_BUDGET(
             f"after {sweeps:,.0f} sweeps the sd is {sd:.2g}, above the tolerance of {tolerance:g}. "
-            f"Evaluate this model with a budget of about {rounded(sweeps * used / 0.7 * (sd / tolerance) ** 2)}."
+            f"Evaluate this model with a budget of about {rounded(needed)}."
         )
     ]
 

@@ -85,7 +85,7 @@ def _doubt(rounds: list[Round], pooled: Run) -> Doubt | None:
         return Code.COLLAPSED_WEIGHTS("a few samples hold all the importance weight")
     if len(rounds) > 1 and _rise(rounds[-2], mean_of(last.replicas)) > _CLASHES:
         return Code.DISAGREEMENT("the estimate was still rising with the effort")
-    if pooled.lower_bound > pooled.log_z + _CLASHES * sd + 1e-3:
+    if pooled.lower_bound > pooled.log_z + min(_CLASHES * sd, _MOST_SD / 2) + 1e-3:
         return Code.DISAGREEMENT("a search found modes that annealing did not")
     if last.outdone > _AGREES * sd:
         return Code.DISAGREEMENT("the trial of another path came out higher")
