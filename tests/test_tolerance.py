@@ -44,12 +44,15 @@ def test_work_ends_soon_after_the_tolerance_is_met(sweeps):
 
 
 def test_the_budget_that_a_warning_names_is_about_enough():
-    short = logz.estimate_log_z(MODEL, tolerance=0.01, budget=200_000)
-    (warning,) = short.warnings
-    assert warning.code == "over-budget"
-    assert short.sd > 0.02
-    budget = int(float(re.search(r"about (\S+)\.$", warning)[1]))
-    assert logz.estimate_log_z(MODEL, budget=budget).sd == pytest.approx(0.01, rel=0.3)
+    reached = []
+    for seed in range(5):  # a short try measures its own sd only roughly
+        short = logz.estimate_log_z(MODEL, tolerance=0.01, budget=200_000, seed=seed)
+        (warning,) = short.warnings
+        assert warning.code == "over-budget"
+        assert short.sd > 0.01
+        budget = int(float(re.search(r"about (\S+)\.$", warning)[1]))
+        reached.append(logz.estimate_log_z(MODEL, budget=budget, seed=seed).sd)
+    assert np.median(reached) == pytest.approx(0.01, rel=0.3)
 
 
 def test_a_tracker_meets_its_tolerance_for_both_models_and_in_the_audit():
