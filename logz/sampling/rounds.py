@@ -36,6 +36,7 @@ _LEAST_TRIAL, _MOST_MIXTURE_TRIAL = 2000, 40_000  # sweeps
 _NEGLIGIBLE = 0.01  # a share of Z, or a relative error
 _ROUGH = 0.05**2  # a variance; above it, a lone replica may have weighed its modes wrongly
 _LUCKY = 0.25  # a variance at which one replica in eight holds most of the weight
+_FAIR = 0.1  # a variance, of about ten ancestors
 _UNSEEN = 2  # ancestors' worth of mass that may lie where a path has put no particle
 _MEMORY = 0.8  # per round; a rugged model stays so, even where a search finds nothing
 
@@ -112,7 +113,9 @@ class Estimator:
         self._respace(self._leader, route, runs)
         self._latest, modes = (alone := mean_of(runs)), runs[0].modes
         if rivals and not thorough:  # the leader has only now been measured on this model
-            self._elect({self._leader: alone} | {n: t.run for n, t in rivals.items()}, sweeps)
+            # A short trial that has collapsed looks no worse than that, however far off it is.
+            fit = {n: t.run for n, t in rivals.items() if _shows_something(t.run, alone)}
+            self._elect({self._leader: alone} | fit, sweeps)
 
         of_second, self._second = sweeps * max(self._second, _TRIAL), 0.0
         for rival in rivals.values():
@@ -245,12 +248,12 @@ class Estimator:
         surer = by_paths.variance > max(4 * trial.variance, 4 * _NEGLIGIBLE**2)
         if rare or higher:
             self.search.ruggedness = max(self.search.ruggedness, share)
-        # The mixture lacks modes if the paths find more there, unless that was one lucky replica.
-        lacking = by_paths.variance < _LUCKY and _surely_above(by_paths, trial, 1)
-        if share < _NEGLIGIBLE / 2 or not (higher or (surer and not lacking)):
+        if share < _NEGLIGIBLE / 2 or not (higher or (surer and not _lacks(trial, by_paths, 1))):
             return runs
         inside = self._replicas(route.respaced([trial]), sweeps, len(runs))
         inside = [part_of(run, region.logits(run.particles.states)) for run in inside]
+        if _lacks(mean_of(inside), by_paths, 2):  # the trial was lucky
+            return runs
         for run in inside:
             run.particles.states = modal.visible(run.particles.states)
         outside = [part_of(run, -each) for run, each in zip(runs, logits, strict=True)]
@@ -283,6 +286,16 @@ class Estimator:
 def _surely_above(run: Run, other: Run, sds: float = 3) -> float:
     """Return the nats by which one run is above another, beyond so many sd."""
     return max(run.log_z - other.log_z - sds * math.hypot(_sd(run), _sd(other)), 0.0)
+
+
+def _lacks(by_mixture: Run, by_paths: Run, sds: float) -> bool:
+    """Say whether the paths find more in a mixture's region, and not by one lucky replica."""
+    return by_paths.variance < _LUCKY and _surely_above(by_paths, by_mixture, sds) > 0
+
+
+def _shows_something(trial: Run, leader: Run) -> bool:
+    """Say whether a short trial has kept enough ancestors to be judged, or is surely higher."""
+    return trial.variance < _FAIR or _surely_above(trial, leader) > 0
 
 
 def _sd(run: Run) -> float:
