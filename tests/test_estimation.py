@@ -104,7 +104,7 @@ def test_carried_particles_estimate_z_without_bias_through_resampling():
 
 
 def summed(search, model, draws):
-    starts = search.explore(model, 192, 0, search.rows[:0]).states
+    starts = search.explore(model, 192, 0, search.rows[:0], False).states
     return search.propose("sum", model, starts, draws)[0](draws, 8, search.rng)
 
 

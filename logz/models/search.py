@@ -134,8 +134,8 @@ class ModeSearch(Generic[M]):
         self.fit: dict[str, np.ndarray] = {}
         self.ruggedness = 0.0
 
-    def explore(self, model: M, count: int, more: int, hints: np.ndarray) -> Found:
-        """Run about `count` short chains, and spend `more` on finding rare modes."""
+    def explore(self, model: M, count: int, more: int, hints: np.ndarray, thorough: bool) -> Found:
+        """Run about `count` short chains, and spend `more` on rare modes; more still if `thorough`."""
         rng, rows = self.rng, self.rows
         starts = [*self.cached_modes, model.reference(None).draw(count // 2, rng)]
         starts.append(rows[rng.integers(len(rows), size=count // 2)] if len(rows) else starts[-1])

@@ -23,6 +23,7 @@ REPLICAS = 8, 32  # the fewest and the most of a round
 FIRST = 100_000  # sweeps of the first round, so that the search has had a chance
 _MOST_SCATTER = 1.0  # above it, the replicas' mean has a long tail, which they do not show
 _MOST_SD = 0.5  # of the pooled estimate; above it, a replica or two hold all the weight
+_LONG_TAIL = 0.2**2  # a variance at which the heavy weights not yet seen hold as much again
 _GROWTH = 3.0  # of the sweeps, from one round to the next
 _AGREES, _CLASHES = 2.0, 3.0  # sd
 
@@ -74,7 +75,8 @@ def _pooled(rounds: list[Round]) -> Run:
         if _scatter(earlier) > _MOST_SCATTER or _rise(earlier, whole) > _AGREES:
             break
         whole = mean_of(runs := runs + earlier.replicas)
-    return whole._replace(lower_bound=max(each.lower_bound for each in rounds))
+    variance = whole.variance * (1 + whole.variance / _LONG_TAIL)
+    return whole._replace(variance=variance, lower_bound=max(each.lower_bound for each in rounds))
 
 
 def _doubt(rounds: list[Round], pooled: Run) -> Doubt | None:

@@ -28,6 +28,7 @@ from logz.sampling.schedule import Schedule
 
 # Shares of a round's sweeps. Those of a pair are on any model, and more on a wholly rugged one.
 _SEARCH = 0.04, 0.2
+_THOROUGH_SEARCH = 0.15  # where no series of models shares the search; no sd shows a missed mode
 _MIXTURE = 0.02, 0.1  # its sweeps take about three times as long
 _TRIAL, _FIRST_TRIAL = 0.05, 0.2  # of a path that has lost, and of each before any has won
 _CHAIN_SWEEPS = 15  # the work of one chain of the search
@@ -98,16 +99,17 @@ class Estimator:
         `hints` may be samples of the model. `again` says that the last round was of this model.
         """
         search, rng, thorough = self.search, self.rng, replicas[0] > 1
-        chains, deeper = (sweeps * share / _CHAIN_SWEEPS for share in _SEARCH)
+        shares = _THOROUGH_SEARCH if thorough else _SEARCH[0], _SEARCH[1]
+        chains, deeper = (sweeps * share / _CHAIN_SWEEPS for share in shares)
         chains = within(chains, _FEWEST_CHAINS, _MOST_CHAINS // 4)
         deeper = within(deeper * search.ruggedness, 0, _MOST_CHAINS)
-        found = search.explore(model, chains, deeper, hints)
+        found = search.explore(model, chains, deeper, hints, thorough)
         of_mixture = sweeps * (_MIXTURE[0] + _MIXTURE[1] * search.ruggedness)
         search.ruggedness *= _MEMORY
 
         known = self._latest if again else None
         route, rivals, piloting = self._pilot(model, found, hints, sweeps, known, thorough)
-        left = sweeps * (1 - _SEARCH[0] - self._second) - _CHAIN_SWEEPS * deeper
+        left = sweeps * (1 - self._second) - _CHAIN_SWEEPS * (chains + deeper)
         left = max(left - piloting - of_mixture, sweeps / 4)
         runs = self._replicas(route, left, within(left / route.most_sweeps, *replicas))
         self._respace(self._leader, route, runs)

@@ -74,7 +74,9 @@ class NarrowSearch(_RBMSearch):
 
     path_names = PLAIN, "sum"
 
-    def explore(self, model: CompiledRBM, count: int, more: int, hints: np.ndarray) -> Found:
+    def explore(
+        self, model: CompiledRBM, count: int, more: int, hints: np.ndarray, thorough: bool
+    ) -> Found:
         self._rounded, ends = None, _chain_ends(self, model, count, [hints[:64]])
         return Found(ends, ends[:0], -np.inf)
 
@@ -121,8 +123,10 @@ class WideSearch(_RBMSearch):
         self.fit = {"slopes": fit}
         return Proposal(path.reference, path), chains * FIT_SWEEPS
 
-    def explore(self, model: CompiledRBM, count: int, more: int, hints: np.ndarray) -> Found:
-        """Run short chains. If few reach the heaviest modes, search around those too."""
+    def explore(
+        self, model: CompiledRBM, count: int, more: int, hints: np.ndarray, thorough: bool
+    ) -> Found:
+        """Run short chains. If `thorough`, or few reach the heaviest modes, search around those."""
         rng, cached, self._rounded = self.rng, self.cached_modes, None
         ends = model.gibbs(_chain_ends(self, model, count, cached), rng, SEARCH_SWEEPS)
         found = Modes.of(model, ends)
@@ -131,10 +135,11 @@ class WideSearch(_RBMSearch):
             # After one sweep, the bound already shows which rows lead to a heavy mode.
             rows = rng.choice(self.rows, min(2 * more, len(self.rows), _MOST_ROWS), False)
             found = found.joined(Modes.of(model, model.gibbs(rows, rng, 1)).best())
-        if rare := bool(np.mean(fresh > found.bounds.max() - SLACK) < _RARE):
+        if thorough or _are_rare(fresh, found):
             children = min(count // 2 + more, _MOST_ROWS) // (2 * _GENERATIONS)
             for _ in range(_GENERATIONS):
                 found = found.joined(found.neighbours(model, children, rng))
+        if rare := _are_rare(fresh, found):
             self._keep(found.best().states[:CACHED])
         bound = max(float(found.bounds.max()), self.lower_bound(model, found.states))
         return Found(
@@ -162,6 +167,11 @@ class WideSearch(_RBMSearch):
 
     def _keep(self, states: np.ndarray) -> None:
         self.cached_modes = [states, *self.cached_modes][:_CACHED_SETS]
+
+
+def _are_rare(bounds: np.ndarray, found: Modes) -> bool:
+    """Say whether few of the chains with these bounds came near the heaviest mode."""
+    return bool(np.mean(bounds > found.bounds.max() - SLACK) < _RARE)
 
 
 def _narrow_score(model: CompiledRBM) -> tuple[bool, horvitz_thompson.Score]:
