@@ -15,10 +15,12 @@ import logz
 from logz.io.state import load_state
 from logz.models.families import compiled
 from logz.models.paths import Through
+from logz.models.rbm.mean_field import Modes
 from logz.numerics import progress
 from logz.numerics.weights import normalised
 from logz.sampling.pooling import mean_of, sum_of
-from logz.sampling.regions import Unvisited, part_of
+from logz.sampling.regions import Beyond, Unvisited, part_of
+from logz.sampling.rounds import _shows_something
 from logz.sampling.routes import Run
 from logz.sampling.schedule import Profile, Schedule
 from logz.sampling.smc import Particles
@@ -115,6 +117,48 @@ def test_only_another_mode_counts_as_unvisited():
     region = Unvisited.of(mode(0.1), rng)
     assert region.share_of(mode(0.1), rng) < 0.01
     assert region.share_of(mode(0.1, 0.1, 0.9), rng) == pytest.approx(1 / 3, abs=0.08)
+
+
+@pytest.mark.parametrize("missed", [0.0, 0.5])
+def test_a_mode_of_one_part_among_many_is_found_by_its_direction(missed):
+    rng = np.random.default_rng(0)
+
+    def particles(share):
+        """Twenty-four parts of 30 units, each on or off as a whole. The first is on in this share."""
+        parts = rng.random((2000, 24)) < [share, *[0.5] * 23]
+        return Particles(move(parts.repeat(30, axis=1)), 0.0)
+
+    def move(rows):
+        parts = rows.reshape(len(rows), 24, 30).mean(axis=2) > 0.5
+        return (parts.repeat(30, axis=1) ^ (rng.random(rows.shape) < 0.1)).astype(np.uint8)
+
+    own, rival = particles(0.0), particles(missed)
+    assert Unvisited.of(own, rng).share_of(rival, rng) < 0.1
+    region, share = Beyond.of(own, rival, move, rng)
+    assert share == pytest.approx(missed, abs=0.08)
+    inside, on = region.logits(rival.states) > 0, rival.states[:, :30].mean(axis=1) > 0.5
+    assert (inside == on).mean() > 0.99
+
+
+def test_a_collapsed_trial_counts_only_if_it_is_surely_higher():
+    def run(log_z, variance):
+        return Run(Particles(np.zeros((1, 1)), log_z), variance, 1000)
+
+    leader = run(0.0, 0.1)
+    assert not _shows_something(run(-1.0, 0.5), leader)
+    assert _shows_something(run(4.0, 0.5), leader)
+    assert _shows_something(run(0.0, 0.01), leader)
+
+
+def test_a_fixed_model_is_searched_around_its_heaviest_modes_even_if_they_are_common(monkeypatch):
+    calls, neighbours = [], Modes.neighbours
+    monkeypatch.setattr(Modes, "neighbours", lambda *a: calls.append(a) or neighbours(*a))
+    rbm = logz.RBM(np.full((50, 50), 0.01), np.zeros(50), np.zeros(50))
+    backend, model = compiled(rbm, none := np.zeros((0, 50), np.uint8))
+    for thorough in False, True:
+        search = backend.search(none, np.random.default_rng(0))
+        assert not search.explore(model, 192, 0, none, thorough).rare
+        assert bool(calls) == thorough
 
 
 def test_z_adds_up_over_needles_that_annealing_misses():

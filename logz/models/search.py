@@ -135,7 +135,10 @@ class ModeSearch(Generic[M]):
         self.ruggedness = 0.0
 
     def explore(self, model: M, count: int, more: int, hints: np.ndarray, thorough: bool) -> Found:
-        """Run about `count` short chains, and spend `more` on rare modes; more still if `thorough`."""
+        """Run about `count` short chains, and spend `more` on finding rare modes.
+
+        `thorough` says that no earlier or later model shares the search.
+        """
         rng, rows = self.rng, self.rows
         starts = [*self.cached_modes, model.reference(None).draw(count // 2, rng)]
         starts.append(rows[rng.integers(len(rows), size=count // 2)] if len(rows) else starts[-1])

@@ -34,6 +34,7 @@ _TRIAL, _FIRST_TRIAL = 0.05, 0.2  # of a path that has lost, and of each before 
 _CHAIN_SWEEPS = 15  # the work of one chain of the search
 _FEWEST_CHAINS, _MOST_CHAINS = 192, 16_384
 _LEAST_TRIAL, _MOST_MIXTURE_TRIAL = 2000, 40_000  # sweeps
+_LEAST_REPLICA = 500  # sweeps, which leave its fewest particles some 16 steps
 _NEGLIGIBLE = 0.01  # a share of Z, or a relative error
 _ROUGH = 0.05**2  # a variance; above it, a lone replica may have weighed its modes wrongly
 _LUCKY = 0.25  # a variance at which one replica in eight holds most of the weight
@@ -109,9 +110,11 @@ class Estimator:
 
         known = self._latest if again else None
         route, rivals, piloting = self._pilot(model, found, hints, sweeps, known, thorough)
-        left = sweeps * (1 - self._second) - _CHAIN_SWEEPS * (chains + deeper)
+        searching = min(_CHAIN_SWEEPS * chains, sweeps * shares[0]) + _CHAIN_SWEEPS * deeper
+        left = sweeps * (1 - self._second) - searching
         left = max(left - piloting - of_mixture, sweeps / 4)
-        runs = self._replicas(route, left, within(left / route.most_sweeps, *replicas))
+        fewest = within(left / _LEAST_REPLICA, min(2, replicas[0]), replicas[0])
+        runs = self._replicas(route, left, within(left / route.most_sweeps, fewest, replicas[1]))
         self._respace(self._leader, route, runs)
         self._latest, modes = (alone := mean_of(runs)), runs[0].modes
         if rivals and not thorough:  # the leader has only now been measured on this model
@@ -193,10 +196,12 @@ class Estimator:
 
         That is the square of the nats by which another path shows it to be low, plus its variance.
         A run shows too little of that when it is far from converged, but never less than its
-        squared length over its sweeps.
+        squared length over its sweeps. A sum has no length, so its trial must show something.
         """
-        losses = {}
+        losses, measured = {}, {self._leader, *self._schedules}
         for name, run in runs.items():
+            if name not in measured and not _shows_something(run, runs[self._leader]):
+                continue
             region = Unvisited.of(run.particles, self.rng)
             lows = [self._shortfall(run, region, runs[other]) for other in runs if other != name]
             low = max(lows, default=0.0)
