@@ -124,7 +124,7 @@ def test_a_mode_of_one_part_among_many_is_found_by_its_direction(missed):
     rng = np.random.default_rng(0)
 
     def particles(share):
-        """Twenty-four parts of 30 units, each on or off as a whole. The first is on in this share."""
+        """Parts of 30 units, each on or off as a whole. The first is on in this share."""
         parts = rng.random((2000, 24)) < [share, *[0.5] * 23]
         return Particles(move(parts.repeat(30, axis=1)), 0.0)
 
