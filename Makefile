@@ -5,6 +5,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
+# Many containers set this. The packages are installed uncompiled, so each of the tests' processes
+# would compile SciPy, pandas and numba afresh, which triples the time to start it.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-all lint install
 
 demo: install
