@@ -30,6 +30,7 @@ from .models.base import Model as Model
 from .models.base import Reference as Reference
 from .models.dbn.model import DBN as DBN
 from .models.likelihood import Likelihood as Likelihood
+from .models.pairwise.model import Pairwise as Pairwise
 from .models.rbm.model import RBM as RBM
 from .observers.ais import AISObserver as AISObserver
 from .observers.base import Observer as Observer

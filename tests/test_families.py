@@ -29,6 +29,10 @@ def toy(seed):
     return Toy(ising.couplings, ising.fields)
 
 
+def pairwise(seed):
+    return logz.Pairwise(toy(seed).couplings, toy(seed).fields, "binary")
+
+
 def net(seed):
     return logz.DBN([random_rbm(WIDTH, 4, 0.7, seed), random_rbm(4, 3, 1.0, seed + 9)])
 
@@ -45,6 +49,7 @@ def net_log_q(model):
 FAMILIES = {
     "rbm": (lambda seed: random_rbm(WIDTH, 4, 0.7, seed), BITS, lambda m: m.log_q(BITS)),
     "dbn": (net, BITS, net_log_q),
+    "pairwise": (pairwise, BITS, lambda m: Toy(m.couplings, m.fields).log_q(BITS)),
     "toy": (toy, BITS, lambda m: m.log_q(BITS)),
     "": (lambda s: random_ising(WIDTH, 0.3, s), 2.0 * BITS - 1, lambda m: m.log_q(2.0 * BITS - 1)),
 }

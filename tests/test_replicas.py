@@ -114,7 +114,7 @@ def test_only_another_mode_counts_as_unvisited():
     def mode(*densities):
         return Particles(rng.random((1000, 60)) < np.resize(densities, (1000, 1)), 0.0)
 
-    region = Unvisited.of(mode(0.1), rng)
+    region = Unvisited.of(mode(0.1), np.asarray, rng)
     assert region.share_of(mode(0.1), rng) < 0.01
     assert region.share_of(mode(0.1, 0.1, 0.9), rng) == pytest.approx(1 / 3, abs=0.08)
 
@@ -133,8 +133,8 @@ def test_a_mode_of_one_part_among_many_is_found_by_its_direction(missed):
         return (parts.repeat(30, axis=1) ^ (rng.random(rows.shape) < 0.1)).astype(np.uint8)
 
     own, rival = particles(0.0), particles(missed)
-    assert Unvisited.of(own, rng).share_of(rival, rng) < 0.1
-    region, share = Beyond.of(own, rival, move, rng)
+    assert Unvisited.of(own, np.asarray, rng).share_of(rival, rng) < 0.1
+    region, share = Beyond.of(own, rival, move, np.asarray, rng)
     assert share == pytest.approx(missed, abs=0.08)
     inside, on = region.logits(rival.states) > 0, rival.states[:, :30].mean(axis=1) > 0.5
     assert (inside == on).mean() > 0.99

@@ -24,7 +24,6 @@ from logz.numerics.weights import distinct_rows, log_sum_exp
 from logz.sampling.runners import runner_for
 
 METHODS = ("auto", "exact", "combined", "ais", "reverse-ais")
-_QUICK_SECONDS = 3.0
 
 
 def estimate_log_z(
@@ -104,7 +103,8 @@ def checked_budget(budget: Any) -> int | None:
 
 def resolved_method(model: Model, method: str) -> str:
     """Return the method that this one stands for."""
-    quick = method == "auto" and family_of(model).exact_seconds(model) <= _QUICK_SECONDS
+    family = family_of(model)
+    quick = method == "auto" and family.exact_seconds(model) <= family.exact_within
     return method if method != "auto" else "exact" if quick else "combined"
 
 

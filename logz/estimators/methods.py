@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logz.diagnostics import Code, Doubt, worded
+from logz.diagnostics import Code, Doubt, InputError, worded
 from logz.estimators.tolerance import over_budget, rounded
 from logz.models.backend import Backend
 from logz.models.base import Model
@@ -122,8 +122,18 @@ def bound(log_z: float, cause: Doubt, problem: Problem, sweeps: float = 0) -> Fi
     return Figures(log_z, math.inf, [Doubt(text)])
 
 
+def none_allowed() -> InputError:
+    """Return the error for a model whose constraints no particle has met."""
+    return InputError(
+        "No state was found that avoids all of the model's forbidden pairs. If there is one, give "
+        f"it among the rows ({worded('rows', '--data')}), or give a larger budget."
+    )
+
+
 def _figures(result: Result, problem: Problem) -> Figures:
     run, sweeps, doubt = result
+    if not problem.backend.allows(problem.model, run.particles.states):
+        raise none_allowed()
     if doubt:
         return bound(max(run.log_z, run.lower_bound), doubt, problem, sweeps)
     sd = with_rounding(run.log_z, run.variance**0.5, problem.backend.rounding)

@@ -11,12 +11,12 @@ import xarray as xr
 from logz.checks import fits, whole, within
 from logz.diagnostics import InputError
 from logz.estimators.fixed_model import checked_budget
-from logz.estimators.methods import default_cap
+from logz.estimators.methods import default_cap, none_allowed
 from logz.estimators.partial_rows import partial_rows
 from logz.io.models import load_model
 from logz.models import families
-from logz.models.base import Model
-from logz.models.conditional import IMPOSSIBLE, Conditional
+from logz.models.base import IMPOSSIBLE, Model
+from logz.models.conditional import Conditional
 from logz.models.families import family_of
 from logz.numerics.progress import counting, working
 from logz.numerics.threads import limit
@@ -162,6 +162,8 @@ def _drawn(
             replicas,
         )
     states = rng.permutation(np.asarray(run.particles.resampled(count, rng).states))
+    if not backend.allows(model, states):
+        raise none_allowed()
     worth = 0.0 if doubt else _effective(run) / count
     return Drawn(backend.decode(backend.sweep(model, states, rng, sweeps)), worth)
 

@@ -35,7 +35,7 @@ DoubleRows = Annotated[Array, _array(types.float64, 2)]
 
 # numba notices edits only to a function's own file, so the cache key covers this whole folder.
 _SOURCES = hashlib.sha256(
-    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
 ).hexdigest()
 
 _SHELL = """

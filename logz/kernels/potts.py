@@ -40,7 +40,7 @@ from logz.kernels.vectors import (
 )
 
 
-def _odds(room: Array, states: Value) -> tuple[Value, Value]:
+def odds_of(room: Array, states: Value) -> tuple[Value, Value]:
     """Turn a vector of fields for each state into odds; return the largest field and their sum."""
     top, total = Variable(room.load(0)), Variable(constant(0.0, FLOAT, LANES))
     for state in loop(1, states):
@@ -65,7 +65,7 @@ def _softmax(
     for row in loop(start, stop):
         for site, mask in spans(0, sites):
             _gather(fields.row(row) + site, sites, states, mask, room)
-            scale = 1.0 / _odds(room, states)[1]
+            scale = 1.0 / odds_of(room, states)[1]
             for state in loop(0, states):
                 out.row(row).store(state * sites + site, room.load(state * LANES) * scale, mask)
 
@@ -79,7 +79,7 @@ def _log_sum_exps(
         out[row] = 0.0
         for site, mask in spans(0, sites):
             _gather(fields.row(row) + site, sites, states, mask, room)
-            top, total = _odds(room, states)
+            top, total = odds_of(room, states)
             product = select(mask, total, 1.0).to(F64).reduce(operator.mul)
             out[row] += top.to(F64).reduce(operator.add) + call("log", product)
 
@@ -110,7 +110,7 @@ def _categorical(
                     field.set(fma(logits.load(at, mask), 1.0 - beta, field))
                 room.store(state * LANES, field)
             # Below the total, which the running sum reaches exactly: one state takes each site.
-            point = ((random.bits() >> 9) | 1).to(FLOAT) * 2.0**-23 * _odds(room, states)[1]
+            point = ((random.bits() >> 9) | 1).to(FLOAT) * 2.0**-23 * odds_of(room, states)[1]
             before = Variable(constant(0.0, FLOAT, LANES))
             for state in loop(0, states):
                 after = before + room.load(state * LANES)

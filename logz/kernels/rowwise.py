@@ -74,6 +74,16 @@ class Random:
             steps = [(8 * index + lane + 1) * _GOLDEN % 2**64 for lane in range(8)]
             word.set(_mix(origin + constant(steps)).view(I32, LANES))
 
+    def save(self, memory: Array) -> None:
+        """Write the stream's place to four vectors of memory."""
+        for index, word in enumerate(self._state):
+            memory.store(index * LANES, word)
+
+    def load(self, memory: Array) -> None:
+        """Go on from where `save` was."""
+        for index, word in enumerate(self._state):
+            word.set(memory.load(index * LANES))
+
     def bits(self) -> Value:
         """Return 32 random bits in each lane, of which the high ones are the best."""
         first, second, third, fourth = self._state

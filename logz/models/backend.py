@@ -70,6 +70,14 @@ class Backend(Generic[M]):
         """Return states of the compiled model as rows of the public one."""
         return states
 
+    def coordinates(self, states: np.ndarray) -> np.ndarray:
+        """Return the states as points, between which distances have a meaning."""
+        return states
+
+    def allows(self, model: M, states: np.ndarray) -> bool:
+        """Say whether any of these states keeps the model's constraints."""
+        return True
+
     def constant(self, model: M) -> float:
         """Return the part of log q that is known not to depend on the state."""
         return 0.0

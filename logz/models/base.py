@@ -15,6 +15,9 @@ from logz.diagnostics import ContractError
 
 M = TypeVar("M", bound="Model")
 
+MAX_PARAMETER = 1e4  # beyond this, float32 fields no longer give log q to a small part of a nat
+IMPOSSIBLE = -1e6  # stands for a log q of −inf: no weight, but a chain can still leave the state
+
 
 class Reference(NamedTuple):
     """A density whose log Z is known, and which can be sampled exactly. Annealing starts from it.

@@ -6,11 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from logz.models.base import Model, Reference
+from logz.models.base import IMPOSSIBLE, Model, Reference
 from logz.models.checked import Checked
 from logz.models.moves import Metropolis
-
-IMPOSSIBLE = -1e6  # stands for a log q of −inf: no weight, but a chain can still leave the state
 
 
 class Conditional(Model):

@@ -10,6 +10,7 @@ from logz.models.base import Model, parameters_of, size_of
 from logz.models.dbn.family import DBNFamily
 from logz.models.dbn.model import DBN
 from logz.models.family import Family
+from logz.models.pairwise.family import PairwiseFamily
 from logz.models.rbm.family import RBMFamily
 from logz.models.visible import Visible
 from logz.numerics.device import Device
@@ -28,6 +29,7 @@ def register(family: Family) -> None:
 
 register(RBMFamily())
 register(DBNFamily())
+register(PairwiseFamily())
 
 
 def registered() -> list[Family]:

@@ -57,18 +57,24 @@ class Family(Generic[T]):
         The dimensions of each parameter in a file, with spaces between.
     optional : tuple of str
         The parameters that a model may lack.
+    fixed : dict
+        The dimensions of each array that training never changes, such as a graph.
     label_names : tuple of str
         The names of all that `labels` may give.
     bounded : bool
         Whether `log_q` is only a lower bound.
+    exact_within : float
+        The seconds that exact log Z may take and still be the default.
     """
 
     name = ""
     model_class: Any = Model
     arrays: Mapping[str, str] = {}
     optional: tuple[str, ...] = ()
+    fixed: Mapping[str, str] = {}
     label_names: tuple[str, ...] = ()
     bounded = False
+    exact_within = 3.0
 
     # The model.
 
@@ -174,19 +180,24 @@ class Family(Generic[T]):
         """Return the texts that decide the density beside the parameters, such as kinds of unit."""
         return {}
 
+    def fixed_arrays(self, model: T) -> dict[str, np.ndarray]:
+        """Return those of the `fixed` arrays that it has."""
+        return {}
+
     def axes(self, labels: Mapping[str, str]) -> Mapping[str, str]:
         """Return the `arrays` of a model with these labels."""
         return self.arrays
 
     def build(self, parameters: Mapping[str, np.ndarray], labels: Mapping[str, str]) -> T:
-        """Return the model that a file describes."""
+        """Return the model that a file describes. The `parameters` include any `fixed` arrays."""
         return self.model_class(**parameters, **labels)
 
     def checksum(self, model: Any) -> str:
         """Return that of the parameters and the labels."""
-        values = [each.ravel() for each in parameters_of(model).values()]
-        content = np.concatenate(values, dtype="<f8").tobytes() + self._checked_text(model).encode()
-        return f"crc32 {zlib.crc32(content):08x}"
+        crc = 0
+        for values in parameters_of(model).values():
+            crc = zlib.crc32(np.ascontiguousarray(values, "<f8").data, crc)
+        return f"crc32 {zlib.crc32(self._checked_text(model).encode(), crc):08x}"
 
     def _checked_text(self, model: T) -> str:
         return " ".join(self.labels(model).values())

@@ -1,11 +1,17 @@
 """Mixtures of independent units: proposals that can be both drawn from and evaluated."""
 
-from typing import Self
+from abc import abstractmethod
+from typing import Any, Self
 
 import numpy as np
 
+from logz.models.base import Reference
 from logz.models.layers import BINARY, Joint, Layer
+from logz.models.paths import Chains, StepwisePath
+from logz.models.search import Modal, Proposal
 from logz.numerics.weights import far_apart
+
+_DEFENCE = 0.3  # of a mixture's weight stays as it was, since a short pilot misses modes
 
 
 class Mixture:
@@ -52,6 +58,67 @@ class Mixture:
         total = parts.sum(axis=0)
         parts /= total
         return top + np.log(total, dtype=np.float64), parts
+
+
+class MixturePath(StepwisePath, Modal):
+    """From a mixture to a model: ``q(x)^β Σ_k w_k m_k(x)^(1−β)``.
+
+    A chain stays in the mode of its component, so it needs no passage between modes, and no mode is
+    counted twice.
+    """
+
+    mixture: Mixture
+
+    @abstractmethod
+    def with_mixture(self, mixture: Mixture) -> Self:
+        """Return the path from another mixture."""
+
+    @abstractmethod
+    def score(self, states: np.ndarray) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+        """Return the model's log q, and anything that `sweep` will want in the chains' cache."""
+
+    @abstractmethod
+    def sweep(self, chains: Chains, position: float, component: np.ndarray, rng: Any) -> np.ndarray:
+        """Move each chain under ``q^β m_k^(1−β)``, for its component k."""
+
+    def features(self, states: np.ndarray) -> np.ndarray:
+        """Return its states as the mixture's layer has them."""
+        return states
+
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Return independent samples of the mixture."""
+        return self.mixture.draw(count, rng)[0]
+
+    @property
+    def proposal(self) -> Proposal:
+        return Proposal(Reference(None, 0.0, self.draw), self)
+
+    def log_ratios(self, extended: np.ndarray) -> np.ndarray:
+        return np.asarray(self.reweight(self.place(extended), 0.0, 1.0)[0])
+
+    def reweighted(self, extended: np.ndarray, weights: np.ndarray) -> Self:
+        mixture = self.mixture
+        found = mixture.explain(self.features(np.asarray(extended)))[1] @ weights
+        shares = (1 - _DEFENCE) * found + _DEFENCE * mixture.weights
+        return self.with_mixture(Mixture(mixture.means, shares, 0.0, mixture.layer))
+
+    def reweight(self, chains: Chains, before: float, after: float) -> tuple[np.ndarray, Chains]:
+        """Return the change in log q, and the chains with their components' running odds."""
+        log_q, cache = self.score(chains.states)
+        log_m = self.mixture.log_components(self.features(chains.states))
+        powers = np.array([1 - before, 1 - after])[:, None, None]
+        both = np.log(self.mixture.weights)[:, None] + powers * log_m
+        top = both.max(axis=1)
+        running = np.exp(both - top[:, None]).cumsum(axis=1)
+        totals = top + np.log(running[:, -1])
+        change = (after - before) * log_q + totals[1] - totals[0]
+        return change, Chains(chains.states, (*cache, running[1].T))
+
+    def move(self, chains: Chains, position: Any, rng: np.random.Generator) -> Chains:
+        """Draw each chain's component, and then sweep."""
+        running = chains.cache[-1]
+        component = (running.T[:-1] < rng.random(len(running)) * running[:, -1]).sum(axis=0)
+        return Chains(self.sweep(chains, position, component, rng))
 
 
 def fit(

@@ -38,6 +38,7 @@ class Found(NamedTuple):
         Whether the heaviest modes have basins that few chains fall into.
     slack : float
         The most nats by which the bound of a mode that holds much of Z may fall short of log Z.
+        It is infinite if the search has no bound for a mode.
     """
 
     states: np.ndarray
@@ -80,13 +81,13 @@ class Modal(ABC):
     def log_ratios(self, extended: np.ndarray) -> np.ndarray:
         """Return ``log q − log m`` of extended states."""
 
-    @abstractmethod
     def completed(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Extend states of the model, by a draw from its conditional distribution."""
+        return states
 
-    @abstractmethod
     def visible(self, extended: np.ndarray) -> np.ndarray:
         """Return the model's states in extended ones."""
+        return extended
 
     @abstractmethod
     def reweighted(self, extended: np.ndarray, weights: np.ndarray) -> Self:
@@ -103,6 +104,9 @@ class Sampling(Protocol[_Compiled]):
         self, model: _Compiled, states: np.ndarray, rng: np.random.Generator, sweeps: int
     ) -> Any:
         """Return the states after several moves."""
+
+    def coordinates(self, states: np.ndarray) -> np.ndarray:
+        """Return the states as points, between which distances have a meaning."""
 
     def tempering(self, reference: Reference, model: _Compiled) -> Path:
         """Return the path from the reference to the model."""

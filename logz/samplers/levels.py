@@ -94,7 +94,8 @@ class Levels(Sampler):
 
         The variance from their own ancestry cannot show it.
         """
-        return -math.log1p(-Unvisited.of(particles, rng).share_of(fresh.particles, rng))
+        region = Unvisited.of(particles, self.backend.coordinates, rng)
+        return -math.log1p(-region.share_of(fresh.particles, rng))
 
     def state(self) -> dict[str, Any]:
         return self._estimator.state()

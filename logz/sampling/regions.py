@@ -22,6 +22,8 @@ _BY_CHANCE = 4  # ancestors' worth of mass that may lie in an unvisited region w
 _RIDGE = 0.1  # of the particles' mean squared distance from their centre
 _SURELY = 50.0  # a logit
 
+Coordinates = Callable[[np.ndarray], np.ndarray]  # of states, as the back end gives them
+
 
 class Unvisited(NamedTuple):
     """The states whose squared distance from each of some particles is above `reach`.
@@ -32,22 +34,23 @@ class Unvisited(NamedTuple):
     that is a missed mode.
     """
 
-    states: np.ndarray
+    points: np.ndarray
     reach: float
     by_chance: float  # the largest share of Z that it would hold, were no mode missed
+    coordinates: Coordinates
 
     @classmethod
-    def of(cls, particles: Particles, rng: np.random.Generator) -> Self:
+    def of(cls, particles: Particles, coordinates: Coordinates, rng: np.random.Generator) -> Self:
         """Return the region that these particles have not visited."""
         some = particles.resampled(SAMPLES, rng)
-        between = squared_distances(some.states, some.states)
+        between = squared_distances(points := coordinates(some.states), points)
         related = some.ancestors[:, None] == some.ancestors
         nearest = between if related.all() else np.where(related, np.inf, between).min(axis=1)
-        return cls(some.states, nearest.max(), _by_chance(some))
+        return cls(points, nearest.max(), _by_chance(some), coordinates)
 
     def logits(self, states: np.ndarray) -> np.ndarray:
         """Return the logit of α: large inside the region, and its negative outside."""
-        inside = squared_distances(states, self.states).min(axis=1) > self.reach
+        inside = squared_distances(self.coordinates(states), self.points).min(axis=1) > self.reach
         return np.where(inside, _SURELY, -_SURELY)
 
     def share_of(self, others: Particles, rng: np.random.Generator) -> float:
@@ -66,6 +69,7 @@ class Beyond(NamedTuple):
 
     direction: np.ndarray
     edge: float
+    coordinates: Coordinates
 
     @classmethod
     def of(
@@ -73,6 +77,7 @@ class Beyond(NamedTuple):
         particles: Particles,
         rival: Particles,
         move: Callable[[np.ndarray], np.ndarray],
+        coordinates: Coordinates,
         rng: np.random.Generator,
     ) -> tuple[Self, float]:
         """Return the region, and the share of the rival's weight that lies in it, beyond chance.
@@ -80,18 +85,20 @@ class Beyond(NamedTuple):
         Both are judged on states that have had a `move`, since the direction fits their noise.
         """
         own, other = (each.resampled(SAMPLES, rng) for each in (particles, rival))
-        centred = _flat(own.states) - (centre := _flat(own.states).mean(axis=0))
-        gap, gram = _flat(other.states).mean(axis=0) - centre, centred @ centred.T
+        points, rivals = (_flat(coordinates(each.states)) for each in (own, other))
+        centred = points - (centre := points.mean(axis=0))
+        gap, gram = rivals.mean(axis=0) - centre, centred @ centred.T
         gram += (_RIDGE * gram.diagonal().mean() + 1e-9) * np.eye(SAMPLES)
         direction = gap - solve(gram, centred @ gap, assume_a="pos") @ centred
-        along = _flat(move(own.states)) @ direction
-        region = cls(direction, float(along.max() + along.std()))
+        along = _flat(coordinates(move(own.states))) @ direction
+        region = cls(direction, float(along.max() + along.std()), coordinates)
         inside = region.logits(move(other.states)) > 0
         return region, max(float(inside.mean()) - _by_chance(own), 0.0)
 
     def logits(self, states: np.ndarray) -> np.ndarray:
         """Return the logit of α: large inside the region, and its negative outside."""
-        return np.where(_flat(states) @ self.direction > self.edge, _SURELY, -_SURELY)
+        along = _flat(self.coordinates(states)) @ self.direction
+        return np.where(along > self.edge, _SURELY, -_SURELY)
 
 
 class Covered(NamedTuple):

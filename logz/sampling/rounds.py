@@ -126,7 +126,8 @@ class Estimator:
         for rival in rivals.values():
             runs = self._with_path(runs, model, rival, of_second)
         suspect = found.rare or alone.variance > _ROUGH or found.lower_bound > alone.log_z
-        if (thorough or suspect) and found.lower_bound > alone.log_z - found.slack:
+        near = found.lower_bound > alone.log_z - found.slack
+        if math.isinf(found.slack) or (near and (thorough or suspect)):
             starts = np.concatenate([found.favoured, hints[:SAMPLES]])
             runs = self._with_mixture(runs, model, starts, of_mixture, found.rare)
         whole = mean_of(runs)
@@ -202,7 +203,7 @@ class Estimator:
         for name, run in runs.items():
             if name not in measured and not _shows_something(run, runs[self._leader]):
                 continue
-            region = Unvisited.of(run.particles, self.rng)
+            region = Unvisited.of(run.particles, self.search.backend.coordinates, self.rng)
             lows = [self._shortfall(run, region, runs[other]) for other in runs if other != name]
             low = max(lows, default=0.0)
             length = self._schedules[name].length if name in self._schedules else 0.0
@@ -219,11 +220,13 @@ class Estimator:
     def _with_path(self, runs: list[Run], model: Model, rival: _Trial, sweeps: float) -> list[Run]:
         """Let another path weigh the region that the replicas have not visited, if it has mass."""
         rng, whole, others = self.rng, mean_of(runs), rival.run.particles
-        region: Unvisited | Beyond = (far := Unvisited.of(whole.particles, rng))
+        backend = self.search.backend
+        far = Unvisited.of(whole.particles, backend.coordinates, rng)
+        region: Unvisited | Beyond = far
         share = far.share_of(others, rng)
         if len(runs) > 1:  # a lone replica has too few ancestors to give a covariance
-            move = partial(self.search.backend.sweep, model, rng=rng, sweeps=1)
-            beyond, there = Beyond.of(whole.particles, others, move, rng)
+            move = partial(backend.sweep, model, rng=rng, sweeps=1)
+            beyond, there = Beyond.of(whole.particles, others, move, backend.coordinates, rng)
             region, share = (beyond, there) if there > share else (far, share)
         if share * _share(rival.run, whole) < max(_NEGLIGIBLE, far.by_chance / 2):
             return runs

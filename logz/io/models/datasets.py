@@ -44,8 +44,10 @@ def kind_variables(model: Model) -> dict[str, Any]:
 
 
 def descriptions(model: Model) -> dict[str, Any]:
-    """Return those texts, and the names of its columns and its states."""
-    found, visible = kind_variables(model), family_of(model).visible(model)
+    """Return those texts, the arrays that training leaves alone, and the names of its parts."""
+    found, visible = kind_variables(model), (family := family_of(model)).visible(model)
+    for name, values in family.fixed_arrays(model).items():
+        found[name] = family.fixed[name].split(), values, {"long_name": name}
     if visible.columns is not None:
         about = {"long_name": "name of the data's column"}
         found[COLUMNS] = "visible", np.array(visible.columns), about
@@ -64,8 +66,8 @@ def model_variables(dataset: xr.Dataset) -> list[str]:
     if not (family := next((each for each in registered() if each.name == name), None)):
         return []
     arrays = [name for name in family.axes(_labels(dataset, family)) if name in dataset]
-    texts = [name for name in (FAMILY, *family.label_names, COLUMNS, ALPHABET) if name in dataset]
-    return arrays and arrays + texts
+    others = FAMILY, *family.label_names, *family.fixed, COLUMNS, ALPHABET
+    return arrays and arrays + [name for name in others if name in dataset]
 
 
 def from_dataset(
@@ -82,6 +84,8 @@ def from_dataset(
             arrays[name] = array.transpose(*dims)
         elif name not in family.optional:
             raise InputError(f"The Dataset holds no model: it has no {prefix}{name}.")
+    for name in family.fixed.keys() & dataset.variables.keys():
+        arrays[name] = dataset[name].transpose(*family.fixed[name].split())
     model = family.build({name: each.values for name, each in arrays.items()}, labels)
     columns, alphabet = None, None
     if COLUMNS in dataset:

@@ -1,12 +1,11 @@
-"""Checks of the arrays and names that an RBM is made from."""
+"""Checks of the arrays that an RBM is made from."""
 
 from typing import Any
 
 import numpy as np
 
 from logz.diagnostics import InputError
-from logz.models.base import as_array
-from logz.rows.columns import Names
+from logz.models.arguments import parameter
 from logz.rows.units import MAX_STATES
 
 
@@ -42,32 +41,6 @@ def shape_parameter(value: Any, name: str, shape: tuple[int, ...]) -> np.ndarray
     if positive and array.min() <= 0:
         raise InputError(f"{name} must be above 0, but has {array.min():g}. It is 1 / variance.")
     return parameter(np.broadcast_to(array, shape), name)
-
-
-def parameter(value: Any, name: str) -> np.ndarray:
-    """Return a read-only copy of an array or a tensor of finite numbers."""
-    try:
-        array = np.array(as_array(value), order="C")
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be an array of numbers: {error}") from None
-    if array.dtype.kind in "biu" or array.dtype.char == "g":  # nothing computes in long double
-        with np.errstate(over="ignore"):
-            array = array.astype(np.float64)
-    if array.dtype.kind != "f":
-        raise InputError(f"{name} must hold real numbers, not values of {array.dtype}.")
-    if not np.isfinite(array).all():
-        raise InputError(
-            f"{name} has NaN or infinite values. If training diverged, lower the learning rate."
-        )
-    array.flags.writeable = False
-    return array
-
-
-def names(columns: Any, count: int) -> Names:
-    """Return the names of so many visible units."""
-    if np.shape(columns) != (count,):
-        raise InputError(f"columns must be a list of {count} names, one for each visible unit.")
-    return tuple(str(name).strip() for name in columns)
 
 
 def _vector(array: np.ndarray) -> np.ndarray:

@@ -9,10 +9,11 @@ import numpy as np
 
 from logz.checks import DRAWS
 from logz.diagnostics import Doubt
+from logz.models.arguments import with_names
 from logz.models.backend import Backend
 from logz.models.family import Family, Filters
 from logz.models.learner import Learner
-from logz.models.rbm import arguments, exact
+from logz.models.rbm import exact
 from logz.models.rbm.coding import axes_of
 from logz.models.rbm.model import (
     RBM,
@@ -26,7 +27,6 @@ from logz.models.rbm.model import (
 from logz.models.visible import Visible
 from logz.numerics.device import Device
 from logz.rows.columns import Alphabet, Names
-from logz.rows.units import checked_alphabet
 from logz.settings import Settings
 
 if TYPE_CHECKING:
@@ -61,14 +61,7 @@ class RBMFamily(Family[RBM]):
         return visible_of(model)
 
     def named(self, model: RBM, columns: Names | None, alphabet: Alphabet | None = None) -> RBM:
-        names: dict[str, Any] = {}
-        if columns is not None and model.columns is None:
-            names["columns"] = arguments.names(columns, model.n_visible)
-        if alphabet is not None and model.visible == "potts" and model.alphabet is None:
-            names["alphabet"] = checked_alphabet(alphabet, *model.visible_bias.shape)
-        if names:
-            vars(model := copy.copy(model)).update(names)
-        return model
+        return with_names(model, visible_of(model), columns, alphabet)
 
     def divergence(self, model: "RBM | CompiledRBM") -> Doubt | None:
         return divergence_of(model)

@@ -8,7 +8,8 @@ from numpy.typing import ArrayLike
 
 from logz.checks import HIDDEN, VISIBLE, check_pair, one_of, whole
 from logz.diagnostics import Code, Doubt, InputError, worded
-from logz.models.base import Model, Reference
+from logz.models.arguments import names
+from logz.models.base import MAX_PARAMETER, Model, Reference
 from logz.models.rbm import arguments
 from logz.models.rbm.coding import AXES, Coding, Parts, axes_of
 from logz.models.visible import Visible
@@ -19,7 +20,6 @@ from logz.rows.units import Units, checked_alphabet
 if TYPE_CHECKING:
     from logz.models.rbm.compiled import CompiledRBM
 
-MAX_PARAMETER = 1e4  # beyond this, float32 fields no longer give log q to a small part of a nat
 _BLOCK = 4096  # rows at a time, so that memory does not grow with the data
 _SHAPES = "visible_precision", "hidden_precision", "hidden_kink"
 _FIXED = (
@@ -128,7 +128,7 @@ class RBM(Model):
                 raise InputError("Only Potts units have an alphabet. Pass visible='potts'.")
             alphabet = checked_alphabet(alphabet, *self.visible_bias.shape)
         self.constant, self.alphabet = constant, alphabet
-        self.columns = None if columns is None else arguments.names(columns, self.n_visible)
+        self.columns = None if columns is None else names(columns, self.n_visible)
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Trackers and estimates keep the model that they were given, so it must stay as it was.

@@ -5,14 +5,10 @@ from typing import Any, Self
 import numpy as np
 
 from logz.models.algebra import dot_rows, softplus_sums, tempered
-from logz.models.base import Reference
 from logz.models.layers import BINARY
-from logz.models.mixture import Mixture
-from logz.models.paths import Chains, Path, StepwisePath, TemperedPath
+from logz.models.mixture import Mixture, MixturePath
+from logz.models.paths import Chains, Path, TemperedPath
 from logz.models.rbm.compiled import CompiledRBM, Fused
-from logz.models.search import Modal, Proposal
-
-_DEFENCE = 0.3  # of a mixture's weight stays as it was, since a short pilot misses modes
 
 
 class Tempering(TemperedPath):
@@ -127,25 +123,16 @@ class Between(Path):
         return Chains(states, (log_q,)), log_weights
 
 
-class FromMixture(StepwisePath, Modal):
-    """From a mixture over both layers: ``q(x)^β Σ_k w_k m_k(x)^(1−β)``, for ``x = (v, h)``.
-
-    A chain stays in the mode of its component, so it needs no passage between modes, and no mode is
-    counted twice. Its states are those of both layers.
-    """
+class FromMixture(MixturePath):
+    """From a mixture over both layers. Its states are ``x = (v, h)``."""
 
     def __init__(self, mixture: Mixture, model: CompiledRBM) -> None:
         self.mixture, self.model, self._constant = mixture, model, model.constant
         bases = np.split(mixture.logits, [model.n_visible], 1)
         self._visible_base, self._hidden_base = (model.placed(each.copy()) for each in bases)
-        self._log_prior = np.log(mixture.weights)[:, None]
 
-    @property
-    def proposal(self) -> Proposal:
-        return Proposal(Reference(None, 0.0, self._draw), self)
-
-    def log_ratios(self, extended: np.ndarray) -> np.ndarray:
-        return np.asarray(self.reweight(self.place(extended), 0.0, 1.0)[0])
+    def with_mixture(self, mixture: Mixture) -> Self:
+        return type(self)(mixture, self.model)
 
     def completed(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         hidden = self.model.hidden.draw(self.model.hidden_fields(states), rng)
@@ -154,40 +141,21 @@ class FromMixture(StepwisePath, Modal):
     def visible(self, extended: np.ndarray) -> np.ndarray:
         return self.layers(extended)[0]
 
-    def reweighted(self, extended: np.ndarray, weights: np.ndarray) -> Self:
-        mixture = self.mixture
-        found = mixture.explain(np.asarray(extended))[1] @ weights
-        shares = (1 - _DEFENCE) * found + _DEFENCE * mixture.weights
-        return type(self)(Mixture(mixture.means, shares, 0.0, mixture.layer), self.model)
-
-    def _draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        return self.mixture.draw(count, rng)[0]
-
     def place(self, states: np.ndarray) -> Chains:
         """Return chains with these states, where the model lies."""
         return Chains(self.model.placed(states))
 
-    def reweight(self, chains: Chains, before: float, after: float) -> tuple[np.ndarray, Chains]:
-        """Return the change in log q, and the chains with their fields and components' odds."""
-        visible, hidden = self.layers(chains.states)
+    def score(self, states: np.ndarray) -> tuple[np.ndarray, tuple[np.ndarray, ...]]:
+        visible, hidden = self.layers(states)
         fields = self.model.hidden_fields(visible)
         log_q = dot_rows(visible, self.model.visible_bias) + self._constant
-        log_q += (hidden * fields).sum(1, dtype=np.float64)
-        log_m = self.mixture.log_components(chains.states)
-        both = self._log_prior + np.array([1 - before, 1 - after])[:, None, None] * log_m
-        top = both.max(axis=1)
-        running = np.exp(both - top[:, None]).cumsum(axis=1)
-        totals = top + np.log(running[:, -1])
-        change = (after - before) * log_q + totals[1] - totals[0]
-        return change, Chains(chains.states, (fields, running[1].T))
+        return log_q + (hidden * fields).sum(1, dtype=np.float64), (fields,)
 
-    def move(self, chains: Chains, position: Any, rng: np.random.Generator) -> Chains:
-        """Draw each chain's component, and then sweep."""
-        fields, running = chains.cache
-        component = (running.T[:-1] < rng.random(len(fields)) * running[:, -1]).sum(axis=0)
+    def sweep(self, chains: Chains, position: float, component: np.ndarray, rng: Any) -> np.ndarray:
+        fields = chains.cache[0]
         hidden = self.model.hidden.draw(fields, rng, position, self._hidden_base, component)
         visible = self.model.sample_visible(hidden, rng, position, self._visible_base, component)
-        return Chains(np.concatenate([visible, hidden], 1))
+        return np.concatenate([visible, hidden], 1)
 
     def layers(self, joint: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the visible and the hidden part of its states."""

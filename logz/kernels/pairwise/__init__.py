@@ -1,0 +1,1 @@
+"""The kernels of pairwise models: their layout, their Gibbs sweeps, and loops over their pairs."""

@@ -1,0 +1,1 @@
+"""Boltzmann machines with no hidden units: Potts and Ising models, and Markov random fields."""

@@ -1,0 +1,66 @@
+"""The back end of pairwise models."""
+
+import numpy as np
+
+from logz.kernels.pairwise.sweeps import sweep_cost
+from logz.models.backend import Backend
+from logz.models.base import Reference
+from logz.models.layers import Potts
+from logz.models.pairwise.compiled import CompiledPairwise
+from logz.models.pairwise.model import Pairwise, compiled_of, labels_of, public_of, tables_of
+from logz.models.pairwise.paths import Linear
+from logz.models.pairwise.search import PairwiseSearch
+from logz.models.pairwise.tables import numbers_of, rows_of
+from logz.models.paths import Path, TemperedPath
+from logz.models.search import ModeSearch
+
+
+class PairwiseBackend(Backend[CompiledPairwise]):
+    """Serves models with the graph, the units and the forbidden states of this one."""
+
+    threaded = True
+
+    def __init__(self, model: Pairwise) -> None:
+        pairs, _, fields = tables_of(model)
+        self._units, self._levels, self._labels = model.units, model.levels, labels_of(model)
+        spins = model.levels == 2 and bool(np.isfinite(fields).all())
+        # A model with no couplings yet is about to be trained on its whole graph.
+        coupled = len(pairs) or len(model.pairs)
+        self.sweep_seconds = 1e-9 * sweep_cost(len(fields), coupled, model.levels, spins)
+
+    def compile(self, model: Pairwise) -> CompiledPairwise:
+        return compiled_of(model)
+
+    def public(self, model: CompiledPairwise) -> Pairwise:
+        return public_of(model, self._labels)
+
+    def encode(self, rows: np.ndarray) -> np.ndarray:
+        return numbers_of(rows, self._units)
+
+    def decode(self, states: np.ndarray) -> np.ndarray:
+        return rows_of(states, self._units)
+
+    def coordinates(self, states: np.ndarray) -> np.ndarray:
+        return states if self._levels == 2 else Potts(self._levels).one_hot(states)
+
+    def constant(self, model: CompiledPairwise) -> float:
+        return model.constant or 0.0
+
+    def allows(self, model: CompiledPairwise, states: np.ndarray) -> bool:
+        return not np.all(model.barrier(states))
+
+    def sweep(
+        self, model: CompiledPairwise, states: np.ndarray, rng: np.random.Generator, sweeps: int
+    ) -> np.ndarray:
+        return model.gibbs(states, rng, sweeps)
+
+    def path(self, start: CompiledPairwise, end: CompiledPairwise) -> Path:
+        return Linear(start, end)
+
+    def tempering(self, reference: Reference, model: CompiledPairwise) -> TemperedPath:
+        return Linear(reference.model, model)
+
+    geometric = tempering
+
+    def search(self, rows: np.ndarray, rng: np.random.Generator) -> ModeSearch[CompiledPairwise]:
+        return PairwiseSearch(self, rows, rng)

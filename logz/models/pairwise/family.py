@@ -1,0 +1,119 @@
+"""The family of pairwise models."""
+
+import zlib
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from logz.checks import DRAWS
+from logz.diagnostics import Code, Doubt, InputError, option
+from logz.models.arguments import with_names
+from logz.models.backend import Backend
+from logz.models.base import MAX_PARAMETER, parameters_of
+from logz.models.family import Family
+from logz.models.pairwise.model import Pairwise, form_of, tables_of, visible_of
+from logz.models.pairwise.tables import VALUES, numbers_of
+from logz.models.visible import Visible
+from logz.numerics.device import Device
+from logz.rows.columns import Alphabet, Names
+
+
+class PairwiseFamily(Family[Pairwise]):
+    """Potts, spin and binary models on any graph. The kernels are imported on first use."""
+
+    name = "pairwise"
+    model_class = Pairwise
+    optional = ("constant",)
+    fixed = {"pairs": "pair end", "positions": "visible", "target": "visible"}
+    label_names = ("units",)
+    exact_within = 20.0
+
+    def frozen(self, model: Pairwise) -> Pairwise:
+        return model
+
+    def form(self, model: Pairwise) -> str:
+        constant = " with a constant" * (model.constant is not None)
+        letters = f" of {model.alphabet!r}" if model.alphabet else ""
+        forbidden = [np.flatnonzero(np.isinf(each)) for each in parameters_of(model).values()]
+        graph = zlib.crc32(np.concatenate([model.pairs.ravel(), *forbidden], dtype="<i8").data)
+        return f"pairwise model of {form_of(model)} (graph {graph:08x}){constant}{letters}"
+
+    def visible(self, model: Pairwise) -> Visible:
+        return visible_of(model)
+
+    def named(
+        self, model: Pairwise, columns: Names | None, alphabet: Alphabet | None = None
+    ) -> Pairwise:
+        return with_names(model, visible_of(model), columns, alphabet)
+
+    def divergence(self, model: Any) -> Doubt | None:
+        for name in "pair_couplings", "fields":
+            values = model.parameters()[name]
+            if (least := values.min(initial=0)) == -np.inf:
+                least = values.min(initial=0, where=values != -np.inf)
+            if not -MAX_PARAMETER <= least <= values.max(initial=0) <= MAX_PARAMETER:
+                return Code.DIVERGED(
+                    f"a parameter is beyond ±{MAX_PARAMETER:,.0f}, so log Z cannot be estimated. "
+                    "If it is being trained, lower the learning rate. To forbid a state, use -inf."
+                )
+        return None
+
+    def same(self, one: Pairwise, other: Pairwise) -> bool:
+        return np.array_equal(one.pairs, other.pairs) and super().same(one, other)
+
+    def log_q(
+        self, model: Pairwise, rows: np.ndarray, draws: int = DRAWS, seed: int = 0
+    ) -> np.ndarray:
+        return model.log_q(rows)
+
+    def conditionals(self, model: Pairwise) -> Callable[[np.ndarray, np.ndarray], Pairwise]:
+        return partial(_conditional, model)
+
+    def exact_seconds(self, model: Pairwise) -> float:
+        from logz.models.pairwise.elimination import seconds
+
+        return seconds(tables_of(model))
+
+    def exact_log_z(self, model: Pairwise) -> float:
+        return model.exact_log_z()
+
+    def backend(self, model: Pairwise, rows: np.ndarray | None, device: Device | None) -> Backend:
+        from logz.models.pairwise.backend import PairwiseBackend
+
+        if device:
+            raise InputError(f"{option('device')} serves RBMs. A pairwise model runs on the CPU.")
+        return PairwiseBackend(model)
+
+    def labels(self, model: Pairwise) -> dict[str, str]:
+        return {"units": model.units}
+
+    def fixed_arrays(self, model: Pairwise) -> dict[str, np.ndarray]:
+        given = {"positions": model.positions, "target": model.target and [*model.target]}
+        return {"pairs": model.pairs} | {n: np.array(each) for n, each in given.items() if each}
+
+    def axes(self, labels: Mapping[str, str]) -> Mapping[str, str]:
+        if labels.get("units", "potts") != "potts":
+            return {"pair_couplings": "pair", "fields": "visible", "constant": ""}
+        states = {"pair_couplings": "pair state other_state", "fields": "visible state"}
+        return states | {"constant": ""}
+
+    def build(self, parameters: Mapping[str, Any], labels: Mapping[str, str]) -> Pairwise:
+        rest = dict(parameters)
+        if "target" in rest:
+            rest["target"] = "".join(rest["target"])
+        return Pairwise(rest.pop("pair_couplings"), units=labels.get("units", "potts"), **rest)
+
+    def _checked_text(self, model: Pairwise) -> str:
+        return f"{model.units} {zlib.crc32(model.pairs.astype('<i4').data)}"
+
+
+def _conditional(model: Pairwise, row: np.ndarray, known: np.ndarray) -> Pairwise:
+    """Return the model of the other sites, whose fields take in their couplings to the known."""
+    (pairs, blocks, fields), log_q = tables_of(model).given(numbers_of(row, model.units), known)
+    if log_q == -np.inf or np.isinf(fields).all(axis=1).any():
+        raise InputError("A given row has no completion that the model allows.")
+    if model.units in VALUES:
+        blocks, fields = blocks[:, 1, 1], np.diff(fields)[:, 0] / np.ptp(VALUES[model.units])
+    return Pairwise(blocks, fields, model.units, pairs=pairs)

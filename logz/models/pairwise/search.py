@@ -1,0 +1,62 @@
+"""A pairwise model's search for modes.
+
+Chains start from data rows, from the cached modes, and from random states of every composition.
+"""
+
+import math
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from logz.checks import within
+from logz.models.mixture import cluster
+from logz.models.pairwise.compiled import CompiledPairwise
+from logz.models.pairwise.paths import FromMixture, Sites
+from logz.models.search import CACHED, SEARCH_SWEEPS, Found, Modal, ModeSearch
+from logz.numerics.weights import far_apart, resample
+
+_MOST_CELLS = 2**23  # sites × states, over the chains that are looked at together
+_FAVOURED = 256  # states; as many as the samples that they are weighed beside
+_SLACK = 3.0  # nats; about the error of a mode's rough weight
+_MARGIN = 0.01  # half of the chance that a component leaves a site to any state
+
+
+class PairwiseSearch(ModeSearch[CompiledPairwise]):
+    """Ranks modes by ``log q(s) − Σ_i log p(s_i | the rest)``, and offers a mixture over them.
+
+    That is a mode's log mass if its sites are independent. It is no bound, so the mixture is always
+    worth a trial.
+    """
+
+    def explore(
+        self, model: CompiledPairwise, count: int, more: int, hints: np.ndarray, thorough: bool
+    ) -> Found:
+        rng, rows = self.rng, self.rows
+        count = min(count + more, max(_MOST_CELLS // model.allowed.size, CACHED)) // 2
+        scattered = model.reference(None).draw(count, rng)
+        leaning = rng.integers(model.levels, size=(count, 1), dtype=np.uint8)
+        leans = rng.random(scattered.shape, np.float32) < rng.random((count, 1))
+        starts = [*self.cached_modes, np.where(leans, leaning, scattered)]
+        if len(rows):
+            starts.append(rows[rng.choice(len(rows), min(count, len(rows)), replace=False)])
+        ends = model.gibbs(np.concatenate(starts), rng, 2 * SEARCH_SWEEPS)
+        logits = log_softmax(model.local_fields(ends), axis=2)
+        own = np.take_along_axis(logits, ends[..., None], 2).sum(axis=(1, 2), dtype=float)
+        weights = model.log_q(ends) - own
+        favoured = ends[resample(weights / _SLACK, min(_FAVOURED, len(ends)), rng)]
+        return Found(ends, favoured, self.lower_bound(model, ends), slack=math.inf)
+
+    def mixture(self, model: CompiledPairwise, starts: np.ndarray, sweeps: float) -> Modal:
+        """Cluster the sites' conditional distributions, given these states."""
+        starts = starts[:: 1 + len(starts) * model.allowed.size // _MOST_CELLS]
+        means = softmax(model.local_fields(starts), axis=2).swapaxes(1, 2).reshape(len(starts), -1)
+        components, sites = within(math.sqrt(sweeps) / 4, 16, 48), Sites(model.allowed)
+        return FromMixture(cluster(means, components, _MARGIN, sites), model, sites)
+
+    def remember(
+        self, model: CompiledPairwise, states: np.ndarray, modes: np.ndarray | None
+    ) -> None:
+        """Keep the most probable state, and then each time the one farthest from those kept."""
+        first, places = int(model.log_q(states).argmax()), self.backend.coordinates(states)
+        kept = states[np.unique(far_apart(places, first, CACHED)[0])]
+        self.cached_modes = [kept, *self.cached_modes][:2]
