@@ -163,7 +163,7 @@ def test_text_files(tmp_path, save, table):
 
 @pytest.mark.parametrize("table", [LONG, CHAINS.assign(note="x")], ids=["long", "chains"])
 def test_a_text_file_is_read_in_blocks(tmp_path, monkeypatch, table):
-    monkeypatch.setattr("logz.tempering_logs.readers.text._BLOCK", 500)
+    monkeypatch.setattr("logz.tempering_logs.readers.load._BLOCK", 500)
     path, lines = tmp_path / "log.csv", table.to_csv(index=False).splitlines()
     lines[300:300] = ["", "# restarted", lines[0]]
     path.write_text("\n".join(lines))

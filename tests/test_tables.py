@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from logz import InputError, load_data
 from logz.io.parsing import contents
+from logz.io.parsing.table_layout import Known
 from logz.io.parsing.tables import parse_blocks
 
 NAMES = ["step", "beta", "energy"]
@@ -22,7 +23,7 @@ FRAME = pd.DataFrame(VALUES, columns=NAMES)
 
 def read_table(path, **options):
     with contents.open_contents(path) as file:
-        (table,) = parse_blocks(contents.line_blocks(file, str(path)), str(path), **options)
+        (table,) = parse_blocks(contents.line_blocks(file, str(path)), str(path), Known(**options))
     return table, table.frame
 
 
@@ -79,7 +80,7 @@ SAVED = {
 
 @pytest.mark.parametrize("kind", SAVED)
 def test_tables_as_people_save_them(read, tmp_path, kind):
-    _, log = read(SAVED[kind], needs_header=True)
+    _, log = read(SAVED[kind], is_log=True)
     assert [name for name in log if name != "Unnamed: 0"] == NAMES
     assert log[NAMES].to_numpy().tolist() == VALUES
     rows = load_data(tmp_path / "table.csv", visible="gaussian", width=3)
@@ -102,7 +103,9 @@ def test_line_numbers(read):
 
 def test_a_cell_of_two_lines_may_span_two_blocks():
     blocks = [["a,b,c", "1,2,x", '3,4,"y'], ['z"', "5,6,w"]]
-    cells = [cell for table in parse_blocks(blocks, "table") for cell in table.texts([2])[2]]
+    cells = [
+        cell for table in parse_blocks(blocks, "table", Known()) for cell in table.texts([2])[2]
+    ]
     assert cells == ["x", "y\nz", "w"]
 
 
@@ -121,7 +124,7 @@ def test_a_cell_of_two_lines_may_span_two_blocks():
     ],
 )
 def test_which_line_is_the_header(read, top, header, columns, rows):
-    table, frame = read(top + BODY, needs_header=header)
+    table, frame = read(top + BODY, is_log=header)
     assert (table.names, len(frame)) == (columns, rows)
 
 
@@ -184,7 +187,7 @@ def test_limits(read, monkeypatch):
 @given(st.lists(st.text('01 ,;\t"#a.-', max_size=8), max_size=5), st.sampled_from([False, True]))
 def test_any_text_gives_a_table_or_a_message(lines, header):
     try:
-        (table,) = parse_blocks([lines], "junk", needs_header=header)
+        (table,) = parse_blocks([lines], "junk", Known(is_log=header))
         count = len(table.frame)
     except InputError as error:
         assert str(error).startswith("junk")

@@ -14,15 +14,6 @@ from logz.io.paths import resolved
 if TYPE_CHECKING:
     import xarray as xr
 
-_LOG_OPTIONS = (
-    "columns",
-    "axes",
-    "boltzmann",
-    "burn_in",
-    "reference_log_z",
-    "skip_nan",
-    "keep_order",
-)
 _ROWS_SHOWN = 10
 
 
@@ -52,13 +43,13 @@ def run(args: Namespace) -> Result:
     """Filter the log, and describe its last step."""
     outputs.check_output(args, outputs.DATASET_SUFFIXES, args.log, str(Path(args.log, "run.nc")))
     from logz.numerics.threads import limit
+    from logz.tempering_logs.readers.options import Options
     from logz.tracking.offline import filter_log
 
     log, observers = _with_observers(args.log, args.tracking)
+    given = {name: value for name, value in vars(args).items() if hasattr(Options, name)}
     with limit(args.threads):
-        found = filter_log(
-            log, observers, args.smooth, **{name: getattr(args, name) for name in _LOG_OPTIONS}
-        )
+        found = filter_log(log, observers, args.smooth, **given)
     step, log_z, sd = (found[name][-1].item() for name in ("step", "log_z", "log_z_sd"))
     details = {"quantity": found.attrs["quantity"], "step": step, "out": args.out}
     if "overlap" in found:

@@ -43,6 +43,16 @@ def first_cell(
     return None
 
 
+def extended(values: np.ndarray, block: np.ndarray, name: str) -> np.ndarray:
+    """Append rows in place. Joining all the blocks at the end would need twice the memory."""
+    start = len(values)
+    values = values.astype(np.result_type(values, block) if start else block.dtype, copy=False)
+    check_size(values.nbytes + block.size * values.itemsize, name)
+    values.resize((start + len(block), *block.shape[1:]), refcheck=False)
+    values[start:] = block
+    return values
+
+
 def narrowed(values: np.ndarray) -> np.ndarray:
     """Return numbers at a byte each, if that changes none of them."""
     with np.errstate(invalid="ignore"):

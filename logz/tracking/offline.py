@@ -24,6 +24,7 @@ from logz.statespace.model import Belief
 from logz.statespace.outcome import Outcome
 from logz.statespace.smoother import step_back
 from logz.tempering_logs import filter_tempering_log
+from logz.tempering_logs.readers.options import Options
 from logz.tracking import presets
 from logz.tracking.filter import Filter
 from logz.tracking.log import Log
@@ -87,24 +88,14 @@ def filter_log(
         If the log cannot be read, can be read in more than one way, or lacks records that an
         observer needs.
     """
-    options: dict[str, Any] = {
-        "columns": columns,
-        "axes": axes,
-        "boltzmann": boltzmann,
-        "burn_in": burn_in,
-        "reference_log_z": reference_log_z,
-        "skip_nan": skip_nan,
-        "keep_order": keep_order,
-    }
+    options = dict(locals())  # the arguments, which need not be listed again
+    del options["log"], options["observers"], options["smooth"]
     run = _as_run(log)
     if run is None:
         if observers is not None:
             raise InputError("Observers read the records of a logz run, and this log is not one.")
         return filter_tempering_log(log, smooth=smooth, **options)
-    chosen = options | {
-        name: options[name] or None for name in ("burn_in", "skip_nan", "keep_order")
-    }
-    if given := [name for name, value in chosen.items() if value is not None]:
+    if given := Options(**options).changed():
         raise InputError(
             f"{option(given[0])} is for other programs' tempering logs; this is a logz run."
         )

@@ -20,8 +20,9 @@ from logz.io.data.sequences import find_parser
 from logz.io.data.spellings import find_spelling
 from logz.io.data.tables import read_table
 from logz.io.data.vcf import is_vcf, read_vcf
-from logz.io.parsing.arrays import open_arrays, read_array
+from logz.io.parsing.arrays import open_arrays
 from logz.io.parsing.contents import line_blocks, open_contents
+from logz.io.parsing.stored import read_array
 from logz.rows.columns import Names
 
 _Path = str | os.PathLike[str]
@@ -106,22 +107,9 @@ def load_data(
         If the file is damaged, ambiguous, of other units or over a limit. The message names the
         option to pass, if one would help.
     """
-    options = Options(
-        drop_column=drop_column,
-        width=width,
-        threshold=threshold,
-        draw_seed=draw_seed,
-        index_base=index_base,
-        pixel_order=pixel_order,
-        visible=visible,
-        alphabet=alphabet,
-        header_rows=header_rows,
-        separator=separator,
-        comment=comment,
-        exact_labels=exact_labels,
-        inserts=inserts,
-        genotypes=genotypes,
-    )
+    given = dict(locals())  # the arguments, which need not be listed again
+    del given["path"], given["split"]
+    options = Options(**given)
     return finish(read_cells(path, options, None, split), options)["train"]
 
 

@@ -15,7 +15,7 @@ from logz.io.data.options import Options
 from logz.io.parsing.table_cells import NUMBER, is_value, to_float
 from logz.io.parsing.tables import Table, parse_blocks
 from logz.rows.columns import Names, are_positions
-from logz.rows.memory import check_size, narrowed
+from logz.rows.memory import extended, narrowed
 
 _LABEL_NAME = re.compile(r"(.*[ _.-])?(label|class|target)(s|es)?([ _.-](id|name))?", re.I)
 _ID_NAME = re.compile(r"(.*[ _.-])?id|row[ _.]?(index|idx|id|no\.?|number)", re.I)
@@ -34,12 +34,7 @@ def read_table(
     values, lines, ids = np.empty(0, np.uint8), [], []
     for table in chain([first], tables):
         block = coder.codes(table) if coder else _numbers(table, columns, options)
-        start = len(values)
-        values = values.astype(np.result_type(values, block) if start else block.dtype, copy=False)
-        check_size(values.nbytes + block.size * values.itemsize, name)
-        # In place: joining the blocks at the end would need twice the memory.
-        values.resize((start + len(block), block.shape[1]), refcheck=False)
-        values[start:] = block
+        values = extended(values, block, name)
         lines.append(table.lines)
         if options.keep_ids and (others := columns.others):
             texts = table.texts([*others]).map(str.strip)

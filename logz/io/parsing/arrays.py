@@ -19,8 +19,6 @@ from logz.io.parsing.stored import OPAQUE, Arrays, Stored, blame_file, read_arra
 from logz.io.parsing.unread import refuse_archive, refuse_format
 from logz.rows import check_size
 
-__all__ = ["Arrays", "Stored", "open_arrays", "read_array"]
-
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _HEAD = 4200  # bytes that tell a format: HDF5 may begin after a user block of up to 4,096
 

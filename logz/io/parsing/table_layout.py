@@ -9,11 +9,9 @@ from statistics import mode
 from typing import Literal
 
 from logz.diagnostics import InputError, passing
-from logz.io.parsing.table_cells import BLANKS, NUMBER, WORDS, filled_length, is_value, split
+from logz.io.parsing.table_cells import BLANKS, NUMBER, filled_length, is_value, split
 from logz.rows import MAX_WIDTH
 from logz.rows.columns import are_positions
-
-__all__ = ["WORDS", "Column", "Known", "Layout", "find_layout"]
 
 _MARKS = r"#(?!N/A|[A-Z/0]+[!?])|%|//"  # a spreadsheet's #N/A and #DIV/0! are cells
 _EMPTY = re.compile(r'[\s,;|"]*$|\s*```\w*\s*$')  # the latter is Markdown's fence

@@ -128,18 +128,8 @@ class Table:
         )
 
 
-def parse_blocks(
-    blocks: Iterable[list[str]],
-    name: str,
-    known: Known | None = None,
-    *,
-    needs_header: bool = False,
-) -> Iterator[Table]:
-    """Read the blocks of lines of the file called `name`. The first sets the layout.
-
-    `needs_header` is for tempering logs, whose first line is the header even if it holds numbers.
-    """
-    known = known or Known(is_log=needs_header)
+def parse_blocks(blocks: Iterable[list[str]], name: str, known: Known) -> Iterator[Table]:
+    """Read the blocks of lines of the file called `name`. The first sets the layout."""
     layout, header, offset, decimal = None, Header(None, 0), 0, "."
     left_out: dict[str, list[int]] = {"a comment": [], "a repeat of the header": []}
     for lines in whole_records(blocks):

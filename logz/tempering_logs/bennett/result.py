@@ -1,11 +1,10 @@
 """The entry point: read a tempering log, pool it, and label the result."""
 
 import json
-import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -24,30 +23,17 @@ def filter_tempering_log(
     log: str | os.PathLike | pd.DataFrame | xr.Dataset | xr.DataArray | Mapping,
     *,
     smooth: bool = False,
-    columns: Mapping[str, str] | str | None = None,
-    axes: Sequence[str] | str | None = None,
-    boltzmann: float | None = None,
-    burn_in: int = 0,
-    reference_log_z: float | None = None,
-    skip_nan: bool = False,
-    keep_order: bool = False,
     own_samples: bool = False,
+    **given: Any,
 ) -> xr.Dataset:
     """Estimate log Z from the log of any parallel-tempering run; see `logz.filter_log`.
 
     `own_samples` says that logz drew the samples, so that their sign and units are not in doubt.
     A misfit is then a warning, however large it is.
     """
-    if not (
-        reference_log_z is None
-        or (isinstance(reference_log_z, Real) and math.isfinite(reference_log_z))
-    ):
-        raise InputError(
-            f"{option('reference_log_z')} must be a finite number, not {reference_log_z!r}"
-        )
-    options = Options.checked(columns, axes, boltzmann, burn_in, skip_nan, keep_order)
+    options = Options(**given)
     chain_log = read_chain_log(log, options)
-    if keep_order and chain_log.ordered_by_temperature:
+    if options.keep_order and chain_log.ordered_by_temperature:
         raise InputError(
             f"{option('keep_order')} is for reduced potentials, such as u_kn. A log of energies "
             "always gives the coldest rung minus the hottest: leave it out"
@@ -63,7 +49,7 @@ def filter_tempering_log(
             "under the rung that drew them, and that the chains have settled and mix"
         )
     earlier = [final if smooth else pool(chain_log, stop, options.burn_in) for stop in stops[:-1]]
-    return _label(chain_log, stops, [*earlier, final], reference_log_z)
+    return _label(chain_log, stops, [*earlier, final], options.reference_log_z)
 
 
 def _stops(log: ChainLog) -> list[int]:

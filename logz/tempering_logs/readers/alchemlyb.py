@@ -7,7 +7,7 @@ import pandas as pd
 
 from logz.diagnostics import InputError
 from logz.tempering_logs.readers.hints import listed
-from logz.tempering_logs.readers.ladder import finish, repeats_warning
+from logz.tempering_logs.readers.ladder import repeats_warning
 from logz.tempering_logs.readers.options import WIDE, Options, simplified
 from logz.tempering_logs.readers.potentials import from_states
 from logz.tempering_logs.readers.samples import ChainLog, Where
@@ -61,7 +61,7 @@ def read_u_nk(frame: pd.DataFrame, options: Options, where: Where) -> ChainLog:
     )
     if repeats.any():
         log.warnings.append(repeats_warning(repeats.sum(), where(repeats.argmax())))
-    return finish(log)
+    return log
 
 
 def _is_lambda(name: Hashable) -> bool:

@@ -8,10 +8,10 @@ import pandas as pd
 import xarray as xr
 
 from logz.diagnostics import InputError
-from logz.tempering_logs.readers.hints import missing_role, setting
+from logz.tempering_logs.readers.hints import setting
 from logz.tempering_logs.readers.ladder import from_grid, to_betas
 from logz.tempering_logs.readers.openmmtools import is_openmmtools, read_openmmtools
-from logz.tempering_logs.readers.options import ALTERNATIVES, AXES, Options, axis_role
+from logz.tempering_logs.readers.options import AXES, SIGNS, Options, axis_role
 from logz.tempering_logs.readers.pymbar import is_pymbar, read_pymbar
 from logz.tempering_logs.readers.samples import ChainLog
 from logz.tempering_logs.readers.tables import read_long
@@ -34,11 +34,7 @@ def read_arrays(arrays: Mapping, options: Options) -> ChainLog:
     found = options.find(names, group)
     if is_openmmtools(names, found):
         return read_openmmtools(arrays, options)
-    for role, other in ALTERNATIVES:
-        if role not in found and other not in found:
-            raise missing_role(role, other, names, options.columns)
-    value = "energy" if "energy" in found else "log_likelihood"
-    scale = "beta" if "beta" in found else "temperature"
+    value, scale = options.quantities(found, names)
     (values, dims), (ladder, ladder_dims) = (load(arrays, found[role]) for role in (value, scale))
     if values.ndim == 1 and not options.axes:
         return _read_columns(arrays, found, options, {value: values, scale: ladder})
@@ -72,9 +68,8 @@ def read_arrays(arrays: Mapping, options: Options) -> ChainLog:
         at = dict(zip(AXES, place, strict=True))
         return element(found[value], tuple(at[axis] for axis in axes))
 
-    sign = 1 if value == "energy" else -1
     return from_grid(
-        _ordered(values, axes), _ordered(betas, ladder_axes), steps, sign, options, where
+        _ordered(values, axes), _ordered(betas, ladder_axes), steps, SIGNS[value], options, where
     )
 
 
@@ -118,9 +113,8 @@ def _orders(shape: tuple, ladder: tuple) -> str:
 
 def _read_columns(arrays: Mapping, found: dict, options: Options, loaded: dict) -> ChainLog:
     """Read flat arrays as the columns of a long table."""
-    if "step" not in found:
-        raise missing_role("step", None, list(found.values()), options.columns)
-    loaded["step"] = load(arrays, found["step"])[0]
+    if "step" in found:
+        loaded["step"] = load(arrays, found["step"])[0]
     if "chain" in found:
         loaded["chain"] = load(arrays, found["chain"], "iufbSUOT")[0]
     if len({column.shape for column in loaded.values()}) > 1:
@@ -130,4 +124,4 @@ def _read_columns(arrays: Mapping, found: dict, options: Options, loaded: dict) 
         role: pd.Series(column.astype(column.dtype.newbyteorder("="), copy=False), copy=False)
         for role, column in loaded.items()
     }
-    return read_long(columns, options, lambda row: f"row {row}")
+    return read_long(columns, list(found.values()), options, lambda row: f"row {row}")

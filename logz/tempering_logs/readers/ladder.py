@@ -138,7 +138,7 @@ def from_grid(
     if skipped:
         refuse_uneven_skips(rungs, (np.isnan(rung.values) for rung in rungs))
     labels = range(len(values)) if steps is None else steps
-    return finish(ChainLog(rungs, labels[kept], values.shape[2], skipped))
+    return ChainLog(rungs, labels[kept], values.shape[2], skipped)
 
 
 def from_rows(
@@ -200,7 +200,7 @@ def from_rows(
     if skipped:
         refuse_uneven_skips(rungs, absent)
     chains = 1 if chain is None else int(chain.max()) + 1
-    return finish(ChainLog(rungs, steps, chains, skipped, warnings))
+    return ChainLog(rungs, steps, chains, skipped, warnings)
 
 
 def check_rung_count(count: int) -> None:
@@ -212,25 +212,6 @@ def check_rung_count(count: int) -> None:
             f"the log has {count:,} rungs, over the limit of {MAX_RUNGS:,}. Check which column or "
             "axis holds the betas, and that the rungs of one step share its number"
         )
-
-
-def finish(log: ChainLog) -> ChainLog:
-    """Check the ladder as a whole, and note what was left out."""
-    check_rung_count(len(log.rungs))
-    for number, rung in enumerate(log.rungs):
-        if rung.first_step() < np.inf:
-            continue
-        if number in (0, len(log.rungs) - 1):
-            raise InputError(
-                f"rung {rung}, at the end of the ladder, has no samples, so its log Z is unknown. "
-                "Remove it from the log to get the ratio of the rest"
-            )
-        log.warnings.append(Code.EMPTY_RUNG(f"rung {rung} has no samples, and is bridged over"))
-    if log.skipped:
-        log.warnings.append(
-            Code.SKIPPED(f"{log.skipped} samples were NaN or blank, and are left out")
-        )
-    return log
 
 
 def repeats_warning(count: int, first: str) -> str:

@@ -5,7 +5,6 @@ from collections.abc import Hashable, Mapping
 import numpy as np
 
 from logz.diagnostics import Code, InputError
-from logz.tempering_logs.readers.ladder import finish
 from logz.tempering_logs.readers.options import Options
 from logz.tempering_logs.readers.potentials import from_states
 from logz.tempering_logs.readers.samples import ChainLog
@@ -55,7 +54,7 @@ def read_openmmtools(arrays: Mapping, options: Options) -> ChainLog:
                 "and last sampled states. OpenMMTools' analyzer puts the unsampled ones at the ends"
             )
         )
-    return finish(log)
+    return log
 
 
 def _load(arrays: Mapping, name: str) -> np.ndarray:

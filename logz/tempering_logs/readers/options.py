@@ -1,12 +1,15 @@
 """The options of the tempering-log readers, and how a log's names are matched to roles."""
 
+import math
 import re
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
+from typing import Any
 
 from logz.checks import number, whole
-from logz.diagnostics import InputError
-from logz.tempering_logs.readers.hints import how_to_name, listed, setting
+from logz.diagnostics import InputError, option
+from logz.tempering_logs.readers.hints import how_to_name, listed, missing_role, setting
 
 # The names that fill a role without being asked to, as `simplified` leaves them.
 ROLES = {
@@ -31,38 +34,39 @@ AXES = {
 }
 # Pairs of roles, of which a log needs one each.
 ALTERNATIVES = (("energy", "log_likelihood"), ("beta", "temperature"))
+# What turns the values of each role into energies.
+SIGNS = {"energy": 1, "log_likelihood": -1}
 # In place of a name: the columns of a wide table, whose headers are numbers.
 WIDE = "*"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Options:
-    """The checked options; see `logz.filter_log`."""
+    """The options of `logz.filter_log` for a tempering log, checked and parsed."""
 
-    columns: dict[str, str]
-    axes: tuple[str, ...] | None
-    boltzmann: float | None
-    burn_in: int
-    skip_nan: bool
-    keep_order: bool
+    columns: Any = None  # becomes a dict, from roles to names
+    axes: Any = None  # becomes a tuple of roles, if it is given
+    boltzmann: float | None = None
+    burn_in: int = 0
+    reference_log_z: float | None = None
+    skip_nan: bool = False
+    keep_order: bool = False
 
-    @classmethod
-    def checked(
-        cls,
-        columns: Mapping[str, str] | str | None,
-        axes: Sequence[str] | str | None,
-        boltzmann: float | None,
-        burn_in: int,
-        skip_nan: bool,
-        keep_order: bool,
-    ) -> "Options":
-        """Check the options, and parse those that are given as on the command line."""
-        if boltzmann is not None:
-            boltzmann = number(boltzmann, "boltzmann", positive=True)
-        burn_in = whole(burn_in, "burn_in", least=0)
-        return cls(
-            _columns(columns), _axes(axes), boltzmann, burn_in, bool(skip_nan), bool(keep_order)
-        )
+    def __post_init__(self) -> None:
+        reference = self.reference_log_z
+        if not (reference is None or (isinstance(reference, Real) and math.isfinite(reference))):
+            raise InputError(
+                f"{option('reference_log_z')} must be a finite number, not {reference!r}"
+            )
+        if self.boltzmann is not None:
+            self.boltzmann = number(self.boltzmann, "boltzmann", positive=True)
+        self.burn_in = whole(self.burn_in, "burn_in", least=0)
+        self.columns, self.axes = _columns(self.columns), _axes(self.axes)
+        self.skip_nan, self.keep_order = bool(self.skip_nan), bool(self.keep_order)
+
+    def changed(self) -> list[str]:
+        """Return the names of those that differ from their defaults."""
+        return [name for name, usual in vars(Options()).items() if getattr(self, name) != usual]
 
     def find(self, names: Iterable[Hashable], group: str = "") -> dict[str, Hashable]:
         """Return the log's name for each role that it fills, at the top or in ``"group/"``."""
@@ -102,6 +106,14 @@ class Options:
                     )
                 )
         return found
+
+    def quantities(self, found: Container[str], names: list[Hashable]) -> tuple[str, str]:
+        """Return the roles of a log's samples and of its ladder, or say how to name them."""
+        for role, other in ALTERNATIVES:
+            if role not in found and other not in found:
+                raise missing_role(role, other, names, self.columns)
+        value, scale = (role if role in found else other for role, other in ALTERNATIVES)
+        return value, scale
 
     def _with_program(self, names: list[Hashable]) -> dict[str, str]:
         """Return the user's `columns`, with a known program's names for the roles left open."""

@@ -23,7 +23,7 @@ def from_states(
     steps: Sequence[np.ndarray] | None = None,
     labels: range | None = None,
 ) -> ChainLog:
-    """Check reduced potentials and make rungs of them. The log is still to be finished.
+    """Check reduced potentials and make rungs of them.
 
     Parameters
     ----------

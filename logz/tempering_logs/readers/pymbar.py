@@ -7,7 +7,7 @@ import numpy as np
 
 from logz.diagnostics import Code, InputError
 from logz.tempering_logs.readers.hints import setting
-from logz.tempering_logs.readers.ladder import finish, to_betas
+from logz.tempering_logs.readers.ladder import to_betas
 from logz.tempering_logs.readers.options import Options, simplified
 from logz.tempering_logs.readers.potentials import from_states
 from logz.tempering_logs.readers.samples import ChainLog, Where
@@ -51,7 +51,7 @@ def read_pymbar(arrays: Mapping, names: list[Hashable], options: Options) -> Cha
                 + setting("keep_order", True)
             )
         )
-    return finish(log)
+    return log
 
 
 def _are_counts(counts: np.ndarray) -> bool:

@@ -7,11 +7,18 @@ import numpy as np
 import pandas as pd
 
 from logz.diagnostics import InputError
-from logz.io.parsing.table_layout import WORDS
+from logz.io.parsing.table_cells import WORDS
 from logz.tempering_logs.readers.alchemlyb import is_u_nk, read_u_nk
 from logz.tempering_logs.readers.hints import how_to_name, listed, missing_role, setting
 from logz.tempering_logs.readers.ladder import from_grid, from_rows, to_betas
-from logz.tempering_logs.readers.options import ALTERNATIVES, ROLES, WIDE, Options, simplified
+from logz.tempering_logs.readers.options import (
+    ALTERNATIVES,
+    ROLES,
+    SIGNS,
+    WIDE,
+    Options,
+    simplified,
+)
 from logz.tempering_logs.readers.samples import ChainLog, Where, row_blocks
 from logz.tempering_logs.readers.values import numbers
 
@@ -42,10 +49,8 @@ def read_frame(frame: pd.DataFrame, options: Options, where: Where | None = None
     found = options.find(frame.columns)
     if found.keys() <= {"step", "chain"}:
         return _read_wide(frame, found, options, where)
-    for role, other in *ALTERNATIVES, ("step", None):
-        if role not in found and other not in found:
-            raise missing_role(role, other, list(frame.columns), options.columns)
-    return read_long({role: frame[name] for role, name in found.items()}, options, where)
+    columns = {role: frame[name] for role, name in found.items()}
+    return read_long(columns, list(frame.columns), options, where)
 
 
 def needed_columns(names: list[Hashable], options: Options) -> list[int]:
@@ -55,12 +60,15 @@ def needed_columns(names: list[Hashable], options: Options) -> list[int]:
     return [place for place, name in enumerate(names) if not is_long or name in found.values()]
 
 
-def read_long(columns: Mapping[str, pd.Series], options: Options, where: Where) -> ChainLog:
-    """Read the columns of a long table, given by role."""
-    scale = "beta" if "beta" in columns else "temperature"
-    value, sign = ("energy", 1) if "energy" in columns else ("log_likelihood", -1)
+def read_long(
+    columns: Mapping[str, pd.Series], names: list[Hashable], options: Options, where: Where
+) -> ChainLog:
+    """Read the columns of a long table, given by role. `names` are all that the log has."""
+    value, scale = options.quantities(columns, names)
+    if "step" not in columns:
+        raise missing_role("step", None, names, options.columns)
     step, ladder, values = (numbers(columns[role], where) for role in ("step", scale, value))
-    chain = columns.get("chain")
+    chain, sign = columns.get("chain"), SIGNS[value]
     if grid := _as_grid(step, ladder, None if chain is None else chain.to_numpy()):
         rows = _reshaped(range(grid[0] * grid[1]), grid)[0]
         width = rows.size

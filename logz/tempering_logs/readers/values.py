@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from logz.diagnostics import InputError
-from logz.io.parsing.arrays import Stored, read_array
+from logz.io.parsing.stored import Stored, read_array
 from logz.rows import check_size
 from logz.tempering_logs.readers.hints import setting
 from logz.tempering_logs.readers.samples import Where
