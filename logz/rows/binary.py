@@ -8,7 +8,7 @@ import numpy as np
 
 from logz.diagnostics import InputError, UnstatedUnitsError, option, passing, worded
 from logz.rows.columns import Rows, in_order
-from logz.rows.memory import blocks, check_size, first_cell
+from logz.rows.memory import blocks, dense, first_cell
 
 Place = Callable[[int, int], str]  # words the position of a row and a column
 
@@ -94,9 +94,6 @@ def refuse_cells(values: np.ndarray, wrong: Any, needed: str, name: str, place: 
 
 def as_numbers(data: Any, name: str) -> np.ndarray:
     """Return examples from any container as a matrix of real numbers, whatever their values."""
-    if hasattr(type(data), "tocoo") and not np.isin(data.tocoo().data, (0, 1)).all():
-        check_size(np.prod(data.shape, dtype=float) * data.dtype.itemsize, name)
-        data = data.toarray()
     return as_matrix(_as_array(data, name, by_index), name)
 
 
@@ -127,13 +124,7 @@ def _as_array(data: Any, name: str, place: Place) -> np.ndarray:
         data = data.detach().cpu().to_dense()
         data = data.float() if data.element_size() == 2 else data
     elif hasattr(type(data), "tocoo"):
-        check_size(np.prod(data.shape, dtype=float), name)
-        data = data.tocoo(copy=True)
-        data.sum_duplicates()
-        bad = np.flatnonzero((data.data != 0) & (data.data != 1))
-        if len(bad) and data.nnz < np.prod(data.shape):  # with no zeros, it may be spins
-            raise _not_binary(name, data.data[bad[0]], place(data.row[bad[0]], data.col[bad[0]]))
-        data = (data if len(bad) else data.astype(np.uint8)).toarray()
+        data = dense(data, name)
     elif hasattr(type(data), "iloc") and data.isna().to_numpy().any():  # pandas' NA is no float
         data = data.astype(object).where(data.notna(), np.nan)
     elif isinstance(data, str) or hasattr(data, "__fspath__"):
@@ -151,7 +142,7 @@ def _as_array(data: Any, name: str, place: Place) -> np.ndarray:
     return values
 
 
-def _not_binary(name: str, value: Any, where: str, advice: str = "") -> InputError:
+def _not_binary(name: str, value: Any, where: str, advice: str) -> InputError:
     if np.isnan(value):
         return InputError(f"{name} has a missing value (NaN) at {where}. Remove or fill such rows.")
     message = f"{name} must hold only 0 and 1 (or only -1 and 1), but has {value!s} at {where}."

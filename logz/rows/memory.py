@@ -53,6 +53,15 @@ def extended(values: np.ndarray, block: np.ndarray, name: str) -> np.ndarray:
     return values
 
 
+def dense(matrix: Any, name: str) -> np.ndarray:
+    """Expand a sparse matrix, at a byte a cell if its values allow."""
+    matrix = matrix.tocoo(copy=True)
+    matrix.sum_duplicates()
+    matrix.data = narrowed(matrix.data)
+    check_size(math.prod(matrix.shape) * matrix.dtype.itemsize, name)
+    return matrix.toarray()
+
+
 def narrowed(values: np.ndarray) -> np.ndarray:
     """Return numbers at a byte each, if that changes none of them."""
     with np.errstate(invalid="ignore"):

@@ -10,7 +10,7 @@ import numpy as np
 
 from logz.diagnostics import InputError
 from logz.rows.columns import Names
-from logz.rows.memory import check_size, narrowed
+from logz.rows.memory import check_size, dense
 
 NO_PICKLES = "Nothing is ever unpickled, as that can run code."
 OPAQUE = np.dtype("V")  # of a MATLAB struct or the like, which is listed but not read
@@ -51,7 +51,7 @@ def read_array(stored: Stored, name: str) -> np.ndarray:
     check_size(math.prod(stored.shape) * stored.dtype.itemsize, name)
     with blame_file(name):
         values = stored.read()
-        return _densify(values, name) if hasattr(values, "toarray") else np.asarray(values)
+        return dense(values, name) if hasattr(values, "toarray") else np.asarray(values)
 
 
 def read_parameter(stored: Stored, name: str) -> np.ndarray:
@@ -86,15 +86,6 @@ def stored_names(arrays: Arrays, axis: str | None, count: int, name: str) -> Nam
         if named and stored.dtype.kind in "SU" and stored.shape == (count,):
             return tuple(each.strip() for each in read_text(stored, name))
     return None
-
-
-def _densify(matrix: Any, name: str) -> np.ndarray:
-    """Expand a sparse matrix, at a byte a cell if its values allow."""
-    matrix = matrix.tocsr()
-    matrix.sum_duplicates()
-    matrix.data = narrowed(matrix.data)
-    check_size(math.prod(matrix.shape) * matrix.dtype.itemsize, name)
-    return matrix.toarray()
 
 
 @contextmanager
