@@ -2,7 +2,7 @@
 
 import io
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ import numpy as np
 import xarray as xr
 
 from logz.diagnostics import InputError, StoreError
-from logz.io.disk import HDF5_SIGNATURE, damaged, is_sealed, make_parents, sealed, verify
+from logz.io.disk import HDF5_SIGNATURE, damaged, make_parents, sealed, verify
 from logz.io.migrations.checksums import with_checksum
 from logz.io.paths import PathLike, check_for_netcdf, output_file, resolved
 from logz.version import FORMAT_VERSION, __version__
@@ -38,7 +38,7 @@ def read_dataset(path: PathLike, kind: str | None = None) -> xr.Dataset:
     """Verify a file of logz, of the given kind if there is one, and load it into memory."""
     path = resolved(path)
     with checked(path, kind), open_netcdf(path) as dataset:
-        return with_checksum(dataset.load(), is_sealed(path))
+        return dataset.load()
 
 
 def is_logz_file(path: PathLike) -> str | None:
@@ -119,16 +119,14 @@ def checked(
         raise damaged(path, getattr(error, "strerror", None) or error) from error
 
 
-def open_netcdf(path: Path, drop: Iterable[str] = ()) -> xr.Dataset:
+def open_netcdf(path: Path) -> xr.Dataset:
     """Open a file lazily, with no number taken for a date."""
-    opened = partial(
-        xr.open_dataset, drop_variables=list(drop), decode_times=False, decode_timedelta=False
-    )
+    opened = partial(xr.open_dataset, decode_times=False, decode_timedelta=False)
     with open(path, "rb") as file:
         if file.read(3) != b"CDF":
-            return opened(path, engine="netcdf4")
+            return with_checksum(opened(path, engine="netcdf4"), path)
     try:  # netCDF4 reads the missing end of a truncated classic file as zeros; SciPy notices
-        return opened(io.BytesIO(path.read_bytes()), engine="scipy")
+        return with_checksum(opened(io.BytesIO(path.read_bytes()), engine="scipy"), path)
     except (IndexError, TypeError, ValueError) as error:
         raise damaged(path, "it is truncated, or is not classic netCDF") from error
 

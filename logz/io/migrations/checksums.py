@@ -5,9 +5,12 @@ Those formats held only RBMs.
 """
 
 import zlib
+from pathlib import Path
 
 import numpy as np
 import xarray as xr
+
+from logz.io.disk import is_sealed
 
 _PARAMETERS = (
     *("weights", "visible_bias", "hidden_bias"),
@@ -15,12 +18,12 @@ _PARAMETERS = (
 )
 
 
-def with_checksum(stored: xr.Dataset, sealed: bool) -> xr.Dataset:
-    """Give a Dataset's log Z the attribute ``of``. Without the seal, it matches no model."""
+def with_checksum(stored: xr.Dataset, path: Path) -> xr.Dataset:
+    """Give a log Z from `path` the attribute ``of``. Without the seal, it matches no model."""
     layers = sum(f"layer{number}_weights" in stored for number in range(len(stored)))
     name, prefix = ("log_z", f"layer{layers - 1}_") if layers else ("best_log_z", "")
     if name in stored and f"{prefix}weights" in stored and "of" not in stored[name].attrs:
-        stored[name].attrs["of"] = _checksum(stored, prefix) if sealed else "unknown"
+        stored[name].attrs["of"] = _checksum(stored, prefix) if is_sealed(path) else "unknown"
     return stored
 
 

@@ -14,7 +14,7 @@ import netCDF4
 import xarray as xr
 
 from logz.diagnostics import InputError, StoreError
-from logz.io.disk import damaged, is_sealed
+from logz.io.disk import damaged
 from logz.io.files import checked, open_netcdf, plain
 from logz.io.migrations.checksums import with_checksum
 from logz.io.state import load_state, save_state
@@ -57,9 +57,7 @@ class Checkpoint:
     def load(cls, folder: Path) -> tuple["Checkpoint", xr.Dataset, dict[str, Any] | None]:
         """Read the checkpoint, with the summary and the state that were saved in it."""
         content = load_state(folder / CHECKPOINT, "checkpoint")
-        summary = with_checksum(
-            xr.Dataset.from_dict(content["summary"]), is_sealed(folder / CHECKPOINT)
-        )
+        summary = with_checksum(xr.Dataset.from_dict(content["summary"]), folder / CHECKPOINT)
         return cls(**content["store"]), summary, content["state"]
 
 
@@ -93,8 +91,7 @@ class Contents:
                 layout = _first_rows(layout, self.checkpoint.consolidated_rows, path)
             else:
                 with open_netcdf(path) as dataset:
-                    summary = dataset.drop_vars(layout.fields).load()
-                self.summary = with_checksum(summary, is_sealed(path))
+                    self.summary = dataset.drop_vars(layout.fields).load()
         self._append(path, before, layout)
 
     def add_segment(self, path: Path) -> None:

@@ -6,6 +6,7 @@ and looks for the rows again if a writer has moved them.
 
 import math
 import os
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -18,12 +19,20 @@ import xarray as xr
 from xarray.backends import BackendArray, BackendEntrypoint
 from xarray.core import indexing
 
-from logz.diagnostics import InputError, StoreError
+from logz.diagnostics import InputError, StoreError, worded
 from logz.io.disk import damaged, is_sealed
-from logz.io.files import PathLike, open_netcdf, plain
-from logz.io.migrations.checksums import with_checksum
+from logz.io.files import PathLike, is_logz_file, open_netcdf, plain
 from logz.io.paths import resolved
-from logz.io.store.folder import CHECKPOINT, RUN, Checkpoint, Contents, Piece, identity, scan
+from logz.io.store.folder import (
+    CHECKPOINT,
+    RUN,
+    Checkpoint,
+    Contents,
+    Piece,
+    identity,
+    scan,
+    segment_files,
+)
 from logz.io.store.layout import Layout
 
 _BLOCK_BYTES = 2**22
@@ -73,10 +82,42 @@ def open_run(path: PathLike, *, recover: bool = False) -> xr.Dataset:
         if not is_sealed(path):  # saved again by another program, in any encoding
             run = open_netcdf(path)
             run.attrs = {"status": "finished"} | plain(run.attrs)
-            return with_checksum(run, sealed=False)
+            return run
         contents.finished = contents.summary.attrs.get("status") != "unfinished"
         log = _Log(contents, path.parent, _checkpoint_beside(path))
     return xr.open_dataset(path, engine=_Backend, log=log)
+
+
+def unfinished_run(path: PathLike) -> xr.Dataset | None:
+    """Open `path` if it is the folder of an unfinished run, and say which its best model is.
+
+    Any ``model.nc`` there is from before the run was extended.
+    """
+    folder = resolved(path)
+    if not (segment_files(folder) and (folder / CHECKPOINT).exists()):
+        return None
+    run = open_run(folder)
+    if run.attrs["status"] == "finished" or "best_step" not in run:
+        return None
+    step, last = run["best_step"].item(), run["step"][-1].item()
+    model = f"the {run.attrs['best_model']} model of update {step:,}"
+    warnings.warn(
+        f"The run in {path} is unfinished: it is still running, or was killed. Its last checkpoint "
+        f"is at update {last:,}. This uses its best model so far, which is "
+        f"{model if step else 'the untrained model of update 0'}. If it was killed, go on with "
+        f"{worded('resume=True', 'logz train --resume')}.",
+        stacklevel=3,
+    )
+    return run
+
+
+def run_at(path: PathLike) -> xr.Dataset | None:
+    """Open `path` if it is a run that recommends a model, whether or not it has finished."""
+    if (run := unfinished_run(path)) is not None:
+        return run
+    return (
+        open_run(path) if is_logz_file(path) == "run" or (resolved(path) / RUN).exists() else None
+    )
 
 
 @contextmanager
