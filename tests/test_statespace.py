@@ -13,7 +13,6 @@ import logz
 from logz import Entry, Measurement
 from logz.statespace import kalman
 from logz.statespace.model import DIFFUSE
-from logz.statespace.smoother import step_back
 from logz.tracking import replay
 from logz.tracking.presets import filter_for
 
@@ -100,7 +99,7 @@ def assert_equals_dense(script, tolerance=1e-8):
     kept = outcomes(True)
     smoothed = [kept[-1].belief]
     for later, earlier in pairwise(reversed(kept)):
-        smoothed.insert(0, step_back(smoothed[0], later.pair, earlier.belief))
+        smoothed.insert(0, kalman.step_back(smoothed[0], later.pair, earlier.belief))
     filtered = [outcome.belief for outcome in outcomes(False)]
     for found, truths in zip((filtered, smoothed), dense_beliefs(script), strict=True):
         for belief, truth in zip(found, truths, strict=True):

@@ -64,6 +64,11 @@ class Outcome:
         for measured in self.sift(findings, who, change=False):
             self._condition(measured, who)
 
+    def smooth(self, later: "Outcome") -> None:
+        """Let the next step, which has been smoothed and kept its pair, inform this one."""
+        assert later.pair is not None
+        self.belief = kalman.step_back(later.belief, later.pair, self.belief)
+
     def drop_outvoted(self) -> None:
         """Drop the doubts about entries that others have since pinned down."""
         self.doubts = [d for d in self.doubts if self.estimate(d.entry)[1] >= d.outvoted_below]

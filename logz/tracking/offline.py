@@ -20,9 +20,7 @@ from logz.numerics.progress import counting
 from logz.numerics.threads import limit
 from logz.observers.base import Observer
 from logz.observers.entries import LIVE, mean_and_sd, rounding_of
-from logz.statespace.model import Belief
 from logz.statespace.outcome import Outcome
-from logz.statespace.smoother import step_back
 from logz.tempering_logs import filter_tempering_log
 from logz.tempering_logs.readers.options import Options
 from logz.tracking import presets
@@ -158,13 +156,8 @@ def _smoothed(replay: Replay, starts: list[Filter]) -> Iterator[xr.Dataset]:
             ]
             for _, outcome in reversed(taken):
                 if later:
-                    outcome.belief = _back(later, outcome)
+                    outcome.smooth(later)
                 later = outcome
             for (record, outcome), (mean, sd) in zip(taken, filtered, strict=True):
                 log.add(record, outcome, log_z_filtered=mean, log_z_filtered_sd=sd)
             yield log.flush()
-
-
-def _back(later: Outcome, earlier: Outcome) -> Belief:
-    assert later.pair is not None
-    return step_back(later.belief, later.pair, earlier.belief)

@@ -24,7 +24,6 @@ from logz.samplers.plan import PERIOD
 from logz.samplers.record import Record
 from logz.samplers.recorder import Recorder
 from logz.statespace.outcome import Outcome
-from logz.statespace.smoother import step_back
 from logz.tracking.monitor import Monitor
 
 # A level looks surest when it is low, so a weighted mean of many falls short by about this many
@@ -77,13 +76,10 @@ def along(
                 reference = first.reference(rows if len(rows) else None)
                 kinds = {kind for observer in observers for kind in observer.needs}
                 # With no averaging, the trajectory runs through the models themselves.
-                options: Any = {
-                    "averaging": 1,
-                    "seed": seed,
-                    "budget": budget,
-                    "tolerance": tolerance,
-                }
-                recorder = Recorder(kinds, (), backend, first, reference, rows, None, **options)
+                options: dict[str, Any] = {"seed": seed, "budget": budget, "tolerance": tolerance}
+                recorder = Recorder(
+                    kinds, (), backend, first, reference, rows, None, averaging=1, **options
+                )
                 monitor = Monitor(recorder, observers, ())
                 monitor.filter.keep_pairs = True
             with limit(threads):
@@ -92,8 +88,7 @@ def along(
                 )
             taken.append((model, monitor.outcome(), monitor.spent))
     for (_, later, _), (_, earlier, _) in pairwise(reversed(taken)):
-        assert later.pair is not None
-        earlier.belief = step_back(later.belief, later.pair, earlier.belief)
+        earlier.smooth(later)
         earlier.drop_outvoted()
     return [_estimate(*each, tolerance, backend.rounding) for each in taken]
 
