@@ -9,7 +9,6 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
-from warnings import catch_warnings
 
 import numpy as np
 import xarray as xr
@@ -27,13 +26,11 @@ from logz.io.state import load_state, save_state
 from logz.io.store import join
 from logz.models import families
 from logz.models.base import Model, parameters_of
-from logz.models.checked import Checked
 from logz.models.families import family_of
 from logz.numerics.device import device_of
 from logz.numerics.threads import limit
 from logz.observers.base import Observer
 from logz.observers.exact import check_enumerable
-from logz.rows.columns import check_same
 from logz.rows.weights import Weights
 from logz.samplers.data import Parameters
 from logz.samplers.record import Record
@@ -43,6 +40,7 @@ from logz.tracking.interrupts import Interrupts
 from logz.tracking.log import Log
 from logz.tracking.monitor import Monitor
 from logz.tracking.selection import Auditor
+from logz.tracking.subject import Subject, kind_of
 from logz.version import FORMAT_VERSION
 
 _LAST_STEP = 10**15  # the log holds it exactly, even as a float
@@ -101,14 +99,11 @@ class Tracker:
         valid_weights: Any = None,
         device: Any = None,
     ) -> None:
-        # The latest model, or until there is one, any like it.
-        self._like = None if like is None else families.adopt_density(like)
-        self._rows, self._valid, self._columns = held_rows.both(rows, valid, self._like)
-        self._alphabet = families.visible_of(self._like).units.alphabet if self._like else None
+        self._subject = subject = Subject(rows, valid, like)
         for loader, given in (rows, row_weights), (valid, valid_weights):
             if given is not None and hasattr(loader, "collate_fn"):
                 raise InputError("A DataLoader may shuffle its rows, so weights need an array.")
-        self._weights = Weights(row_weights, valid_weights).checked(self._rows, self._valid)
+        self._weights = Weights(row_weights, valid_weights).checked(subject.rows, subject.valid)
         self._device = device_of(device)
         chosen = presets.default_observers() if observers is None else presets.checked(observers)
         self._observers = copy.deepcopy(chosen)
@@ -138,17 +133,18 @@ class Tracker:
             than at the last call. The samplers keep pace by it, so give it if you skip updates.
         """
         self._require_whole()
-        model, monitor = self._lettered(families.adopt_density(rbm)), self._monitor
+        model, monitor = self._subject.successor(rbm), self._monitor
         newest = self._diverged.step if self._diverged else monitor.record.step if monitor else None
         least = 0 if newest is None else newest + 1
         step = max(least, 1) if step is None else whole(step, "step", least, _LAST_STEP)
-        self._check_successor(model)
+        if not monitor:
+            check_enumerable(self._observers, model)
         if family_of(model).divergence(model):
-            self._diverged = self._unknown(model, step)
+            self._diverged = self._subject.bound(model, step)
             return
         monitor = monitor or self._start(model)
         with self._changing():
-            self._monitor, self._like, self._diverged = monitor, model, None
+            self._monitor, self._subject.latest, self._diverged = monitor, model, None
             if refine := step - self._refined_at >= self._options["eval_every"]:
                 self._refined_at = step
             monitor.step(Record(step), monitor.recorder.backend.compile(model), refine, model)
@@ -181,11 +177,12 @@ class Tracker:
         if averaged and len(estimates) == 1:
             raise InputError("These observers do not track the averaged model.")
         found = estimates[1 if averaged else 0]
-        return self._named(replace(found, warnings=found.warnings + monitor.over_budget(found.sd)))
+        warnings = found.warnings + monitor.over_budget(found.sd)
+        return self._subject.named(replace(found, warnings=warnings))
 
     def should_stop(self, patience: int = 10) -> bool:
         """Say whether validation likelihood has gone `patience` refinements without a new best."""
-        if self._valid is None:
+        if self._subject.valid is None:
             raise InputError("Early stopping needs held-out rows: Tracker(rows, valid).")
         stale = self._monitor.selection.since_best if self._monitor else 0
         return stale >= whole(patience, "patience") or self._diverged is not None
@@ -209,9 +206,9 @@ class Tracker:
         first = checked_budget(budget)
         self.estimate()
         checkpoints, seed = monitor.recorder.checkpoints, self._options["seed"]
-        auditor = Auditor(self._rows, checkpoints, seed, budget, device=self._device)
+        auditor = Auditor(self._subject.rows, checkpoints, seed, budget, device=self._device)
         with limit(self._threads):
-            return self._named(monitor.selection.audit(auditor, first, tolerance)[0])
+            return self._subject.named(monitor.selection.audit(auditor, first, tolerance)[0])
 
     @property
     def history(self) -> xr.Dataset:
@@ -226,7 +223,8 @@ class Tracker:
             "warnings": json.dumps(self.estimate(refine=False).warnings),
         }
         segments = [*self._segments, monitor.log.segment(), tail.segment()]
-        kind = kind_variables(self._first) if Parameters.kind in monitor.log.kept else {}
+        first = self._subject.first
+        kind = kind_variables(first) if first and Parameters.kind in monitor.log.kept else {}
         return join(segments, xr.Dataset(kind, attrs=attrs))
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
@@ -242,16 +240,17 @@ class Tracker:
         path = output_file(path)
         if path.exists() and not overwrite and is_logz_file(path) != "tracker":
             raise InputError(f"{path} exists, and is not a tracker. Choose another name.")
-        known = self._like or (self._diverged and self._diverged.model)
+        subject = self._subject
+        known = subject.latest or (self._diverged and self._diverged.model)
         state: dict[str, Any] = {
             "format": FORMAT_VERSION,
             "options": self._options,
             "observers": presets.describe(self._observers),
             "own_model": type(known).__name__ if known and not family_of(known).name else None,
-            "rows": [held_rows.packed(r) for r in (self._rows, self._valid) if r is not None],
-            "columns": self._columns,
+            "rows": [held_rows.packed(r) for r in (subject.rows, subject.valid) if r is not None],
+            "columns": subject.columns,
             "weights": list(self._weights[:2]),
-            "kind": known and _kind_of(known),
+            "kind": known and kind_of(known),
             "refined_at": self._refined_at,
             "latest": self._monitor and self._latest(self._monitor),
             "diverged": self._diverged
@@ -314,8 +313,8 @@ class Tracker:
         if latest:
             tracker._resume(latest, kind)
         if diverged:
-            model = tracker._rebuilt(diverged["model"], kind)
-            tracker._diverged = tracker._unknown(model, diverged["step"])
+            model = tracker._subject.rebuilt(diverged["model"], kind)
+            tracker._diverged = tracker._subject.bound(model, diverged["step"])
         return tracker
 
     def _latest(self, monitor: Monitor) -> dict[str, Any]:
@@ -324,8 +323,8 @@ class Tracker:
             monitor.catch_up()
         log = join([*self._segments, monitor.log.segment()], xr.Dataset())
         return {
-            "first": _arrays(self._first),
-            "model": _arrays(self._like),
+            "first": _arrays(self._subject.first),
+            "model": _arrays(self._subject.latest),
             "step": monitor.record.step,
             "refined": monitor.record.refined,
             "record": dict(monitor.record),
@@ -336,51 +335,19 @@ class Tracker:
     def _resume(self, latest: dict[str, Any], kind: dict[str, Any]) -> None:
         names = "first", "model", "step", "refined", "record", "monitor", "log"
         first, arrays, step, refined, kinds, state, log = unpack(latest, "the tracker", *names)
-        model, record = self._rebuilt(arrays, kind), Record(step, **kinds)
-        self._check_successor(model)
-        self._monitor = self._start(self._rebuilt(first, kind))
+        model = self._subject.successor(self._subject.rebuilt(arrays, kind))
+        record = Record(step, **kinds)
+        self._monitor = self._start(self._subject.rebuilt(first, kind))
         self._monitor.restore(state)
         record.refined = refined
         self._monitor.reopen(record, self._monitor.recorder.backend.compile(model), model)
-        self._like, self._segments = model, [xr.Dataset(log)]
-
-    def _rebuilt(self, parameters: dict[str, Any], kind: dict[str, Any]) -> Model:
-        if self._like is not None:
-            return self._like.rebuild(parameters)
-        family = families.family_named(kind["family"])
-        return family.named(family.build(parameters, kind["labels"]), None, kind["alphabet"])
-
-    def _lettered(self, model: Model) -> Model:
-        """Give a Potts model with numbered states the alphabet of the rows, or of the last one."""
-        self._alphabet = getattr(self._rows, "alphabet", None) or self._alphabet
-        return family_of(model).named(model, None, self._alphabet)
-
-    def _check_successor(self, model: Model) -> None:
-        """Refuse a model that cannot follow the earlier ones, or that the observers cannot take."""
-        family = family_of(model)
-        if (like := self._like) and (form := family_of(like).form(like)) != family.form(model):
-            raise InputError(
-                f"The model is this {family.form(model)}, but the tracker follows that {form}."
-            )
-        if not self._monitor:
-            check_enumerable(self._observers, model)
-            if (width := family.visible(model).width) != self._rows.shape[1]:
-                raise InputError(
-                    f"The model has {width} visible units, but the tracker's rows have "
-                    f"{self._rows.shape[1]} columns."
-                )
-        elif family.name:  # a user's own model has no names
-            check_same(family.visible(model).columns, self._columns)
-        elif like and not family.divergence(model):  # the averaged model keeps the first settings
-            Checked(model).check_copy(Checked(like).rebuild(parameters_of(model)))
+        self._subject.latest, self._segments = model, [xr.Dataset(log)]
 
     def _start(self, model: Model) -> Monitor:
-        visible, options = families.visible_of(model), self._options
-        rows = visible.rows(self._rows, "rows")
-        valid = None if self._valid is None else visible.rows(self._valid, "valid")
+        subject, options = self._subject.read_by(model), self._options
         kinds, own = presets.kinds_for(self._observers), presets.samplers_for(self._observers)
-        backend, compiled = families.compiled(model, rows, self._device)
-        states = backend.encode(rows)
+        backend, compiled = families.compiled(model, subject.rows, self._device)
+        states = backend.encode(subject.rows)
         with limit(self._threads):
             recorder = Recorder(
                 kinds,
@@ -389,33 +356,14 @@ class Tracker:
                 compiled,
                 compiled.reference(states),
                 states,
-                None if valid is None else backend.encode(valid),
+                None if subject.valid is None else backend.encode(subject.valid),
                 weights=self._weights,
                 averaging=options["averaging"],
                 seed=options["seed"],
                 tolerance=options["tolerance"],
             )
-        self._first = model  # the reference may depend on it
-        self._rows, self._valid, self._columns = rows, valid, visible.columns or self._columns
-        self._alphabet = visible.units.alphabet
+        self._subject = subject  # only now, since a refused model must leave no trace
         return Monitor(recorder, self._observers, kinds if options["chain_log"] else ())
-
-    def _named(self, estimate: Estimate) -> Estimate:
-        return replace(
-            estimate, model=family_of(estimate.model).named(estimate.model, self._columns)
-        )
-
-    def _unknown(self, model: Model, step: int) -> Estimate:
-        """Return all that can be said of a diverged model: a lower bound, of unknown slack."""
-        family, bound = family_of(model), 0.0
-        if all(np.isfinite(each).all() for each in parameters_of(model).values()):
-            with np.errstate(all="ignore"), catch_warnings(action="ignore"):
-                log_q = family.log_q(model, family.visible(model).rows(self._rows[:100], "rows"))
-            bound = float(np.nan_to_num(log_q.max()))
-        warnings = [doubt] if (doubt := family.divergence(model)) else []
-        return Estimate(
-            log_z=bound, sd=math.inf, warnings=warnings, model=model, method="running", step=step
-        )
 
     @contextmanager
     def _changing(self) -> Iterator[None]:
@@ -443,15 +391,8 @@ class Tracker:
 
 def contents(tracker: Tracker) -> tuple[Estimate | None, np.ndarray, np.ndarray | None]:
     """Return a tracker's best estimate so far, unaudited, and its training and validation rows."""
-    ranked = tracker._require_model().selection.ranked
-    return tracker._named(ranked[0]) if ranked else None, tracker._rows, tracker._valid
-
-
-def _kind_of(model: Model) -> dict[str, Any]:
-    """Return what it takes to build such a model from its parameters."""
-    family = family_of(model)
-    alphabet = family.visible(model).units.alphabet if family.name else None
-    return {"family": family.name, "labels": family.labels(model), "alphabet": alphabet}
+    ranked, subject = tracker._require_model().selection.ranked, tracker._subject
+    return subject.named(ranked[0]) if ranked else None, subject.rows, subject.valid
 
 
 def _arrays(model: Model | None) -> dict[str, np.ndarray] | None:
