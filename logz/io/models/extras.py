@@ -88,6 +88,11 @@ def _ignoring(names: list[str]) -> str:
     return passing("ignore_arrays", listed, shlex.quote(listed))
 
 
+def simple_name(name: str) -> str:
+    """Reduce a name to the form in which it is compared."""
+    return re.split(r"[/.]", name)[-1].lower().rstrip("_")
+
+
 def is_ignored(key: str, ignored: Collection[str]) -> bool:
     """Tell whether the user named an array, or a group that holds it."""
     return any(key == name or key.startswith((f"{name}/", f"{name}.")) for name in ignored)

@@ -18,11 +18,12 @@ from logz.io.models.archives import HDF5_ERRORS, is_archive, read_archive
 from logz.io.models.datasets import FAMILY, as_dataset, from_dataset
 from logz.io.models.foreign import from_foreign_dataset
 from logz.io.models.nets import NET, net_as_dataset, net_from_dataset
+from logz.io.models.pairwise.files import find_pairwise, read_pairwise
 from logz.io.models.parameters import find_model, with_units
 from logz.io.parsing.arrays import open_arrays
 from logz.io.parsing.contents import open_contents
 from logz.io.parsing.hdf5 import is_netcdf, list_hdf5
-from logz.io.parsing.stored import DamagedError
+from logz.io.parsing.stored import Arrays, DamagedError
 from logz.io.paths import expanded
 from logz.io.store import open_run, unfinished_run
 from logz.io.store.folder import CHECKPOINT, MODEL
@@ -70,14 +71,15 @@ def load_model(
     ignore_arrays: str | Sequence[str] = (),
     units: str | None = None,
 ) -> Any:
-    """Load an RBM, or a deep belief net. Nothing is ever unpickled.
+    """Load an RBM, a pairwise model or a deep belief net. Nothing is ever unpickled.
 
     Parameters
     ----------
     path : str, path-like or xarray.Dataset
         A netCDF, HDF5, npz, safetensors or MATLAB file, an archive of the `rbms` package (which
         may still be training), or a run, for the model that it recommends: if it is unfinished,
-        the best so far, with a warning. The format is recognised from the contents.
+        the best so far, with a warning. Or a pairwise model as adabmDCA, bmDCA or plmc write it,
+        a UAI file, or dimod's COO text. The format is recognised from the contents.
     step : int, optional
         The checkpoint to take from an `rbms` archive, where the default is the last that is
         complete. From a run, the live model of that evaluation, if it was kept.
@@ -85,27 +87,31 @@ def load_model(
         Arrays or groups of the file that play no part in the model; in a string, with commas.
     units : {"binary", "spin", "spin,binary", "binary,spin"}, optional
         Those of a model whose file does not state them: of both layers, or of the visible and the
-        hidden. Without this they are taken to be binary, and ±1 data are refused.
+        hidden. Without this an RBM's are taken to be binary, and ±1 data are refused; a
+        two-valued pairwise model is refused.
 
     Returns
     -------
-    RBM or DBN
+    RBM, Pairwise or DBN
         The model, in the precision of the file.
 
     Raises
     ------
     InputError
-        If the file holds no RBM, could be read as more than one, or has arrays that are
+        If the file holds no model, could be read as more than one, or has arrays that are
         neither understood nor ignored.
     StoreError
         If a netCDF file is damaged.
     """
     step = None if step is None else whole(step, "step", least=0)
-    return with_units(_one_model(path, step, ignore_arrays), units)
+    return with_units(_one_model(path, step, ignore_arrays, units), units)
 
 
 def _one_model(
-    path: PathLike | xr.Dataset, step: int | None, ignore_arrays: str | Sequence[str]
+    path: PathLike | xr.Dataset,
+    step: int | None,
+    ignore_arrays: str | Sequence[str],
+    units: str | None,
 ) -> Any:
     if isinstance(path, xr.Dataset):
         return _from_run(path, step, ignore_arrays)
@@ -116,7 +122,7 @@ def _one_model(
         return _from_run(run, None)
     if is_logz_file(path) == "run" or _is_run_folder(path, step):
         return _from_run(open_run(path), step)
-    ((found, rbm),) = _load(path, step, False, ignore_arrays).items()
+    ((found, rbm),) = _load(path, step, False, ignore_arrays, units).items()
     if step not in (None, found):
         remedy = worded("Leave out the step", "Leave out --step")
         raise InputError(f"{path} holds one model, not checkpoints. {remedy}.")
@@ -127,7 +133,7 @@ def load_checkpoints(
     path: PathLike, ignore_arrays: str | Sequence[str] = (), units: str | None = None
 ) -> dict[int, Any]:
     """Load all the models in a file, in step order. A single model has step 0."""
-    models = _load(expanded(path), None, True, ignore_arrays)
+    models = _load(expanded(path), None, True, ignore_arrays, units)
     return {step: with_units(model, units) for step, model in models.items()}
 
 
@@ -159,7 +165,7 @@ def _listed(names: str | Sequence[str]) -> list[str]:
 
 
 def _load(
-    path: Path, step: int | None, everything: bool, ignored: str | Sequence[str]
+    path: Path, step: int | None, everything: bool, ignored: str | Sequence[str], units: str | None
 ) -> dict[int, Any]:
     """Read a file, and name it in whatever goes wrong."""
     if path.is_dir():
@@ -169,7 +175,7 @@ def _load(
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     try:
-        return _read(path, step, everything, _listed(ignored))
+        return _read(path, step, everything, _listed(ignored), units)
     except (StoreError, InputError, Warning):
         raise
     except PermissionError as error:
@@ -181,7 +187,7 @@ def _load(
 
 
 def _read(
-    path: Path, step: int | None, everything: bool, ignored: Collection[str]
+    path: Path, step: int | None, everything: bool, ignored: Collection[str], units: str | None
 ) -> dict[int, Any]:
     """Choose the reader from the file's first bytes."""
     with open(path, "rb") as file:
@@ -193,43 +199,51 @@ def _read(
     if kind or is_sealed(path):
         with checked(path, "model", foreign=True):
             pass
-    elif head == HDF5_SIGNATURE and (models := _read_hdf5(path, step, everything, ignored)):
+    elif head == HDF5_SIGNATURE and (models := _read_hdf5(path, step, everything, ignored, units)):
         return models
     try:
-        with (
-            open_contents(path) as content,
-            open_arrays(content, str(path)) as arrays,
-            _naming(path),
-        ):
-            if arrays is None or "" in arrays:
-                raise InputError(
-                    "it is not a netCDF, HDF5, npz, safetensors or MATLAB file. Save the model "
-                    "with numpy.savez(path, weights=..., visible_bias=..., hidden_bias=...)."
-                )
-            rbm = find_model(arrays, ignored)
-        if kind == "model":
-            rbm = audits.with_stored(rbm, stored)
-        return {0: rbm}
+        with open_contents(path) as content:
+            with _naming(path):
+                model = read_pairwise(content, units)
+            if model is None:
+                with open_arrays(content, str(path)) as arrays, _naming(path):
+                    model = _among(arrays, ignored, units)
+        return {0: audits.with_stored(model, stored) if kind == "model" else model}
     except DamagedError as error:
         if head.startswith(b"CDF"):
             raise damaged(path, "it is truncated, or is not classic netCDF") from error
         raise
 
 
+def _among(arrays: Arrays | None, ignored: Collection[str], units: str | None) -> Any:
+    if arrays is None or "" in arrays:
+        raise InputError(
+            "it is not a netCDF, HDF5, npz, safetensors or MATLAB file, nor one of adabmDCA, "
+            "bmDCA, plmc, UAI or dimod. Save the model with numpy.savez(path, weights=..., "
+            "visible_bias=..., hidden_bias=...)."
+        )
+    return find_pairwise(arrays, ignored, units) or find_model(arrays, ignored)
+
+
 def _read_hdf5(
-    path: Path, step: int | None, everything: bool, ignored: Collection[str], tries: int = 20
+    path: Path,
+    step: int | None,
+    everything: bool,
+    ignored: Collection[str],
+    units: str | None,
+    tries: int = 20,
 ) -> dict[int, Any] | None:
     """Read all but netCDF. The HDF5 lock is not taken: it would kill a trainer at its next save."""
     try:
         with open_hdf5(path) as file, _naming(path):
             if is_archive(file):
                 return read_archive(file, step, everything, ignored)
-            return None if is_netcdf(file) else {0: find_model(list_hdf5(file), ignored)}
+            return None if is_netcdf(file) else {0: _among(list_hdf5(file), ignored, units)}
     except HDF5_ERRORS:
         # With no lock, we may have caught a trainer in the middle of a save.
         if tries and abs(time.time() - path.stat().st_mtime) < 1:
             time.sleep(0.05)
-            return _read_hdf5(path, step, everything, ignored, tries - 1)
+            return _read_hdf5(path, step, everything, ignored, units, tries - 1)
         raise
 
 

@@ -1,14 +1,13 @@
 """Find an RBM among the named arrays of a file, without guessing."""
 
 import math
-import re
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 
 from logz.diagnostics import InputError, option, worded
-from logz.io.models.extras import account_for, is_harmless, is_ignored
+from logz.io.models.extras import account_for, is_harmless, is_ignored, simple_name
 from logz.io.models.julia import from_julia, is_julia
 from logz.io.models.potts import SITE_FIRST, Order, read_potts
 from logz.io.models.units import stated_kinds, uncentred
@@ -60,7 +59,7 @@ def find_model(
     kept = Arrays(arrays.format, {key: arrays[key] for key in names})
     used = [*core, *words, *offsets, *rest]
     if len(arrays[core[0]].shape) == 3 and rest.get("visible") == "potts":
-        ours = tuple(map(_simple, core)) == ("weights", "visible_bias", "hidden_bias")
+        ours = tuple(map(simple_name, core)) == ("weights", "visible_bias", "hidden_bias")
         usual = SITE_FIRST if visible_first or ours else usual
         linear, rest["alphabet"], axis, about = read_potts(kept, core, usual, visible_first)
         stated = account_for(arrays, [*used, *about], ignored)
@@ -73,7 +72,8 @@ def find_model(
         found = _from_pydeep(linear, [read_parameter(arrays[key], key).ravel() for key in offsets])
     rbm = RBM(**found, **rest, columns=stored_names(kept, axis, len(linear[1]), "its columns"))
     # scikit-learn's names, too, say that the units are 0/1.
-    return surely_binary(rbm) if stated or words or _simple(core[1]) == "intercept_visible" else rbm
+    stated = stated or simple_name(core[1]) == "intercept_visible"
+    return surely_binary(rbm) if stated or words else rbm
 
 
 def with_units(model: Any, units: str | None) -> Any:
@@ -88,7 +88,8 @@ def with_units(model: Any, units: str | None) -> Any:
         )
     visible, hidden = kinds[0], kinds[-1]
     if not visible_of(model).if_spins:
-        if (getattr(model, "visible", None), getattr(model, "hidden", None)) == (visible, hidden):
+        own = visible_of(model).units.kind
+        if (own, getattr(model, "hidden", own)) == (visible, hidden):
             return model
         raise InputError(f"The model's file states other units than {units}. Leave out {name}.")
     return RBM(**model.parameters(), visible=visible, hidden=hidden, columns=model.columns)
@@ -140,8 +141,8 @@ def _oriented(
     labels = arrays[visible].dims + arrays[hidden].dims
     if len(set(labels)) == 2 and set(arrays[weights].dims) == set(labels):
         options &= {arrays[weights].dims != labels}
-    elif visible_first or _simple(weights) in _VISIBLE_FIRST | _HIDDEN_FIRST:
-        options &= {_simple(weights) in _HIDDEN_FIRST}
+    elif visible_first or simple_name(weights) in _VISIBLE_FIRST | _HIDDEN_FIRST:
+        options &= {simple_name(weights) in _HIDDEN_FIRST}
     if not options or not vectors:
         shapes = ", ".join(f"{name} {arrays[name].shape}" for name in (weights, visible, hidden))
         raise InputError(
@@ -156,21 +157,17 @@ def _oriented(
     return [matrix.T if options == {True} else matrix, biases[0].ravel(), biases[1].ravel()]
 
 
-def _simple(name: str) -> str:
-    """Reduce a name to the form in which it is compared."""
-    return re.split(r"[/.]", name)[-1].lower().rstrip("_")
-
-
 def _find_names(present: Collection[str], names: Collection[str]) -> tuple[str, str, str]:
     """Pick the weights, the visible bias and the hidden bias from the `names` that could be."""
-    weights = [name for name in names if _simple(name) in _WEIGHTS]
-    biases = [(v, h) for v in names for h in names if (_simple(v), _simple(h)) in _BIASES]
+    weights = [name for name in names if simple_name(name) in _WEIGHTS]
+    biases = [(v, h) for v in names for h in names if (simple_name(v), simple_name(h)) in _BIASES]
     if len(weights) != 1 or len(biases) != 1:
         problem = "more than one way to read a model" if weights and biases else "no model"
         remedy = (
             f"Name those that are no part of the model in {option('ignore_arrays')}"
             if weights and biases
-            else "Rename the parameters to weights, visible_bias and hidden_bias, and keep the rest"
+            else "Rename the parameters to weights, visible_bias and hidden_bias, or for a "
+            "pairwise model to couplings and fields, and keep the rest"
         )
         raise InputError(
             f"found {problem} among its arrays ({', '.join(sorted(present)[:20]) or 'none'}). "

@@ -1,0 +1,355 @@
+"""Pairwise models in other programs' files, against sums written out here and those programs."""
+
+import csv
+import gzip
+import itertools
+import math
+import struct
+import tracemalloc
+
+import h5py
+import numpy as np
+import pytest
+import xarray as xr
+from scipy.io import savemat
+from scipy.special import logsumexp
+
+import logz
+from logz import InputError
+from logz.cli.main import main
+from logz.models.pairwise.foreign import from_dimod
+
+RNA, PROTEIN = "-ACGU", "-ACDEFGHIKLMNPQRSTVWY"
+
+
+def potts(sites=4, states=5, seed=0):
+    """Return couplings and fields that float32 and short decimals hold exactly."""
+    rng = np.random.default_rng(seed)
+    upper = np.triu(np.ones((sites, sites)), 1)[:, None, :, None]
+    couplings = upper * rng.integers(-64, 64, (sites, states) * 2) / 64
+    return couplings + couplings.transpose(2, 3, 0, 1), rng.integers(-64, 64, (sites, states)) / 64
+
+
+def log_q(couplings, fields, row):
+    pairs = itertools.combinations(enumerate(row), 2)
+    return sum(fields[each] for each in enumerate(row)) + sum(couplings[(*p, *q)] for p, q in pairs)
+
+
+def dca_lines(couplings, fields, labels=RNA, base=0, wanted=lambda i, j: i < j):
+    lines = [
+        f"J {i + base} {j + base} {labels[a]} {labels[b]} {couplings[i, a, j, b]}"
+        for i, j, a, b in np.ndindex(couplings.transpose(0, 2, 1, 3).shape)
+        if wanted(i, j)
+    ]
+    return lines + [f"h {i + base} {labels[a]} {h}" for (i, a), h in np.ndenumerate(fields)]
+
+
+def plmc_bytes(couplings, fields, letters=RNA, target="GACU", positions=(3, 4, 7, 9)):
+    (sites, states), pairs = fields.shape, itertools.combinations(range(len(fields)), 2)
+    blocks = np.array([couplings[i, :, j] for i, j in pairs], "<f4")
+    header = struct.pack("<5i5f", sites, states, 2, 1, 50, 0.2, 0.01, 16, 0, 2)
+    labels = letters.encode() + bytes(12) + target.encode() + struct.pack(f"<{sites}i", *positions)
+    single = fields.astype("<f4")
+    return header + labels + b"".join(a.tobytes() for a in (single + 1, single, blocks + 1, blocks))
+
+
+SIZES = 2, 3, 1, 4
+SCOPES = (0,), (1, 0), (0, 1), (3,), (), (1, 3), (3, 2), (0,), (0, 1)
+TABLES = [
+    np.random.default_rng(n).integers(1, 9, [SIZES[v] for v in scope]) / 4
+    for n, scope in enumerate(SCOPES)
+]
+TABLES[1][2, 0] = TABLES[3][1] = 0
+UAI = "\n".join(
+    " ".join(map(str, line))
+    for line in [
+        *(["MARKOV"], [len(SIZES)], SIZES, [len(SCOPES)]),
+        *([len(scope), *scope] for scope in SCOPES),
+        *(part for table in TABLES for part in ([], [table.size], np.ravel(table))),
+    ]
+)
+COO = "# vartype=SPIN\n0 0 -1.0\n0 1 0.5\n2 1 -2.25\n1 0 0.25\n2 2 0.75\n0 0 0.5"
+J, H = potts()
+LINES = dca_lines(J, H)
+FILES = {
+    "adabmdca": "\n".join(LINES).encode(),
+    "plmc": plmc_bytes(J, H),
+    "uai": UAI.encode(),
+    "coo": COO.encode(),
+}
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(content, **options):
+        content = "\n".join(content) if isinstance(content, list) else content
+        (tmp_path / "model").write_bytes(content.encode() if isinstance(content, str) else content)
+        return logz.load_model(tmp_path / "model", **options)
+
+    return load
+
+
+def assert_holds(model, couplings=J, fields=H, alphabet=RNA):
+    np.testing.assert_array_equal(model.couplings, couplings)
+    np.testing.assert_array_equal(model.fields, fields)
+    assert model.alphabet == alphabet
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        LINES,
+        LINES[::-1],
+        np.random.default_rng(0).permutation(LINES).tolist(),
+        dca_lines(J, H, base=1),
+        dca_lines(J, H, "01234"),
+        dca_lines(J, H, "12345", base=1),
+        dca_lines(J, H, wanted=lambda i, j: i >= j),
+        dca_lines(J * np.where(np.tri(4), 0.25, 0.75)[:, None, :, None], H, wanted=lambda *_: True),
+    ],
+    ids=["plain", "reversed", "shuffled", "from-1", "numbers", "numbers-from-1", "lower", "split"],
+)
+@pytest.mark.parametrize("chunk", [40, 1000])
+def test_dca_text(load, monkeypatch, lines, chunk):
+    monkeypatch.setattr("logz.io.models.pairwise.adabmdca._LINES", chunk)
+    assert_holds(load(lines))
+
+
+def test_dca_text_may_leave_out_zeros_and_have_its_own_states(load):
+    model = load(["J 0 2 y x 2", "h 0 x 1", "h 1 y 3", "h 2 x 4", "h 2 y 5"])
+    assert (model.alphabet, model.pairs.tolist()) == ("xy", [[0, 2]])
+    assert model.log_q([[1, 0, 0], [0, 1, 1]]).tolist() == [6, 9]
+    for states, alphabet in (12, None), (21, PROTEIN):
+        assert_holds(load(dca_lines(*potts(2, states), range(states))), *potts(2, states), alphabet)
+
+
+@pytest.mark.parametrize("name", ["adabmdca", "uai", "coo"])
+@pytest.mark.parametrize(
+    "change",
+    [
+        gzip.compress,
+        lambda text: b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n") + b"\r\n",
+        lambda text: b"\n# by hand\n" + text.replace(b"\n", b" \n\n  # more\n ") + b"\n\n",
+        lambda text: text.replace(b" ", b"\t").replace(b"\n", b"\r"),
+    ],
+)
+def test_text_as_people_save_it(load, name, change):
+    clean, changed = load(FILES[name]), load(change(FILES[name]))
+    np.testing.assert_equal(changed.parameters(), clean.parameters())
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (dca_lines(J, H, wanted=lambda i, j: i != j), "each coupling twice"),
+        (dca_lines(*potts(2, 21), range(1, 22)), "single letters, or all the numbers from 0"),
+        ([LINES[7], *LINES], "second time"),
+        ([*LINES, LINES[-1]], "second time"),
+        (["J 1 1 A C 2", *LINES], "couples a site to itself"),
+        (["J 0 999999999 A A 1"], "no `h` lines"),
+        (["J 0 999999999 A A 1", *LINES], "cut short"),
+        (["h 999999999 A 1"], "no line names site 0"),
+        (["h 1 A 1", "h 2 A 1", "h 2 C 1"], "no line names site 0"),
+        ([*LINES, "h -1 A 1"], "`h -1 A 1` has a site"),
+        ([*LINES, "h 4 Ala 1"], "has a state"),
+        ([*LINES, "h 4 A nan"], "finite number"),
+        ([*LINES, "J 1 0 A A 1,5"], "'1,5'"),
+        ([*LINES, "J 1 0 A A 1 2"], "must be `J i j a b value`"),
+        (["J 1 0 A A 1 2 3 4 5", *LINES], "must be `J i j a b value`"),
+        ("MARKOV 3 2 2 2 1 3 0 1 2 8" + " 1" * 8, "factor 0 .* has 3 variables"),
+        ("MARKOV 999999999999 2 2", "cut short"),
+        ("MARKOV 2 2 2 999999999999 1 0", "cut short"),
+        ("MARKOV 1 999999999 0", "1 to 256 states"),
+        ("MARKOV 2 2 2 1 2 1 2 4 1 1 1 1", "from 0 to 1, not 1 and 2"),
+        ("MARKOV 2 2 2 1 2 1 1 4 1 1 1 1", "different variables"),
+        ("MARKOV 1 2 1 1 0 3 1 1 1", "needs 2 potentials"),
+        ("MARKOV 1 2 1 1 0 2 1 -1", "not logarithms"),
+        ("MARKOV 1 2 1 1 0 2 1 1 1", "goes on after"),
+        ("MARKOV 1 2 1 1 0 2 1 x", "only numbers"),
+        ("BAYES 1 2 1 1 0 2 .5 .5", "BAYES network"),
+        ("0 1 2.0", "units='spin' or units='binary'"),
+        ("# vartype=INTEGER\n0 1 2.0", "spin or binary, not 'integer'"),
+        (COO + "\n1 2", "`i j value`"),
+        (COO + "\n1 -2 3", "labels from 0"),
+        (COO + "\n1 2 inf", "finite"),
+        (struct.pack("<i", 2**23) + FILES["plmc"][4:], "8,388,608 sites.*cut short"),
+        (FILES["plmc"] + b"\0", "damaged"),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_refusals(load, content, message):
+    with pytest.raises(InputError, match=f"Cannot load a model from .*{message}"):
+        load(content)
+
+
+def test_a_file_that_is_cut_short_is_refused(load):
+    cuts = [LINES[:count] for count in (1, 25, 149, *range(150, len(LINES)))]
+    cuts += [UAI.split("\n")[:count] for count in range(1, UAI.count("\n") + 1)]
+    cuts += [FILES["plmc"][:count] for count in (8, 39, 40, 100, -1)] + [FILES["adabmdca"][:-12]]
+    for cut in cuts:
+        with pytest.raises(InputError, match="cut short"):
+            load(cut)
+
+
+def damaged(content, rng):
+    """Return the bytes with a few cuts, repeats and replacements."""
+    words = [b"999999999", b"-1", b"1e999", b"nan", b"\n", b" ", b"\0", b"\xff\xff\xff\x7f", b"256"]
+    for _ in range(rng.integers(1, 4)):
+        start = rng.integers(min(len(content), rng.choice([48, len(content)])) + 1)
+        new = [words[rng.integers(len(words))], rng.bytes(1), content[rng.integers(start + 1) :]]
+        new = new[rng.integers(3)][:40]
+        content = content[:start] + new + content[start + rng.choice([0, 1, len(new), 9999]) :]
+    return content
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_damage_gives_a_model_or_a_reason_in_little_memory(load, name):
+    rng = np.random.default_rng(0)
+    load(FILES[name])  # so that imports do not count
+    tracemalloc.start()
+    try:
+        for _ in range(60):
+            try:
+                load(damaged(FILES[name], rng))
+            except InputError as error:
+                assert "damaged or unreadable" not in str(error)  # the words for a parser's crash
+        assert tracemalloc.get_traced_memory()[1] < 2**25
+    finally:
+        tracemalloc.stop()
+
+
+def test_plmc(load):
+    assert_holds(model := load(gzip.compress(FILES["plmc"])))
+    assert (model.target, model.positions) == ("GACU", (3, 4, 7, 9))
+    assert_holds(model := load(plmc_bytes(J, H, ".ACGU", "....", (1, 2, 3, 4))))
+    assert model.target is model.positions is None
+
+
+def test_plmc_whose_length_looks_like_a_pickle(load):
+    assert load(plmc_bytes(*potts(640, 2), "AB", "B" * 640, range(640))).n_visible == 640
+
+
+def test_uai(load):
+    states = list(np.ndindex(SIZES))
+    factors = [*zip(TABLES, SCOPES, strict=True)]
+    truth = [math.prod(t[tuple(s[v] for v in scope)] for t, scope in factors) for s in states]
+    np.testing.assert_allclose(np.exp((model := load(UAI)).log_q(states)), truth)
+    assert model.exact_log_z() == pytest.approx(math.log(sum(truth)))
+    assert model.pairs.tolist() == [[0, 1], [1, 3], [2, 3]]
+
+
+def test_sparse_files_stay_sparse(load):
+    n = 20_000
+    scopes = "".join(f"2 {i} {i + 1} " for i in range(n - 1))
+    for content in (
+        f"MARKOV {n} {'2 ' * n} {n - 1} {scopes} {'4 2 1 1 2 ' * (n - 1)}",
+        ["#vartype=BINARY"] + [f"{i} {i + 1} 1" for i in range(n - 1)],
+        [f"J {i} {i + 1} A B 1" for i in range(n - 1)]
+        + [f"h {i} {a} 0" for i in range(n) for a in "AB"],
+    ):
+        assert load(content).pairs.shape == (n - 1, 2)
+
+
+def test_coo(load):
+    for model, values in (load(COO), (-1, 1)), (load(COO[15:], units="binary"), (0, 1)):
+        a, b, c = (rows := np.array([*itertools.product(values, repeat=3)])).T
+        energy = -0.5 * a + 0.75 * a * b - 2.25 * b * c + 0.75 * c
+        np.testing.assert_allclose(model.log_q(rows), -energy)
+    assert load(COO, units="spin").columns is None
+    assert load("7 999999999 1", units="spin").columns == ("7", "999999999")
+    with pytest.raises(InputError, match="states other units"):
+        load(COO, units="binary")
+
+
+@pytest.mark.parametrize("vartype", ["SPIN", "BINARY"])
+@pytest.mark.parametrize("labels", [(2, 0, 3, 1), (9, 4, 30, 1), ("z", ("a", 1), 3, "b")])
+def test_against_dimod(load, vartype, labels):
+    dimod = pytest.importorskip("dimod")
+    a, b, c, d = labels
+    linear, quadratic = {a: 0.5, b: -1, c: 0, d: 2}, {(a, b): 1.5, (c, b): -0.75, (d, a): 0.25}
+    bqm = dimod.BinaryQuadraticModel(linear, quadratic, 3.5, vartype)
+    models = {from_dimod(bqm): 0}
+    if a != "z":
+        from dimod.serialization import coo
+
+        models[load(coo.dumps(bqm, vartype_header=True))] = bqm.offset  # which the text lacks
+    exact = dimod.ExactSolver().sample(bqm)
+    for model, offset in models.items():
+        assert (model.columns is None) == (a == 2)
+        order = [[*map(str, exact.variables)].index(name) for name in model.columns or "0123"]
+        found = model.log_q(exact.record.sample[:, order]) - offset
+        np.testing.assert_allclose(found, -exact.record.energy)
+        assert model.exact_log_z() - offset == pytest.approx(logsumexp(-exact.record.energy))
+    assert from_dimod(dimod.BinaryQuadraticModel({0: 1}, {}, 0, vartype)).pairs.shape == (0, 2)
+    assert from_dimod(exact) is from_dimod(dimod.QuadraticModel()) is from_dimod(J) is None
+
+
+def in_hdf5(path, arrays):
+    with h5py.File(path, "w") as file:
+        file.update({k: v.encode() if isinstance(v, str) else v for k, v in arrays.items()})
+
+
+def in_netcdf(path, arrays):
+    named = {k: ([f"{k}{n}" for n in range(np.ndim(v))], v) for k, v in arrays.items()}
+    xr.Dataset(named).to_netcdf(path)
+
+
+@pytest.mark.parametrize("save", [lambda p, a: np.savez(p, **a), in_hdf5, savemat, in_netcdf])
+def test_named_arrays(tmp_path, save):
+    def load(arrays, **options):
+        save(str(tmp_path / "model.npz"), arrays)
+        return logz.load_model(tmp_path / "model.npz", **options)
+
+    assert_holds(load({"couplings": J, "fields": H, "alphabet": RNA}))
+    for order, fields in ((0, 2, 1, 3), H), ((1, 3, 0, 2), H.T), ((1, 0, 3, 2), H.T):
+        assert_holds(load({"J": J.transpose(order), "h": fields}), alphabet=None)
+    ising = {"J": J[:, 0, :, 0], "h": H[:, 0]}
+    assert_holds(model := load(ising | {"units": "spin"}), *ising.values(), None)
+    assert (model.units, load(ising, units="binary").units) == ("spin", "binary")
+    assert load(ising | {"beta": 2}, units="spin", ignore_arrays="beta").n_visible == 4
+    for arrays, message in (
+        (ising, "±1 or 0/1"),
+        (ising | {"beta": 2}, "holds beta"),
+        (ising | {"couplings": J, "fields": H}, "more than one model"),
+        ({"J": np.triu(ising["J"]), "h": H[:, 0], "units": "spin"}, "symmetric"),
+        ({"J": 0 * J, "h": H}, "which axes are sites"),
+        ({"J": J, "h": H[1:]}, "do not go with"),
+    ):
+        with pytest.raises(InputError, match=message):
+            load(arrays)
+
+
+@pytest.mark.parametrize("letters", ["UG-CA", "GUAC", "xzy"])
+def test_an_alignment_is_scored_whatever_the_order_of_the_letters(tmp_path, letters):
+    couplings, fields = potts(4, len(letters))
+    rows = np.random.default_rng(0).integers(len(letters), size=(9, 4))
+    model, data, out = (tmp_path / name for name in ("model", "rows.fasta", "out.csv"))
+    data.write_text("".join(f">s\n{''.join(letters[a] for a in row)}\n" for row in rows))
+    log_z = logsumexp([log_q(couplings, fields, row) for row in np.ndindex((len(letters),) * 4)])
+    for content in (
+        "\n".join(dca_lines(couplings, fields, letters)).encode(),
+        plmc_bytes(couplings, fields, letters, letters[1] * 4),
+    ):
+        model.write_bytes(content)
+        assert main(["score", str(model), str(data), "--out", str(out), "--overwrite"]) == 0
+        found = [float(x["log_likelihood"]) for x in csv.DictReader(out.read_text().splitlines())]
+        np.testing.assert_allclose(found, [log_q(couplings, fields, row) - log_z for row in rows])
+
+
+def test_a_model_with_no_gap_refuses_a_gapped_row_by_name(tmp_path, capsys):
+    (model := tmp_path / "model").write_bytes(plmc_bytes(*potts(4, 4), "ACGU"))
+    (data := tmp_path / "rows.fasta").write_text(">whole\nACGU\n>holed\nAC-U\n")
+    assert main(["score", str(model), str(data)]) == 2
+    assert "sequence 2 ('holed') has '-' at site 3" in capsys.readouterr().err
+
+
+def test_real_files(real_data):
+    folder = real_data / "pairwise"
+    model = logz.load_model(folder / "CM_adabmDCA_params.dat.gz")
+    assert (model.alphabet, model.couplings[0, 0, 1, 1]) == (PROTEIN, pytest.approx(-0.18806438))
+    model = logz.load_model(folder / "yap1.params.gz")
+    assert (model.alphabet, model.target[:4], model.positions[0]) == (PROTEIN[1:], "LPAG", 4)
+    answers = dict(csv.reader((real_data / "uai/answers.csv").read_text().splitlines()))
+    for name in "Grids_12", "ObjectDetection_11", "Segmentation_12":
+        log_z = logz.load_model(real_data / f"uai/{name}.uai.gz").exact_log_z()
+        assert log_z / math.log(10) == pytest.approx(float(answers[name]), abs=1e-3)
