@@ -22,6 +22,14 @@ def _no_bars_on_a_slow_machine(monkeypatch):
     monkeypatch.setattr("logz.numerics.progress.PATIENCE", 1e6)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def _no_waiting_for_the_disk():
+    """Only a power cut could show whether a file was synced."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda descriptor: None)
+        yield
+
+
 # Tests of many seconds, for parts that seldom change. `make test` leaves them to `make test-all`.
 SLOW = (
     "test_a_cpu_with_128_bit_registers",

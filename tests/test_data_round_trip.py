@@ -108,8 +108,10 @@ def test_score_reads_what_sample_writes(tmp_path, monkeypatch, kind):
     monkeypatch.chdir(tmp_path)
     logz.save_model(model := MODELS[kind], "m.nc")
     for count in 1, 12:
-        wanted = logz.score(model, logz.sample(model, count, sweeps=2))["log_likelihood"]
+        wanted = logz.score(model, logz.sample(model, count, sweeps=2, budget=1000))[
+            "log_likelihood"
+        ]
         for out in ["s.csv", "s.npy"] + ["s.fa"] * isinstance(model.alphabet, str):
-            answer(f"sample m.nc --count {count} --sweeps 2 --out {out} --overwrite")
+            answer(f"sample m.nc --count {count} --sweeps 2 --budget 1000 --out {out} --overwrite")
             answer(f"score m.nc {out} --out scores.csv --overwrite")
             np.testing.assert_allclose(pd.read_csv("scores.csv")["log_likelihood"], wanted)

@@ -6,11 +6,9 @@ that in the current folder.
 """
 
 import inspect
-import os
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 import textwrap
 from importlib.util import find_spec
@@ -19,6 +17,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
+from forked import run_script
 
 import logz
 from logz.cli.main import COMMANDS, main
@@ -58,9 +57,7 @@ def run_examples(page):
 
 def run_page(page, folder):
     shutil.copytree(ROOT / "data", folder / "data")
-    env = os.environ | {"MPLBACKEND": "Agg", "PYTHONUTF8": "1"}
-    words = [sys.executable, __file__, str(page)]
-    return subprocess.run(words, cwd=folder, env=env, capture_output=True, encoding="utf-8")
+    return run_script([__file__, page], folder)
 
 
 def prose(page):
@@ -90,8 +87,8 @@ def label(page):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any(examples(page))], ids=label)
 def test_the_examples_run(page, tmp_path):
-    done = run_page(page, tmp_path)
-    assert done.returncode == 0, done.stderr
+    status, printed = run_page(page, tmp_path)
+    assert status == 0, printed
     if any(lacks_torch(code) for _, code in examples(page)):
         pytest.skip("the blocks that import torch, which is not installed; the others passed")
 
@@ -110,9 +107,9 @@ def test_relative_links_resolve(page):
 )
 def test_a_broken_example_is_caught(tmp_path, text, words):
     (tmp_path / "page.md").write_text(text)
-    done = run_page(tmp_path / "page.md", tmp_path)
-    assert done.returncode != 0
-    assert words in done.stderr
+    status, printed = run_page(tmp_path / "page.md", tmp_path)
+    assert status != 0
+    assert words in printed
 
 
 def test_a_broken_link_is_caught(tmp_path):

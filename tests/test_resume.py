@@ -1,7 +1,6 @@
 """A run that is stopped, however rudely, goes on as if it had not been."""
 
 import itertools
-import multiprocessing
 import os
 import signal
 import sys
@@ -9,6 +8,7 @@ import threading
 import time
 from contextlib import contextmanager
 
+import forked
 import numpy as np
 import pytest
 import xarray as xr
@@ -280,15 +280,10 @@ def test_a_run_in_another_thread_needs_no_signals(tmp_path, whole):
 def test_real_kills_at_random_moments(tmp_path):
     options = SMALL | {"updates": 600, "eval_every": 150, "checkpoint_every": 30, "resume": True}
     logz.train(ROWS, VALID, out=tmp_path / "whole", **options)
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["logz.training.run"])
     folder, rng, reached = tmp_path / "killed", np.random.default_rng(0), -1
     for number in signal.SIGKILL, signal.SIGTERM, signal.SIGKILL, signal.SIGKILL:
         next_segment = folder / f"segments/{len(list(folder.glob('segments/*.nc'))) + 2:06d}.nc"
-        process = context.Process(
-            target=logz.train, args=(ROWS, VALID), kwargs=options | {"out": folder}
-        )
-        process.start()
+        process = forked.start(logz.train, ROWS, VALID, out=folder, **options)
         while process.is_alive() and not next_segment.exists():
             time.sleep(0.002)
         time.sleep(rng.uniform(0, 0.03))
