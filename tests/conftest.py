@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -46,6 +47,10 @@ SLOW = (
     "test_a_wide_model_is_tracked[cpu-potts]",
     "test_with_no_settings_it_comes_near_the_entropy",
 )
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk all that has been imported
 
 
 def pytest_itemcollected(item):

@@ -162,6 +162,7 @@ def test_it_can_do_without_validation_rows(source):
 @pytest.mark.filterwarnings("ignore:There are no validation rows")
 @pytest.mark.parametrize("more", [{}, {"sampler": "ptt"}, {"objective": "ratio-matching"}])
 def test_a_resumed_tuned_run_equals_an_unbroken_one(tmp_path, more):
+    more = more | {"checkpoint_every": 50}  # so it goes on from within a stage, and from an end
     logz.train(ROWS, out=tmp_path / "whole", **QUICK, **more)
     with at_step(75, crash), pytest.raises(Crash):
         logz.train(ROWS, out=tmp_path / "broken", **QUICK, **more)
