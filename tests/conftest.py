@@ -1,9 +1,12 @@
 import gc
 import os
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from logz.numerics import cluster
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
@@ -16,6 +19,14 @@ def real_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("LOGZ_DATA does not name the folder of real data sets")
     return Path(folder)
+
+
+@pytest.fixture
+def no_cluster(monkeypatch):
+    """Run a sweep's jobs in this process. test_sweep_cluster.py starts real workers."""
+    pytest.importorskip("distributed", reason="the extra 'sweep' is not installed")
+    monkeypatch.setattr(cluster, "connect", lambda *_: nullcontext())
+    monkeypatch.setattr(cluster, "dispatch", lambda _, jobs, __: ((n, jobs[n]()) for n in jobs))
 
 
 @pytest.fixture(autouse=True)

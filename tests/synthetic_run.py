@@ -1,6 +1,4 @@
-"""A deterministic writer for the store's tests. As a script, it writes until it is killed."""
-
-import sys
+"""A deterministic writer for the store's tests."""
 
 import numpy as np
 import xarray as xr
@@ -56,7 +54,3 @@ def assert_holds(run, count, status=None, log_only=False):
         expected.attrs = run.attrs
     xr.testing.assert_identical(run, expected)
     assert run.dtypes == expected.dtypes
-
-
-if __name__ == "__main__":
-    write(sys.argv[1], 10**6, finish_every=3)

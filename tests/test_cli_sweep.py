@@ -40,8 +40,7 @@ def test_the_missing_extra_is_named(monkeypatch):
     assert "logz-tracker[sweep]" in refusal("sweep data.npz --out all --seed 0 1")
 
 
-def test_a_sweep_is_ranked_and_reported():
-    pytest.importorskip("distributed", reason="the extra 'sweep' is not installed")
+def test_a_sweep_is_ranked_and_reported(no_cluster):
     line = f"sweep data.npz {QUICK} --learning-rate 1e6,0.01 0.05 --workers 1 --out all"
     found = answer(line)
     first, second, last = found["runs"]

@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,6 @@ from cli_session import QUICK, answer, command, log_q, parameters, refusal, true
 
 import logz
 from logz.io.data import load_splits
-from logz.numerics import cluster
 
 NAMES = ("q0", "q1", "q2", "q10", "q11", "größe")
 ROWS = (np.random.default_rng(0).random((40, 6)) < np.linspace(0.1, 0.9, 6)).astype("u1")
@@ -135,10 +133,7 @@ def test_a_tracker_matches_by_name(rows, columns):
             each.update(logz.RBM(**ARRAYS, columns=NAMES[::-1]))
 
 
-def test_a_sweep_matches_by_name(monkeypatch):
-    pytest.importorskip("distributed")
-    monkeypatch.setattr(cluster, "connect", lambda *_: nullcontext())
-    monkeypatch.setattr(cluster, "dispatch", lambda _, jobs, __: ((n, jobs[n]()) for n in jobs))
+def test_a_sweep_matches_by_name(no_cluster):
     quick = {"n_hidden": 3, "updates": 20, "sampler": "pcd"}
     ranking = logz.sweep(FRAME, MOVED, {"seed": [0]}, test=MOVED, out="sweep", **quick)
     right = likelihood(logz.load_model(ranking).parameters())

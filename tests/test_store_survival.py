@@ -5,10 +5,10 @@ import sys
 import time
 from pathlib import Path
 
+import forked
 import netCDF4
 import numpy as np
 import pytest
-import synthetic_run
 from synthetic_run import assert_holds, write
 
 from logz.diagnostics import InputError, StoreError
@@ -122,22 +122,23 @@ def test_a_crash_around_every_rename_loses_nothing(tmp_path, monkeypatch):
 def test_a_live_writer_is_read_then_killed_then_resumed(tmp_path):
     rng, count = np.random.default_rng(0), 0
     for _ in range(KILLS):
-        with subprocess.Popen([sys.executable, synthetic_run.__file__, tmp_path]) as process:
-            try:
-                target = count + 4
-                while count < target:
-                    assert process.poll() is None
-                    time.sleep(0.05)
-                    if (tmp_path / "checkpoint.nc").exists():
-                        run = open_run(tmp_path)
-                        assert run.commits >= count
-                        assert_holds(run, count := run.commits.item())
-                with pytest.raises(InputError, match="Another writer"):
-                    RunWriter(tmp_path, resume=True)
-                time.sleep(rng.uniform(0, 0.2))
-                assert process.poll() is None
-            finally:
-                process.kill()
+        process = forked.start(write, tmp_path, 10**6, finish_every=3)
+        try:
+            target = count + 4
+            while count < target:
+                assert process.is_alive()
+                time.sleep(0.05)
+                if (tmp_path / "checkpoint.nc").exists():
+                    run = open_run(tmp_path)
+                    assert run.commits >= count
+                    assert_holds(run, count := run.commits.item())
+            with pytest.raises(InputError, match="Another writer"):
+                RunWriter(tmp_path, resume=True)
+            time.sleep(rng.uniform(0, 0.2))
+            assert process.is_alive()
+        finally:
+            process.kill()
+            process.join()
         with RunWriter(tmp_path, resume=True) as writer:
             assert writer.state["count"] >= count
             assert_holds(open_run(tmp_path), count := writer.state["count"])
