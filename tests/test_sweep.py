@@ -14,18 +14,18 @@ from logz.io.files import read_dataset
 from logz.io.locks import FolderLock
 from logz.numerics import cluster
 from logz.numerics.cluster import Failure
-from logz.rows.units import Units
 from logz.sweeping.folder import SweepFolder
 from logz.sweeping.grid import Grid
-from logz.sweeping.job import Job, Packed
+from logz.sweeping.job import Job
 from logz.sweeping.ranking import rank
+from logz.tracking.held_rows import packed
 
 pytest.importorskip("distributed")
 
 ROWS = np.random.default_rng(0).random((400, 6)) < 0.8
 DATA = {"the training data": "these"}
 QUICK = {"n_hidden": 3, "updates": 20, "sampler": "cd", "learning_rate": 0.01}
-PACKED = Packed(ROWS, None, Units(), None)
+PACKED = packed(ROWS)
 
 
 @pytest.fixture(autouse=True)
@@ -194,7 +194,7 @@ def test_a_folder_in_other_use_is_refused(tmp_path):
 
 def test_a_worker_on_another_file_system_gives_the_same_result(tmp_path):
     settings, run = Grid({"seed": [0]}, QUICK).given(0), tmp_path / "run"
-    job = Job(PACKED, PACKED, settings, str(run), str(tmp_path / "marker"))
+    job = Job(PACKED, PACKED, None, settings, str(run), str(tmp_path / "marker"))
     apart = job.run()
     assert not list(tmp_path.iterdir())
 
@@ -218,7 +218,7 @@ def test_runs_tune_themselves_only_when_asked(tmp_path):
     found = {}
     for tune in None, True:
         given = Grid({"seed": [0]}, {"tune": tune, "updates": 20}).given(0)
-        found[tune] = json.loads(Job(PACKED, PACKED, given, None, None).run().settings)
+        found[tune] = json.loads(Job(PACKED, PACKED, None, given, None, None).run().settings)
     assert (found[None]["n_hidden"], found[None]["optimizer"]) == (200, "momentum")
     assert (found[True]["n_hidden"], found[True]["optimizer"]) == (32, "natural")
 

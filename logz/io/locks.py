@@ -2,6 +2,8 @@
 
 import errno
 import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -55,3 +57,19 @@ class FolderLock:
     def close(self) -> None:
         """Release the lock."""
         self._lock.release()
+
+
+@contextmanager
+def taking(folder: Path, what: str, check: Callable[[], None]) -> Iterator[FolderLock]:
+    """Lock the folder of a run or a sweep, unless `check` raises. Keep it unless the block does."""
+    if os.path.isfile(folder):
+        raise InputError(f"{folder} is a file. A {what} needs a folder.")
+    if os.path.isdir(folder) and not os.path.exists(folder / LOCK):
+        check()  # a refusal must not even leave a lock file
+    lock = FolderLock(folder)
+    try:
+        check()
+        yield lock
+    except BaseException:
+        lock.close()
+        raise

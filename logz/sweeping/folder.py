@@ -6,7 +6,6 @@ by the run that made it.
 
 import hashlib
 import json
-import os
 import secrets
 from contextlib import suppress
 from pathlib import Path
@@ -16,12 +15,12 @@ import xarray as xr
 
 from logz.diagnostics import InputError, StoreError, option
 from logz.io.files import PathLike, read_dataset, write_dataset
-from logz.io.locks import FolderLock
+from logz.io.locks import taking
 from logz.io.models import load_model, save_model
 from logz.io.models.audits import is_stale
 from logz.io.models.datasets import model_variables
 from logz.io.paths import resolved
-from logz.io.store.folder import MODEL
+from logz.io.store.folder import CHECKPOINT, MODEL, RUN
 from logz.sweeping.grid import Grid, label
 
 SWEEP, PLAN, RESULTS, RUNS = "sweep.nc", "plan.nc", "results", "runs"
@@ -35,22 +34,13 @@ class SweepFolder:
         self.marker = self.path / f".client-{secrets.token_hex(8)}"
 
     def __enter__(self) -> Self:
-        if os.path.isfile(self.path):
-            raise InputError(f"{self.path} is a file. A sweep needs a folder.")
-        if os.path.isdir(self.path):
-            self._check()  # a refusal must not even leave a lock file
-        self._lock = FolderLock(self.path)
-        try:
-            self._check()
+        with taking(self.path, "sweep", self._check) as self._lock:
             plan = {"data": json.dumps(self.data), "settings": json.dumps(self.grid.fixed)}
             write_dataset(xr.Dataset(attrs=plan), self.path / PLAN, "sweep-plan", overwrite=True)
             for stale in self.path.glob(".client-*"):
                 stale.unlink()
             self.marker.touch()
             found = [*(self.path / RUNS).glob("*"), *(self.path / RESULTS).glob("*.nc")]
-        except BaseException:
-            self._lock.close()
-            raise
         names = [each.name.removesuffix(".nc") for each in found]
         self._known = {name.rpartition("-")[2]: name for name in names}
         return self
@@ -94,7 +84,7 @@ class SweepFolder:
     def _check(self) -> None:
         """Refuse a folder that holds something else, or another sweep."""
         if not (self.path / PLAN).exists():
-            for name in (SWEEP, MODEL, "checkpoint.nc", "run.nc"):
+            for name in (SWEEP, MODEL, CHECKPOINT, RUN):
                 if (self.path / name).exists():
                     raise InputError(
                         f"{self.path} holds {name}, but no {PLAN} of a sweep to go on with. "

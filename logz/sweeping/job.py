@@ -8,31 +8,15 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import xarray as xr
 
 from logz.diagnostics import InputError, command_line, option
 from logz.io.locks import LOCK, FolderLock
-from logz.rows.columns import Names, remembered
-from logz.rows.units import Units
+from logz.rows.columns import Names
 from logz.settings import Settings
 from logz.version import __version__
 
 _LOCK_SECONDS = 60.0
-
-
-class Packed:
-    """Rows with their weights; binary ones at a bit each, since every job carries its own data."""
-
-    def __init__(self, rows: np.ndarray, columns: Names | None, units: Units, weights: Any) -> None:
-        self.width = rows.shape[1] if units.kind == "binary" else None
-        self.values = np.packbits(rows, axis=1) if self.width else rows
-        self.columns, self.alphabet, self.weights = columns, units.alphabet, weights
-
-    def rows(self) -> np.ndarray:
-        """Return the rows."""
-        values = np.unpackbits(self.values, 1, self.width) if self.width else self.values
-        return remembered(values, self.columns, False, self.alphabet)
 
 
 def _flags() -> dict[str, str]:
@@ -43,10 +27,14 @@ def _flags() -> dict[str, str]:
 
 @dataclass(frozen=True)
 class Job:
-    """All that a worker needs. It uses `folder` only if it can see the client's file `marker`."""
+    """All that a worker needs. It uses `folder` only if it can see the client's file `marker`.
 
-    data: Packed | Callable
-    valid: Packed
+    Every job carries its own rows, so they are packed as those of a saved tracker are.
+    """
+
+    data: dict[str, Any] | Callable
+    valid: dict[str, Any]
+    columns: Names | None
     settings: dict[str, Any]
     folder: str | None
     marker: str | None
@@ -60,6 +48,7 @@ class Job:
 
     def _train(self) -> xr.Dataset:
         from logz.io.models.datasets import model_variables
+        from logz.tracking.held_rows import unpacked
         from logz.training.loop import train  # slow, and neither client nor scheduler needs it
 
         if self.version != __version__:
@@ -71,22 +60,11 @@ class Job:
             _await_lock(out)
         else:  # nobody could read the records
             settings |= {"chain_log": False, "keep_models": False}
-        data: Any = self.data.rows() if isinstance(self.data, Packed) else self.data
-        settings |= {
-            "row_weights": getattr(self.data, "weights", None),
-            "valid_weights": self.valid.weights,
-        }
+        data: Any = self.data if callable(self.data) else unpacked(self.data, self.columns)
+        settings |= {"out": out, "resume": bool(out), "threads": 1, "progress": False}
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # the run's note is in its attributes
-            run = train(
-                data,
-                self.valid.rows(),
-                out=out,
-                resume=bool(out),
-                threads=1,
-                progress=False,
-                **settings,
-            )
+            run = train(data, unpacked(self.valid, None), **settings)
         names = model_variables(run) + [name for name in map(str, run) if name.startswith("best_")]
         # Fresh variables, since a lazy run's refer to the worker's files.
         summary = {name: (run[name].dims, run[name].values, run[name].attrs) for name in names}

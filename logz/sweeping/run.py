@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,13 +16,14 @@ from logz.models.families import family_named
 from logz.models.visible import Visible
 from logz.numerics import cluster
 from logz.numerics.progress import asked_bar
-from logz.rows.columns import names_of
+from logz.rows.columns import names_of, remembered
 from logz.rows.units import Units
 from logz.rows.weights import Weights
 from logz.sweeping.folder import RUNS, SweepFolder
 from logz.sweeping.grid import Grid
-from logz.sweeping.job import Job, Packed
+from logz.sweeping.job import Job
 from logz.sweeping.ranking import rank
+from logz.tracking.held_rows import packed
 from logz.training.resuming import fingerprint
 
 _SOURCE_ROWS = 2000  # drawn from a source, to recognise it by
@@ -107,8 +109,9 @@ def sweep(
 
     if units.states and not units.alphabet:  # so that every run has room for the test rows' states
         units = replace(units, alphabet=(tuple(map(str, range(units.states))),) * shown.shape[1])
-    data = rows if callable(rows) else Packed(shown, columns, units, weights.rows)
-    validation = Packed(valid, None, units, weights.valid)
+    sent = [packed(remembered(each, None, alphabet=units.alphabet)) for each in (shown, valid)]
+    job = partial(Job, rows if callable(rows) else sent[0], sent[1], columns)
+    weighed = {"row_weights": weights.rows, "valid_weights": weights.valid}
     fingerprints = {
         "the training data": "a source that draws " * callable(rows)
         + fingerprint(shown, weights.rows, ""),
@@ -122,7 +125,7 @@ def sweep(
             for n in range(len(results))
         ]
         tasks = {
-            n: Job(data, validation, cells.given(n), *places[n]).run
+            n: job(cells.given(n) | weighed, *places[n]).run
             for n in range(len(results))
             if results[n] is None
         }

@@ -5,7 +5,6 @@ A commit writes an immutable segment and then replaces the checkpoint. Finishing
 """
 
 import json
-import os
 import secrets
 from contextlib import suppress
 from dataclasses import replace
@@ -18,7 +17,7 @@ import xarray as xr
 from logz.diagnostics import InputError, StoreError, worded
 from logz.io.disk import make_parents, sealed
 from logz.io.files import NETCDF_LOCK, PathLike, create, dump
-from logz.io.locks import LOCK, FolderLock
+from logz.io.locks import LOCK, taking
 from logz.io.paths import resolved
 from logz.io.store.folder import (
     CHECKPOINT,
@@ -42,22 +41,13 @@ class RunWriter:
 
     def __init__(self, folder: PathLike, resume: bool = False) -> None:
         folder = resolved(folder)
-        if os.path.isfile(folder):
-            raise InputError(f"{folder} is a file. A run needs a folder.")
-        if os.path.isdir(folder) and not os.path.exists(folder / LOCK):
-            _refuse_to_overwrite(folder, resume)  # a refusal must not even leave a lock file
-        self._lock = FolderLock(folder)
-        try:
-            _refuse_to_overwrite(folder, resume)
+        with taking(folder, "run", lambda: _refuse_to_overwrite(folder, resume)) as self._lock:
             self._checkpoint, self._layout = Checkpoint(secrets.token_hex(8)), Layout()
             if (self.folder / CHECKPOINT).exists():
                 contents = scan(self.folder)  # find damage now, not after hours more of training
                 assert contents.checkpoint is not None
                 self._checkpoint, self._layout = contents.checkpoint, contents.layout
             self._tidy()
-        except BaseException:
-            self.close()
-            raise
 
     def __enter__(self) -> Self:
         return self
