@@ -2,10 +2,13 @@
 
 import csv
 import gzip
+import importlib.util
 import itertools
 import math
+import runpy
 import struct
 import tracemalloc
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -167,6 +170,7 @@ def test_text_as_people_save_it(load, name, change):
         ("MARKOV 1 2 1 1 0 2 1 1 1", "goes on after"),
         ("MARKOV 1 2 1 1 0 2 1 x", "only numbers"),
         ("BAYES 1 2 1 1 0 2 .5 .5", "BAYES network"),
+        ("", "empty"),
         ("0 1 2.0", "units='spin' or units='binary'"),
         ("# vartype=INTEGER\n0 1 2.0", "spin or binary, not 'integer'"),
         (COO + "\n1 2", "`i j value`"),
@@ -341,6 +345,96 @@ def test_a_model_with_no_gap_refuses_a_gapped_row_by_name(tmp_path, capsys):
     (data := tmp_path / "rows.fasta").write_text(">whole\nACGU\n>holed\nAC-U\n")
     assert main(["score", str(model), str(data)]) == 2
     assert "sequence 2 ('holed') has '-' at site 3" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("format", ["adabmdca", "plmc"])
+def test_what_is_written_reads_back(tmp_path, format):
+    def again(model, name="new/model"):
+        logz.save_model(model, tmp_path / name, format=format, overwrite=True)
+        return logz.load_model(tmp_path / name)
+
+    assert_holds(again(logz.Pairwise(J, H), "model.gz"))
+    assert (tmp_path / "model.gz").read_bytes().startswith(b"\x1f\x8b")
+    assert_holds(again(logz.Pairwise(J, H, alphabet=[*'%"hJ*'])), alphabet='%"hJ*')
+    blocks, fields = (np.float32(each / 3) for each in (J[0, :3, 1:3, :3].swapaxes(0, 1), H[:, :3]))
+    sparse = logz.Pairwise(blocks, fields, pairs=[(3, 1), (0, 2)], constant=-7.5)
+    rows = np.array([*np.ndindex(3, 3, 3, 3)], np.uint8)
+    np.testing.assert_allclose(again(sparse).log_q(rows), sparse.log_q(rows), atol=1e-6)
+    assert again(logz.Pairwise(0 * J, H)).exact_log_z() == pytest.approx(logsumexp(H, 1).sum())
+
+
+@pytest.mark.parametrize("format", ["adabmdca", "plmc"])
+def test_what_a_format_cannot_hold_is_refused(tmp_path, format):
+    for model, message in (
+        (logz.RBM(np.ones((3, 2)), np.ones(3), np.ones(2)), "only pairwise"),
+        (logz.Pairwise(J[:, 0, :, 0], H[:, 0], "spin"), "Potts units"),
+        (logz.Pairwise(np.where(J > 0.9, -np.inf, J), H), "forbidden"),
+        (logz.Pairwise(J, H, alphabet=["Ala", *"bcde"]), "single ASCII letters"),
+        (logz.Pairwise(J, H, alphabet=[[*RNA]] * 3 + [[*"abcde"]]), "same at every site"),
+    ):
+        with pytest.raises(InputError, match=message):
+            logz.save_model(model, tmp_path / "model", format=format)
+    assert not any(tmp_path.iterdir())
+    with pytest.warns(UserWarning, match="no place for the model's columns"):
+        logz.save_model(logz.Pairwise(J, H, columns=[*"wxyz"]), tmp_path / "model", format=format)
+    with pytest.raises(InputError, match="already exists"):
+        logz.save_model(logz.Pairwise(J, H), tmp_path / "model", format=format)
+
+
+def test_against_adabmdca(tmp_path):
+    theirs, statmech, torch = map(
+        pytest.importorskip, ("adabmDCA.io", "adabmDCA.statmech", "torch")
+    )
+    path, (couplings, fields) = str(tmp_path / "model"), potts(3, 21)
+    given = {"coupling_matrix": torch.tensor(couplings), "bias": torch.tensor(fields)}
+    rows = np.random.default_rng(0).integers(21, size=(9, 3))
+    one_hot = torch.eye(21, dtype=torch.float64)[rows]
+    for save in theirs.save_params_oldformat, lambda *a: theirs.save_params(*a, "protein"):
+        save(path, given)
+        model = logz.load_model(path)
+        assert model.alphabet == theirs.get_tokens("protein")
+        energy = statmech.compute_energy(one_hot, given).numpy()
+        np.testing.assert_allclose(model.log_q(rows), -energy)
+    backwards = logz.Pairwise(couplings[:, ::-1, :, ::-1], fields[:, ::-1], alphabet=PROTEIN[::-1])
+    logz.save_model(backwards, path, format="adabmdca", overwrite=True)
+    found = theirs.load_params(path, "protein", "cpu", torch.float64)
+    assert all(torch.equal(found[name], given[name]) for name in given)
+
+
+def test_against_evcouplings(tmp_path):
+    if not (package := importlib.util.find_spec("evcouplings")):
+        pytest.skip("evcouplings is not installed")
+    # Importing the package would need all its pipeline's dependencies; this module needs none.
+    module = runpy.run_path(str(Path(package.origin).parent / "couplings/model.py"))
+    model = logz.Pairwise(J, H, alphabet="UG-CA", target="GACU", positions=[3, 4, 7, 9])
+    logz.save_model(model, tmp_path / "ours", format="plmc")
+    theirs = module["CouplingsModel"](str(tmp_path / "ours"))
+    energies = theirs.hamiltonians(["GACU", "-UUA"])[:, 0]
+    np.testing.assert_allclose(energies, [log_q(J, H, row) for row in ([1, 4, 3, 0], [2, 0, 0, 4])])
+    exact = np.exp([log_q(J, H, row) for row in np.ndindex(5, 5, 5, 5)]).reshape(5, 5, 5, 5)
+    np.testing.assert_allclose(theirs.f_ij[1, 3], exact.sum((0, 2)) / exact.sum(), atol=0.04)
+    np.testing.assert_allclose(theirs.f_ij[1, 3].sum(axis=1), theirs.f_i[1], atol=1e-6)
+    theirs.to_file(str(tmp_path / "theirs"))
+    assert_holds(found := logz.load_model(tmp_path / "theirs"), alphabet="UG-CA")
+    assert (found.target, found.positions) == (model.target, model.positions)
+
+
+@pytest.mark.filterwarnings("default")
+def test_the_command_converts(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("a").write_bytes(FILES["plmc"])
+    for words in "a b.nc", "b.nc c --format plmc", "c d --format adabmdca":
+        assert main(["convert", *words.split()]) == 0
+    assert_holds(logz.load_model("d"))
+    assert logz.load_model("c").target == "GACU"
+    assert "no place for the model's positions and target" in capsys.readouterr().err
+    for words, message in (
+        ("a e", "Give --format"),
+        ("a b.nc", "--overwrite"),
+        ("a a --format plmc --overwrite", "is an input"),
+    ):
+        assert main(["convert", *words.split()]) == 2
+        assert message in capsys.readouterr().err
 
 
 def test_real_files(real_data):

@@ -9,7 +9,7 @@ from typing import Any
 
 import xarray as xr
 
-from logz.checks import whole
+from logz.checks import one_of, whole
 from logz.diagnostics import InputError, StoreError, option, worded
 from logz.io.disk import HDF5_SIGNATURE, damaged, is_sealed
 from logz.io.files import PathLike, checked, is_logz_file, open_hdf5, read_dataset, write_dataset
@@ -18,13 +18,13 @@ from logz.io.models.archives import HDF5_ERRORS, is_archive, read_archive
 from logz.io.models.datasets import FAMILY, as_dataset, from_dataset
 from logz.io.models.foreign import from_foreign_dataset
 from logz.io.models.nets import NET, net_as_dataset, net_from_dataset
-from logz.io.models.pairwise.files import find_pairwise, read_pairwise
+from logz.io.models.pairwise.files import find_pairwise, read_pairwise, write_pairwise
 from logz.io.models.parameters import find_model, with_units
 from logz.io.parsing.arrays import open_arrays
 from logz.io.parsing.contents import open_contents
 from logz.io.parsing.hdf5 import is_netcdf, list_hdf5
 from logz.io.parsing.stored import Arrays, DamagedError
-from logz.io.paths import expanded
+from logz.io.paths import expanded, output_file
 from logz.io.store import open_run, unfinished_run
 from logz.io.store.folder import CHECKPOINT, MODEL
 from logz.models.base import Model
@@ -32,30 +32,39 @@ from logz.models.families import family_of
 from logz.models.family import Known
 
 
-def save_model(rbm: Any, path: PathLike, *, overwrite: bool = False) -> None:
-    """Save a model as a netCDF file, in the precision that it has.
+def save_model(
+    rbm: Any, path: PathLike, *, format: str = "netcdf", overwrite: bool = False
+) -> None:
+    """Save a model as a netCDF file, in the precision that it has, or for another program.
 
     Parameters
     ----------
-    rbm : RBM, DBN or Estimate
+    rbm : RBM, Pairwise, DBN or Estimate
         The model. The file holds ``weights(visible, hidden)``, ``visible_bias``, ``hidden_bias``
         and whatever else the model has. With an estimate, or a model that came from a run, it
         holds log Z too, which `score` and `compare` then use.
     path : str or path-like
         The file to write. Missing folders are made.
+    format : {"netcdf", "adabmdca", "plmc"}
+        The last two hold a pairwise Potts model, without log Z, and are gzipped if `path` ends in
+        ``.gz``. The frequencies in a plmc file are those of a short Gibbs run on the model.
     overwrite : bool, default False
         Whether to replace a file that exists.
 
     Raises
     ------
     InputError
-        If the file exists and `overwrite` is false.
+        If the file exists and `overwrite` is false, or the format cannot hold the model.
     StoreError
         If the file cannot be written. Whatever was at `path` is then unchanged.
     """
     model = getattr(rbm, "model", rbm) if hasattr(rbm, "sd") else rbm
     if not (family := family_of(model)).name:
         raise InputError(f"save_model takes a logz.RBM, then a path; got {type(model).__name__}.")
+    if one_of(format, "format", ("netcdf", "adabmdca", "plmc")) != "netcdf":
+        if (path := output_file(path)).exists() and not overwrite:
+            raise InputError(f"{path} already exists. Remove it, or choose another name.")
+        return write_pairwise(model, path, format)
     if model is not rbm:
         model = family.knowing(model, Known(rbm.log_z, rbm.sd, rbm.warnings))
     if not isinstance(model, Model):  # a net, which is made of several
@@ -192,6 +201,8 @@ def _read(
     """Choose the reader from the file's first bytes."""
     with open(path, "rb") as file:
         head = file.read(len(HDF5_SIGNATURE))
+    if not head:
+        raise InputError(f"Cannot load a model from {path}: it is empty.")
     if (kind := is_logz_file(path)) == NET:
         return {0: net_from_dataset(read_dataset(path, NET))}
     if kind == "model" and FAMILY in (stored := read_dataset(path, kind)):

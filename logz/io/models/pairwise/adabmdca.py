@@ -179,3 +179,17 @@ def _folded(ends: np.ndarray, blocks: np.ndarray, sites: int) -> tuple[np.ndarra
             "and double them if the sum was meant."
         )
     return pairs, upper + lower.mT
+
+
+def write(file: IO[bytes], model: Arguments) -> None:
+    """Write the couplings that are not 0, and then every field."""
+    couplings, fields = model["couplings"], model["fields"]
+    labels = [label.replace("%", "%%") for label in model["alphabet"]]
+    number = "%r" if np.float64 in (couplings.dtype, fields.dtype) else "%.9g"
+    # One call formats a whole block, which is several times as quick as pandas' writer.
+    ends = np.array([[f"{a} {b} {number}\n" for b in labels] for a in labels], object)
+    for (i, j), block in zip(model["pairs"].tolist(), couplings, strict=True):
+        lines = f"J {i} {j} ".join(["", *ends[used := block != 0].tolist()])
+        file.write((lines % tuple(block[used].tolist())).encode())
+    for i, site in enumerate(fields.tolist()):
+        file.write(("".join(f"h {i} {a} {number}\n" for a in labels) % tuple(site)).encode())

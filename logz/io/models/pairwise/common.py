@@ -1,4 +1,4 @@
-"""What the readers share. Each returns the arguments of `logz.Pairwise`."""
+"""What the formats share. Readers return the arguments of `logz.Pairwise`; writers take them."""
 
 from typing import Any
 

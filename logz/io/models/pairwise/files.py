@@ -1,20 +1,29 @@
 """Tell the formats apart, and go between their arrays and `logz.Pairwise`."""
 
+import gzip
 import io
 import re
+import warnings
 from collections.abc import Collection
-from typing import IO
+from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 
 from logz.diagnostics import InputError
+from logz.io.disk import atomic, make_parents
 from logz.io.models.pairwise import adabmdca, coo, plmc, uai
 from logz.io.models.pairwise.arrays import readings
+from logz.io.models.pairwise.common import USUAL_LETTERS, Arguments
 from logz.io.parsing.contents import peek
 from logz.io.parsing.stored import Arrays
 from logz.models.pairwise.model import Pairwise
+from logz.rows import check_size
+from logz.rows.labels import per_site
 
 _HEAD = 2**16  # bytes, within which any comments at the top must end
+_CHAINS, _SWEEPS = 1000, 100  # of the samples whose frequencies a plmc file is given
+_LETTER = '[!"$-~]'  # printable ASCII, less the # that starts a comment
 
 
 def read_pairwise(file: IO[bytes], units: str | None) -> Pairwise | None:
@@ -54,3 +63,56 @@ def find_pairwise(arrays: Arrays, ignored: Collection[str], units: str | None) -
                 "states' letters as `alphabet`, or build a logz.Pairwise yourself."
             )
     return models[0] if models else None
+
+
+def write_pairwise(model: Any, path: Path, format: str) -> None:
+    """Write a Potts model in another program's format, or refuse what that cannot hold."""
+    if not isinstance(model, Pairwise) or model.units != "potts":
+        raise _unfit(format, f"holds only pairwise models of Potts units, not {model!r:.80}")
+    arguments = _writable(model, format)
+    unwritten = ["columns"] + ["positions", "target"] * (format == "adabmdca")
+    if lost := [name for name in unwritten if getattr(model, name)]:
+        warnings.warn(f"{path} has no place for the model's {' and '.join(lost)}.", stacklevel=3)
+    make_parents(path)
+    opened: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    with atomic(path) as temporary, opened(temporary, "wb") as file:
+        if format == "adabmdca":
+            adabmdca.write(file, arguments)
+        else:
+            rng = np.random.default_rng(0)
+            starts = rng.integers(model.levels, size=(_CHAINS, model.n_visible), dtype=np.uint8)
+            plmc.write(file, arguments, model.gibbs(starts, _SWEEPS, rng))
+
+
+def _writable(model: Pairwise, format: str) -> Arguments:
+    """Return a model's parts as these formats have them: finite, with letters, and no constant."""
+    fields = model.fields + (model.constant or 0) / model.n_visible
+    for values in fields, model.pair_couplings:
+        if max(values.max(initial=0), -values.min(initial=0)) > np.finfo(np.float32).max:
+            raise _unfit(format, "cannot hold a state or a pair that is lacking or forbidden")
+    if format == "plmc":
+        check_size(4 * model.fields.size**2, "A plmc file, which holds every pair,")
+        if not re.fullmatch("[!-~]*", model.target or "") or any(
+            abs(each) >= 2**31 for each in model.positions or ()
+        ):
+            raise _unfit(format, "holds only a target of ASCII letters, and 32-bit positions")
+    labels = {"alphabet": _letters(model, format), "target": model.target}
+    arrays = {"couplings": model.pair_couplings, "fields": fields, "pairs": model.pairs}
+    return arrays | labels | {"positions": model.positions}
+
+
+def _letters(model: Pairwise, format: str) -> str | list[str]:
+    """Return the label of each state. Those without any get the usual letters, or numbers."""
+    if (alphabet := model.alphabet or USUAL_LETTERS.get(model.levels)) is None:
+        labels, others = tuple(map(str, range(model.levels))), []
+        if format == "adabmdca":
+            return [*labels]
+    else:
+        labels, *others = {*per_site(alphabet, 1)}
+    if others or not all(re.fullmatch(_LETTER, label) for label in labels):
+        raise _unfit(format, "needs an alphabet of single ASCII letters, the same at every site")
+    return "".join(labels)
+
+
+def _unfit(format: str, reason: str) -> InputError:
+    return InputError(f"The format {format} {reason}. The format netcdf holds any model.")

@@ -3,6 +3,7 @@
 import io
 import math
 import re
+import struct
 from typing import IO
 
 import numpy as np
@@ -66,3 +67,27 @@ def read(file: IO[bytes]) -> Arguments:
         "target": None if unfocused else target,
         "positions": None if numbered else found["positions"],
     }
+
+
+def write(file: IO[bytes], model: Arguments, samples: np.ndarray) -> None:
+    """Write a model, with some samples of it in the place of the alignment."""
+    (sites, states), letters, count = model["fields"].shape, model["alphabet"], len(samples)
+    # No iterations, no reweighting and no penalties; then the effective number of sequences.
+    file.write(struct.pack("<5i5f", sites, states, count, 0, 0, 0, 0, 0, 0, count))
+    file.write(letters.encode() + np.ones(count, "<f4").tobytes())
+    file.write((model["target"] or letters[0] * sites).encode())
+    file.write(np.array(model["positions"] or range(1, sites + 1), "<i4").tobytes())
+    cells = samples + np.arange(sites) * states  # the place of each state among the fields
+    frequencies = np.bincount(cells.ravel(), minlength=sites * states) / count
+    file.write(np.array([frequencies, model["fields"].ravel()], "<f4").tobytes())
+    # A site's pairs with all later sites go at a time, so that memory stays small.
+    for i in range(sites - 1):
+        later = np.arange(sites - 1 - i) * states + samples[:, [i]]
+        both = (later * states + samples[:, i + 1 :]).ravel()
+        frequencies = np.bincount(both, minlength=(sites - 1 - i) * states**2) / count
+        file.write(frequencies.astype("<f4").tobytes())
+    first, second = model["pairs"].T
+    for i in range(sites - 1):
+        blocks = np.zeros((sites - 1 - i, states, states), "<f4")
+        blocks[second[first == i] - i - 1] = model["couplings"][first == i]
+        file.write(blocks.tobytes())
