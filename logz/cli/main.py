@@ -18,7 +18,19 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
-from logz.cli import compare, demo, evaluate, filtering, report, sample, score, stack, sweep, train
+from logz.cli import (
+    compare,
+    convert,
+    demo,
+    evaluate,
+    filtering,
+    report,
+    sample,
+    score,
+    stack,
+    sweep,
+    train,
+)
 from logz.cli.printing import tell
 from logz.cli.wording import flags_of
 from logz.diagnostics import InputError, command_line
@@ -33,6 +45,7 @@ COMMANDS = {
     "score": score,
     "compare": compare,
     "sample": sample,
+    "convert": convert,
     "report": report,
     "sweep": sweep,
 }
