@@ -414,6 +414,7 @@ def test_against_evcouplings(tmp_path):
     exact = np.exp([log_q(J, H, row) for row in np.ndindex(5, 5, 5, 5)]).reshape(5, 5, 5, 5)
     np.testing.assert_allclose(theirs.f_ij[1, 3], exact.sum((0, 2)) / exact.sum(), atol=0.04)
     np.testing.assert_allclose(theirs.f_ij[1, 3].sum(axis=1), theirs.f_i[1], atol=1e-6)
+    assert theirs.lambda_h > 0  # or its independent model diverges on a state that no sample has
     theirs.to_file(str(tmp_path / "theirs"))
     assert_holds(found := logz.load_model(tmp_path / "theirs"), alphabet="UG-CA")
     assert (found.target, found.positions) == (model.target, model.positions)

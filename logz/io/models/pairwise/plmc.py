@@ -15,6 +15,7 @@ from logz.rows.labels import kind_of
 # It has no signature, but no other format starts with two such small 32-bit numbers.
 START = rb"(?s).{3}\0[\x02-\x7f]\0{3}"
 _HEADER = 40  # bytes: five counts, and five settings
+_FIELD_PENALTY = 0.01  # EVcouplings fits its independent model with this, and diverges with 0
 
 
 def _layout(sites: int, states: int, sequences: int) -> dict[str, tuple[str, tuple[int, ...]]]:
@@ -72,8 +73,8 @@ def read(file: IO[bytes]) -> Arguments:
 def write(file: IO[bytes], model: Arguments, samples: np.ndarray) -> None:
     """Write a model, with some samples of it in the place of the alignment."""
     (sites, states), letters, count = model["fields"].shape, model["alphabet"], len(samples)
-    # No iterations, no reweighting and no penalties; then the effective number of sequences.
-    file.write(struct.pack("<5i5f", sites, states, count, 0, 0, 0, 0, 0, 0, count))
+    # Nothing was fitted or reweighted, so the settings are 0, up to the effective count.
+    file.write(struct.pack("<5i5f", sites, states, count, 0, 0, 0, _FIELD_PENALTY, 0, 0, count))
     file.write(letters.encode() + np.ones(count, "<f4").tobytes())
     file.write((model["target"] or letters[0] * sites).encode())
     file.write(np.array(model["positions"] or range(1, sites + 1), "<i4").tobytes())
