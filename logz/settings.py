@@ -19,6 +19,7 @@ RIDGE = 0.01  # added to each variance of the natural gradient, as its authors d
 STAGES = 20  # of a tuned run, at most
 _RATES = {"adam": 0.005, "natural": 0.01}
 _REAL_RATE = 0.02  # a real unit has a variance of 1, and a binary one a quarter at most
+_OF_MOMENTUM = {"learning_rate", "decay_after", "momentum", "centering"}  # they imply that rule
 _TUNED = "hold_out n_hidden updates batch_size optimizer averaging sampler unlearn sweeps rungs"
 _TUNED += " reference eval_every checkpoint_every"
 TUNED = frozenset(_TUNED.split())  # their defaults hold only without tuning
@@ -38,7 +39,7 @@ class Settings:
         "choose the settings that are left out, from the data's shape and the validation "
         "likelihood; by default, unless updates is given or the tracking is not the default",
     )
-    model: str = _setting(DEFAULT_FAMILY, str, "the family of the model")
+    model: str = _setting(DEFAULT_FAMILY, str, "the family of the model: rbm or pairwise")
     stage: int | None = _setting(None, int, "updates between two decisions of the tuning")
     hold_out: float = _setting(0.0, float, "share of the rows to validate on, if none are given")
     visible: str | None = _setting(
@@ -59,7 +60,10 @@ class Settings:
         "α in the schedule min(μ, μα/(t+1)); by default 4,000, but a given rate is constant",
     )
     objective: str = _setting(
-        "likelihood", str, "what to improve", ("likelihood", "ratio-matching", "score-matching")
+        "likelihood",
+        str,
+        "what to improve",
+        ("likelihood", "pseudo-likelihood", "ratio-matching", "score-matching"),
     )
     optimizer: str = _setting(
         "momentum", str, "the update rule", ("sgd", "momentum", "adam", "natural")
@@ -67,7 +71,11 @@ class Settings:
     momentum: float = _setting(0.5, float, "memory of the gradient, for momentum and adam")
     centering: bool | None = _setting(None, bool, "centre the gradient; by default, except for sgd")
     weight_decay: float = _setting(0.0, float, "L2 penalty on the weights")
-    l1: float | None = _setting(None, float, "L1 penalty on the weights; by default 0, or tuned")
+    l1: float | None = _setting(
+        None,
+        float,
+        "L1 penalty on the weights, or one that favours few pairs; by default 0, or tuned",
+    )
     averaging: int = _setting(500, int, "time constant of the averaged model, in updates")
     sampler: str = _setting(
         "apt", str, "the negative phase", ("apt", "pt", "ptt", "pcd", "fpcd", "cd")
@@ -176,6 +184,13 @@ class Settings:
     def choosing(self, given: set[str], **choices: Any) -> Self:
         """Return the settings with these choices of the tuning, but for those that are `given`."""
         return replace(self, **{name: choices[name] for name in choices.keys() - given})
+
+    def naturally(self, given: set[str]) -> Self:
+        """Return the settings with the natural gradient, unless those `given` rule it out."""
+        rule = replace(self, optimizer="natural", weight_decay=0.0, l1=0.0, centering=None)
+        stable = rule.stiffness(self.l1 or 0, self.weight_decay) < 1
+        wanted = stable and given.isdisjoint(_OF_MOMENTUM)
+        return self.choosing(given, optimizer="natural") if wanted else self
 
     @property
     def tempered(self) -> bool:

@@ -15,7 +15,7 @@ from logz.models import families
 WIDTH = 6
 BITS = states(WIDTH)
 ROWS, VALID = np.split(three_modes(400, WIDTH), [300])
-TRAINED = {"rbm": {"n_hidden": 4}, "toy": {}}
+TRAINED = {"rbm": {"n_hidden": 4}, "toy": {}, "pairwise": {}}
 
 
 @pytest.fixture(autouse=True)

@@ -16,6 +16,7 @@ from training_tools import ROWS, VALID, assert_same_run, draw, train, true_likel
 import logz
 from logz.diagnostics import Code
 from logz.models.families import family_named
+from logz.models.rbm.training.recipe import pace_of
 from logz.models.visible import Visible
 from logz.rows.units import Units
 from logz.settings import STAGES, Settings
@@ -80,7 +81,7 @@ def test_given_settings_keep_their_meaning(rows, n_visible, given):
     assert {name: getattr(found, name) for name in given} == given
     if given.keys() & {"max_rungs", "chains"}:
         assert found.sampler == plain.sampler
-    tuning = Tuning(found, rows, n_visible * found.n_hidden)
+    tuning = Tuning(found, rows, pace_of(n_visible * found.n_hidden))
     rate, l1 = tuning.values(found.most_updates - 1)
     if given.keys() & {"learning_rate", "decay_after"}:
         assert (found.optimizer, rate) == (plain.optimizer, plain.rate(found.most_updates - 1))
@@ -97,7 +98,7 @@ def test_the_shape_of_the_data_sets_the_width_and_the_sampler():
 
 def schedule(*gains, **given):
     """Return the tuning after stages with these gains, of the training and the validation rows."""
-    tuning = Tuning(chosen(stage=100, **given), 1000, 1000)
+    tuning = Tuning(chosen(stage=100, **given), 1000, pace_of(1000))
     for stage, (training, valid) in enumerate(np.cumsum([(-50, -50), *gains], axis=0), 1):
         tuning.consider(Score(100 * stage - 50, -99, -99, 0))  # spoilt, so it does not count
         tuning.consider(Score(100 * stage, training, valid, 0.01))

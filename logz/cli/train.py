@@ -1,4 +1,4 @@
-"""Train an RBM, track its log Z and likelihood, and recommend its best model."""
+"""Train a model, track its log Z and likelihood, and recommend its best model."""
 
 import json
 import shlex
@@ -21,6 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--out", metavar="DIR", required=True, help="the folder of the run")
     add("--resume", action="store_true", help="go on with the run in DIR, with its own settings")
     add("--init", metavar="MODEL", help="the model to start from")
+    add("--graph", metavar="FILE", help="a table of the pairs of sites to couple, counting from 1")
     options.add_model_flags(parser)
     options.add_device(parser)
     options.add_threads(parser)
@@ -30,6 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> Result:
     """Train, and describe the recommended model."""
+    from logz.io.data.graphs import load_graph
     from logz.models.families import visible_of
     from logz.training.resuming import stored
 
@@ -47,6 +49,7 @@ def run(args: Namespace) -> Result:
         out=args.out,
         resume=args.resume,
         init=init,
+        graph=args.graph and load_graph(args.graph),
         device=args.device,
         threads=args.threads,
         progress=True,

@@ -20,7 +20,7 @@ from logz.models.backend import Backend
 from logz.models.base import Model, parameters_of
 from logz.models.checked import Checked, form_of
 from logz.models.conditional import Conditional
-from logz.models.learner import GradientLearner, Learner
+from logz.models.learner import GradientLearner, Learner, Task, refuse_pairwise_settings
 from logz.models.visible import DrawnVisible, Visible
 from logz.numerics.device import Device
 from logz.rows.columns import Alphabet, Names
@@ -224,20 +224,13 @@ class Family(Generic[T]):
         """Refuse a run that could not fit in memory. By default, all pairs of units are coupled."""
         settings.check_memory(visible.cells**2, visible.cells, f"{visible.cells:,} units")
 
-    def learner(
-        self,
-        visible: Visible,
-        rows: np.ndarray,
-        settings: Settings,
-        init: T | None,
-        device: Device | None,
-        rng: np.random.Generator,
-    ) -> Learner:
+    def learner(self, task: Task) -> Learner:
         """Return a first model with its update rule."""
-        model: Any = self.first_model(visible, rows, rng) if init is None else init
-        rows = self.visible(model).rows(rows, "the training data")
-        backend = self.backend(model, rows, device)
-        return GradientLearner(backend, model, rows, self.gradient, settings)
+        refuse_pairwise_settings(task)
+        model = task.init or self.first_model(task.visible, task.rows, task.rng)
+        rows = self.visible(model).rows(task.rows, "the training data")
+        backend = self.backend(model, rows, task.device)
+        return GradientLearner(backend, model, rows, self.gradient, task.settings)
 
     def _untrainable(self) -> InputError:
         return InputError(f"train cannot fit a model of the family {self.name!r}.")

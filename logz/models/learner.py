@@ -9,10 +9,12 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from logz.checks import unpack
-from logz.diagnostics import InputError, option
+from logz.diagnostics import InputError, option, passing
 from logz.models import algebra
 from logz.models.backend import Backend
 from logz.models.base import Model, parameters_of, size_of
+from logz.models.visible import Visible
+from logz.numerics.device import Device
 from logz.settings import L1_KNEE, Settings
 
 _ADAM_DECAY, _ADAM_EPSILON = 0.999, 1e-8
@@ -37,6 +39,59 @@ class Negative(NamedTuple):
     cache: tuple[np.ndarray, ...] = ()
     weights: np.ndarray | None = None
     foreign: bool = False
+
+
+class Task(NamedTuple):
+    """What a family's learner starts from.
+
+    Attributes
+    ----------
+    visible : Visible
+    rows : ndarray
+        Checked training rows.
+    shares : ndarray or None
+        Their normalised weights; None if they are only a sample of a stream.
+    settings : Settings
+    init : Model or None
+    graph : array_like or None
+        The units that may be coupled, as the user gave them.
+    device : Device or None
+    rng : numpy.random.Generator
+    """
+
+    visible: Visible
+    rows: np.ndarray
+    shares: np.ndarray | None
+    settings: Settings
+    init: Any
+    graph: Any
+    device: Device | None
+    rng: np.random.Generator
+
+
+class Pace(NamedTuple):
+    """How a tuned run moves the penalty and the rate. The defaults were chosen on RBMs.
+
+    Attributes
+    ----------
+    first_penalty, least_penalty : float
+        The L1 penalty, times the number of rows.
+    factor : float
+        By which one stage changes the penalty.
+    carried : float
+        The share of a gain in training that must reach the validation rows, for it to ease.
+    halvings : int
+        Of the rate.
+    slowing : float
+        A factor on the rate of the natural gradient.
+    """
+
+    first_penalty: float = 3.0
+    least_penalty: float = 0.35  # less makes modes sharp
+    factor: float = 2**0.5
+    carried: float = 0.5
+    halvings: int = 5  # the last still gains a tenth of a nat where modes are sharp
+    slowing: float = 1.0
 
 
 class Resumable(Protocol):
@@ -80,12 +135,18 @@ class Learner(ABC):
         The training rows, encoded.
     weight_count : int
         The number of parameters that couple units.
+    pace : Pace
     """
 
     backend: Backend
     model: Any
     states: np.ndarray
     weight_count: int
+    pace = Pace()
+
+    def choices(self, given: set[str]) -> dict[str, Any]:
+        """Return its own sampler and stages for a tuned run, if the usual ones do not suit it."""
+        return {}
 
     @abstractmethod
     def update(self, batch: np.ndarray, negative: Negative | None, rate: float, l1: float) -> None:
@@ -123,9 +184,7 @@ class GradientLearner(Learner):
         gradient: Callable[[Any, np.ndarray, np.ndarray], Mapping[str, Any]],
         settings: Settings,
     ) -> None:
-        for name in "objective", "hidden", "n_hidden":
-            if (value := getattr(settings, name)) != getattr(Settings, name):
-                raise needs_rbm(name, value)
+        refuse_rbm_settings(settings)
         if settings.optimizer == "natural":
             raise needs_rbm("optimizer", "natural")
         self.backend, self.gradient, self.settings, self.steps = backend, gradient, settings, 0
@@ -174,6 +233,20 @@ def signs_of(batch: np.ndarray, negative: Negative) -> np.ndarray:
         signs = signs.copy()
         signs[len(batch) :] = -negative.weights
     return signs
+
+
+def refuse_rbm_settings(settings: Settings, *objectives: str) -> None:
+    """Refuse hidden units, and any objective but the likelihood and these."""
+    for name in "objective", "hidden", "n_hidden":
+        if (value := getattr(settings, name)) not in (getattr(Settings, name), *objectives):
+            raise needs_rbm(name, value)
+
+
+def refuse_pairwise_settings(task: Task) -> None:
+    """Refuse a graph, and the pseudo-likelihood."""
+    if task.graph is not None or task.settings.objective == "pseudo-likelihood":
+        name = "graph" if task.graph is not None else "objective"
+        raise InputError(f"That {option(name)} needs {passing('model', 'pairwise')}.")
 
 
 def needs_rbm(name: str, value: Any) -> InputError:

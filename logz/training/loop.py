@@ -41,6 +41,7 @@ def train(
     resume: bool = False,
     observers: Sequence[Observer] | None = None,
     init: Model | None = None,
+    graph: Any = None,
     row_weights: Any = None,
     valid_weights: Any = None,
     test_weights: Any = None,
@@ -72,8 +73,11 @@ def train(
         the run's own. Only `updates` may differ, to extend it.
     observers : list of Observer, optional
         Track with these, instead of those that `tracking` names.
-    init : RBM, optional
-        The model to start from. It sets the kinds of unit.
+    init : RBM or Pairwise, optional
+        The model to start from. It sets the family, the kinds of unit and any graph.
+    graph : array_like of shape (pairs, 2) or (visible, visible), optional
+        The sites that a pairwise model couples, counting from 0: as a list, or as an adjacency
+        matrix, which may be sparse. By default it couples them all.
     row_weights, valid_weights, test_weights : array_like of shape (rows,), optional
         The weight of each row, in training and in its likelihood: see `sequence_weights`.
     device : str or torch.device, optional
@@ -118,7 +122,7 @@ def train(
 
     with limit(threads), ExitStack() as stack:
         weights, columns = Weights(row_weights, valid_weights, test_weights), stored.get("columns")
-        rest = given, weights, device_of(device), stored.get("held_out")
+        rest = given, weights, device_of(device), stored.get("held_out"), graph, stored.get("like")
         run = Run(rows, valid, test, chosen, observers, init, columns, *rest)
         if callback and not run.observers:
             raise InputError("callback gets the tracked figures, so tracking cannot be None.")

@@ -38,6 +38,8 @@ def opening(given: Mapping[str, Any], own_observers: bool) -> dict[str, Any]:
 
 def sized(settings: Settings, given: set[str], cells: int, learner: Learner) -> Settings:
     """Return the sampler and the pace of a tuned run on so many cells of data."""
+    if own := learner.choices(given):
+        return settings.choosing(given, **own)
     weights = learner.weight_count
     if weights > _MOST_TEMPERED and given.isdisjoint({"sampler", *_OF_APT}):
         settings = settings.choosing(given, sampler="ptt", sweeps=2)

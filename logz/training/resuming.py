@@ -10,9 +10,11 @@ import numpy as np
 from logz.diagnostics import InputError, option
 from logz.io.files import PathLike
 from logz.io.migrations import current_run
+from logz.io.models.datasets import from_dataset
 from logz.io.paths import resolved
 from logz.io.store.folder import CHECKPOINT, Checkpoint
 from logz.models.base import Model, parameters_of
+from logz.models.families import family_named
 from logz.observers.base import Observer
 from logz.rows.columns import Names
 from logz.rows.weights import Weights
@@ -47,6 +49,7 @@ def identity(
 def stored(folder: PathLike) -> dict[str, Any]:
     """Return the identity of the run in a folder, and the positions of the rows that it held out.
 
+    Where the data do not decide the form of the model, its last model is there too, as ``like``.
     A folder without a checkpoint gives nothing.
     """
     folder = resolved(folder)
@@ -54,7 +57,12 @@ def stored(folder: PathLike) -> dict[str, Any]:
         return {}
     _, summary, state = Checkpoint.load(folder)
     held_out = summary["held_out"].values if "held_out" in summary else None
-    return current_run(state)["identity"] | {"held_out": held_out} if state else {}
+    if not state:
+        return {}
+    identity = current_run(state)["identity"]
+    family = family_named(identity["settings"]["model"])
+    like = from_dataset(summary, "final_") if family.fixed else None
+    return identity | {"held_out": held_out, "like": like}
 
 
 def continued(before: dict[str, Any], now: dict[str, Any], step: int) -> dict[str, Any]:

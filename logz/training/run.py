@@ -51,10 +51,11 @@ class Run:
         weights: Weights = Weights(),  # noqa: B008
         device: Device | None = None,
         held_out: np.ndarray | None = None,
+        graph: Any = None,
+        like: Model | None = None,  # a resumed run's last model, for its graph
     ) -> None:
-        trainer = Trainer(
-            data, settings, init, columns, given, (valid, test), weights.rows, device, held_out
-        )
+        others, rest = (valid, test), (weights.rows, device, held_out, graph)
+        trainer = Trainer(data, settings, init or like, columns, given, others, *rest)
         self.trainer, self.device = trainer, device
         self.settings = settings = trainer.settings
         rows, columns, backend = trainer.rows, trainer.columns, trainer.learner.backend

@@ -10,7 +10,7 @@ from logz.checks import unpack
 from logz.diagnostics import InputError, option
 from logz.models.base import Model, restored
 from logz.models.families import family_named, family_of
-from logz.models.learner import NegativeSampler, Resumable
+from logz.models.learner import NegativeSampler, Resumable, Task
 from logz.models.visible import Visible
 from logz.numerics.device import Device
 from logz.rows.columns import Names
@@ -48,6 +48,7 @@ class Trainer:
         weights: Any = None,
         device: Device | None = None,
         held_out: np.ndarray | None = None,  # positions, which a resumed run has chosen before
+        graph: Any = None,
     ) -> None:
         self.step, self.warm = -1, init is not None
         self.rng = np.random.default_rng([settings.seed, 0])
@@ -77,13 +78,16 @@ class Trainer:
         if settings.tune:
             settings = family.tuned(settings, visible, count, named)
         family.check_memory(settings, visible)
-        self.learner = learner = family.learner(
-            visible, self.rows, settings, init, device, self.rng
-        )
+        shares = None
+        if isinstance(batches, Shuffled):
+            shares = np.ones(len(self.rows)) if self.weights is None else self.weights
+            shares = (scaled := shares / shares.max()) / scaled.sum()
+        task = Task(visible, self.rows, shares, settings, init, graph, device, self.rng)
+        self.learner = learner = family.learner(task)
         if settings.tune:
             settings = recipe.sized(settings, named, count * visible.width, learner)
         self.settings, self.count = settings, count
-        self.tuning = Tuning(settings, count, learner.weight_count) if settings.tune else None
+        self.tuning = Tuning(settings, count, learner.pace) if settings.tune else None
         self.reference = self.model.reference(
             learner.states if settings.reference == "data" else None
         )

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple, Self
 
 from logz.checks import unpack
+from logz.models.learner import Pace
 from logz.observers.entries import AVERAGED, LIVE
 from logz.samplers.record import Record
 from logz.settings import Settings
@@ -12,13 +13,7 @@ from logz.statespace.outcome import Outcome
 from logz.tracking.log import likelihoods
 
 _LEAST_GAIN, _OVERFIT = 0.005, 0.03  # nats: won in a stage, and lost since the best
-# Over the number of rows. The best lay between these on nine data sets, and less makes modes sharp.
-_FIRST_PENALTY, _LEAST_PENALTY = 3.0, 0.35
 MILD_PENALTY = 0.01  # on a few rows, more would hold the first small weights at 0
-_FACTOR = 2**0.5  # of the penalty in a stage, so that it can cross that range in seven
-_FULL_RATE = 16_000  # weights; each adds noise to a natural step, so more need a lower rate
-_HALVINGS = 5  # of the rate; the last still gains a tenth of a nat where modes are sharp
-_CARRIED = 0.5  # the share of a gain in training that must reach the validation rows
 
 
 class Score(NamedTuple):
@@ -63,14 +58,14 @@ class Tuning:
     nothing, and in the last stages.
     """
 
-    def __init__(self, settings: Settings, rows: int, weights: int) -> None:
-        self.settings, self._rate = settings, settings.rate(0)
+    def __init__(self, settings: Settings, rows: int, pace: Pace) -> None:
+        self.settings, self._pace, self._rate = settings, pace, settings.rate(0)
         if settings.optimizer == "natural":
-            self._rate *= min(math.cbrt(_FULL_RATE / weights), 1)
+            self._rate *= pace.slowing
         # A penalty that took half of a weight in one update would be near to unstable.
         self._most = 0.5 * (1 - settings.stiffness(0)) / max(settings.stiffness(1, 0), 1e-30)
-        self.l1 = self._first = min(_FIRST_PENALTY / rows, MILD_PENALTY, self._most)
-        self.least, self.halvings = min(_LEAST_PENALTY / rows, self.l1), 0
+        self.l1 = self._first = min(pace.first_penalty / rows, MILD_PENALTY, self._most)
+        self.least, self.halvings = min(pace.least_penalty / rows, self.l1), 0
         # The best evaluation of each stage, at the step of its end; and those since.
         self.stages: list[Score] = []
         self.since: list[Score] = []
@@ -78,7 +73,7 @@ class Tuning:
     @property
     def finished(self) -> bool:
         """Whether it has stopped gaining at the lowest rate."""
-        return self.halvings > _HALVINGS
+        return self.halvings > self._pace.halvings
 
     def values(self, step: int) -> tuple[float, float]:
         """Return the rate and the penalty of the update that follows `step` others."""
@@ -86,12 +81,13 @@ class Tuning:
         rate, l1 = settings.rate(step), self.l1 if settings.l1 is None else settings.l1
         if settings.tunes_rate:
             left = math.ceil((settings.most_updates - step) / settings.stage_length)
-            rate = self._rate / 2 ** min(max(self.halvings, _HALVINGS + 1 - left), _HALVINGS)
+            most = self._pace.halvings
+            rate = self._rate / 2 ** min(max(self.halvings, most + 1 - left), most)
         return rate, l1
 
     def consider(self, score: Score) -> None:
         """Take in an evaluation, and if it ends a stage, decide on the next."""
-        stages = self.stages
+        stages, pace = self.stages, self._pace
         self.since.append(score)
         if score.step - (stages[-1].step if stages else 0) < self.settings.stage_length:
             return
@@ -104,9 +100,9 @@ class Tuning:
         # The modes are too sharp for the ladder. Without one, a run is too noisy to tell.
         sharp = self.settings.tempered and learnt < -_OVERFIT and not overfit
         if overfit or sharp:
-            self.l1 = self.least = min(max(self.l1 * _FACTOR, sharp * self._first), self._most)
-        elif last is now or gain > _CARRIED * learnt > 0:
-            self.l1 = max(self.l1 / _FACTOR, self.least)
+            self.l1 = self.least = min(max(self.l1 * pace.factor, sharp * self._first), self._most)
+        elif last is now or (learnt > 0 and gain > pace.carried * learnt):
+            self.l1 = max(self.l1 / pace.factor, self.least)
 
     def state(self) -> dict[str, Any]:
         """Return where it stands."""

@@ -26,3 +26,52 @@ def coupled(blocks: np.ndarray) -> np.ndarray:
                 found[pair] = True
                 break
     return found
+
+
+@jit
+def add_counts(
+    left: np.ndarray, right: np.ndarray, weights: np.ndarray, pairs: np.ndarray, out: np.ndarray
+) -> None:
+    """Add each chain's weight at ``(left_i, right_j)`` in the block of each pair."""
+    for pair in range(len(pairs)):
+        first, second, block = left[pairs[pair, 0]], right[pairs[pair, 1]], out[pair]
+        for chain in range(len(weights)):
+            block[first[chain], second[chain]] += weights[chain]
+
+
+@jit
+def centre(pairs: np.ndarray, slopes: np.ndarray, means: np.ndarray, singles: np.ndarray) -> None:
+    """Turn the slopes along ``x_i x_j`` into those along ``(x_i − m_i)(x_j − m_j)``."""
+    for pair in range(len(pairs)):
+        first, second = pairs[pair, 0], pairs[pair, 1]
+        other_means, other_singles = means[second], singles[second]
+        for state in range(means.shape[1]):
+            mean, single, row = means[first, state], singles[first, state], slopes[pair, state]
+            for other in range(len(row)):
+                row[other] -= mean * other_singles[other] + single * other_means[other]
+
+
+@jit
+def add_steps(
+    pairs: np.ndarray,
+    steps: np.ndarray,
+    variances: np.ndarray,
+    ridge: np.float32,
+    means: np.ndarray,
+    couplings: np.ndarray,
+) -> np.ndarray:
+    """Add ``step / (var_i var_j + ridge)`` to each coupling; return the fields' mean gains."""
+    gains = np.zeros_like(means)
+    for pair in range(len(pairs)):
+        first, second = pairs[pair, 0], pairs[pair, 1]
+        other_variances, other_means, other_gains = variances[second], means[second], gains[second]
+        for state in range(means.shape[1]):
+            variance, mean, gain = variances[first, state], means[first, state], np.float32(0)
+            row, out = steps[pair, state], couplings[pair, state]
+            for other in range(len(row)):
+                change = row[other] / (variance * other_variances[other] + ridge)
+                out[other] += change
+                other_gains[other] += change * mean
+                gain += change * other_means[other]
+            gains[first, state] += gain
+    return gains

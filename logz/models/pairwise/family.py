@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,11 +14,14 @@ from logz.models.arguments import with_names
 from logz.models.backend import Backend
 from logz.models.base import MAX_PARAMETER, parameters_of
 from logz.models.family import Family
+from logz.models.learner import Learner, Task
+from logz.models.pairwise.foreign import from_dimod
 from logz.models.pairwise.model import Pairwise, form_of, tables_of, visible_of
 from logz.models.pairwise.tables import VALUES, numbers_of
 from logz.models.visible import Visible
 from logz.numerics.device import Device
 from logz.rows.columns import Alphabet, Names
+from logz.settings import Settings
 
 
 class PairwiseFamily(Family[Pairwise]):
@@ -27,8 +31,12 @@ class PairwiseFamily(Family[Pairwise]):
     model_class = Pairwise
     optional = ("constant",)
     fixed = {"pairs": "pair end", "positions": "visible", "target": "visible"}
+    fixed |= {"frequencies": "visible state"}
     label_names = ("units",)
     exact_within = 20.0
+
+    def converted(self, given: Any) -> Pairwise | None:
+        return from_dimod(given)
 
     def frozen(self, model: Pairwise) -> Pairwise:
         return model
@@ -90,8 +98,9 @@ class PairwiseFamily(Family[Pairwise]):
         return {"units": model.units}
 
     def fixed_arrays(self, model: Pairwise) -> dict[str, np.ndarray]:
-        given = {"positions": model.positions, "target": model.target and [*model.target]}
-        return {"pairs": model.pairs} | {n: np.array(each) for n, each in given.items() if each}
+        given = {name: getattr(model, name) for name in self.fixed}
+        given["target"] = model.target and [*model.target]
+        return {name: np.asarray(each) for name, each in given.items() if each is not None}
 
     def axes(self, labels: Mapping[str, str]) -> Mapping[str, str]:
         if labels.get("units", "potts") != "potts":
@@ -107,6 +116,19 @@ class PairwiseFamily(Family[Pairwise]):
 
     def _checked_text(self, model: Pairwise) -> str:
         return f"{model.units} {zlib.crc32(model.pairs.astype('<i4').data)}"
+
+    def tuned(self, settings: Settings, visible: Visible, rows: int, given: set[str]) -> Settings:
+        return settings.naturally(given)
+
+    def check_memory(self, settings: Settings, visible: Visible) -> None:
+        """Count only the chains. The couplings depend on the graph, so the learner checks them."""
+        plain = replace(settings, optimizer="sgd")  # its natural step needs no covariance
+        plain.check_memory(0, visible.width, f"{visible.width:,} sites")
+
+    def learner(self, task: Task) -> Learner:
+        from logz.models.pairwise.learner import PairwiseLearner
+
+        return PairwiseLearner(task)
 
 
 def _conditional(model: Pairwise, row: np.ndarray, known: np.ndarray) -> Pairwise:

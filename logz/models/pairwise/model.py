@@ -53,6 +53,8 @@ class Pairwise(Model):
         The number of each site's residue in the protein that the alignment was built around.
     target : str, optional
         That protein's letter at each site.
+    frequencies : array_like of shape (site, state), optional
+        Those of the states in the training rows. `contacts` weighs the couplings by them.
 
     Attributes
     ----------
@@ -64,7 +66,7 @@ class Pairwise(Model):
         couplings gives every pair.
     n_visible : int
         The number of sites.
-    units, constant, alphabet, columns, positions, target
+    units, constant, alphabet, columns, positions, target, frequencies
         As given.
 
     Raises
@@ -85,6 +87,7 @@ class Pairwise(Model):
         columns: Sequence[str] | None = None,
         positions: Sequence[int] | None = None,
         target: str | None = None,
+        frequencies: ArrayLike | None = None,
     ) -> None:
         self.units = one_of(units, "units", UNITS)
         self.fields = checked_fields(fields, units)
@@ -104,6 +107,11 @@ class Pairwise(Model):
         if not (target is None or (isinstance(target, str) and len(target) == sites)):
             raise InputError(f"target must be a string of {sites} letters, one for each site.")
         self.target = target
+        self.frequencies = None if frequencies is None else parameter(frequencies, "frequencies")
+        if self.frequencies is not None and not (
+            self.frequencies.shape == (sites, self.levels) and self.frequencies.min() >= 0
+        ):
+            raise InputError(f"frequencies must be {sites} × {self.levels} numbers of at least 0.")
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Trackers and estimates keep the model that they were given, so it must stay as it was.
@@ -209,8 +217,10 @@ def public_of(model: "CompiledPairwise", labels: Mapping[str, Any]) -> Pairwise:
 
 
 def labels_of(model: Pairwise) -> dict[str, Any]:
-    """Return what names its states and its residues."""
-    return {name: getattr(model, name) for name in ("alphabet", "positions", "target")}
+    """Return what it knows of its states and its residues."""
+    return {
+        name: getattr(model, name) for name in ("alphabet", "positions", "target", "frequencies")
+    }
 
 
 def tables_of(model: Pairwise) -> Tables:

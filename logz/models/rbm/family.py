@@ -12,7 +12,7 @@ from logz.diagnostics import Doubt
 from logz.models.arguments import with_names
 from logz.models.backend import Backend
 from logz.models.family import Family, Filters
-from logz.models.learner import Learner
+from logz.models.learner import Learner, Task
 from logz.models.rbm import exact
 from logz.models.rbm.coding import axes_of
 from logz.models.rbm.model import (
@@ -127,18 +127,10 @@ class RBMFamily(Family[RBM]):
         cells, hidden = visible.cells, settings.n_hidden
         settings.check_memory(cells * hidden, cells + hidden, f"{cells:,} × {hidden:,} weights")
 
-    def learner(
-        self,
-        visible: Visible,
-        rows: np.ndarray,
-        settings: Settings,
-        init: RBM | None,
-        device: Device | None,
-        rng: np.random.Generator,
-    ) -> Learner:
+    def learner(self, task: Task) -> Learner:
         from logz.models.rbm.training.learner import RBMLearner
 
-        return RBMLearner(visible, rows, settings, init, device, rng)
+        return RBMLearner(task)
 
     def filters(self, model: RBM) -> Filters:
         weights = np.moveaxis(model.weights, -1, 0).astype(float)

@@ -7,19 +7,23 @@ import numpy as np
 from logz.checks import unpack
 from logz.diagnostics import InputError, option
 from logz.models.base import restored
-from logz.models.learner import Learner, ModeScreen, Negative, NegativeSampler
+from logz.models.learner import (
+    Learner,
+    ModeScreen,
+    Negative,
+    NegativeSampler,
+    Task,
+    refuse_pairwise_settings,
+)
 from logz.models.rbm.backend import RBMBackend
 from logz.models.rbm.coding import Parts
 from logz.models.rbm.compiled import CompiledRBM
 from logz.models.rbm.compiling import compile_rbm
-from logz.models.rbm.model import RBM
 from logz.models.rbm.training import shapes, start
 from logz.models.rbm.training.objectives import WITHOUT_SAMPLES, ascend, contrast
+from logz.models.rbm.training.recipe import pace_of
 from logz.models.rbm.training.unlearning import Unlearning
 from logz.models.rbm.training.updates import UpdateRule
-from logz.models.visible import Visible
-from logz.numerics.device import Device
-from logz.settings import Settings
 
 _FAST_DECAY = 0.95
 
@@ -27,19 +31,14 @@ _FAST_DECAY = 0.95
 class RBMLearner(Learner):
     """Changes a compiled RBM in place."""
 
-    def __init__(
-        self,
-        visible: Visible,
-        rows: np.ndarray,
-        settings: Settings,
-        init: RBM | None,
-        device: Device | None,
-        rng: np.random.Generator,
-    ) -> None:
+    def __init__(self, task: Task) -> None:
+        refuse_pairwise_settings(task)
+        visible, rows, _, settings, init, _, device, rng = task
         if device and settings.objective != "likelihood":
             raise InputError(f"{option('device')} serves the likelihood, not {settings.objective}.")
         coding, n_hidden = start.coding_for(visible.units, settings.hidden, rows), settings.n_hidden
         self.states, self.weight_count = coding.encode(rows), visible.cells * n_hidden
+        self.pace = pace_of(self.weight_count)
         parts = start.first_model(coding, self.states, n_hidden, init, rng)
         self.backend = RBMBackend(coding, (visible.width, n_hidden), device)
         self.model = compile_rbm(parts, coding, None, device)

@@ -3,17 +3,23 @@
 The constants were chosen on the validation rows of the nine data sets in docs/training.md.
 """
 
-from dataclasses import replace
+import math
 
+from logz.models.learner import Pace
 from logz.models.visible import Visible
 from logz.settings import Settings
 
-_OF_MOMENTUM = {"learning_rate", "decay_after", "momentum", "centering"}  # they imply that rule
 _PER_VISIBLE = 1.2  # hidden units; one-hot columns spend about one each on their constraints
 _PER_ROW = 0.25  # but no more, or they would learn the rows by heart
 _PER_ROOT = 2.0  # hidden units for the cube root of the data's cells, if that is more
 _NARROWEST, _WIDEST = 16, 800  # a wider model would get too few updates
 _MOST_NATURAL = 3000  # units; with more, inverting their covariance would be most of the work
+_FULL_RATE = 16_000  # weights; each adds noise to a natural step, so more need a lower rate
+
+
+def pace_of(weights: int) -> Pace:
+    """Return the pace of an RBM with so many weights."""
+    return Pace(slowing=min(math.cbrt(_FULL_RATE / weights), 1))
 
 
 def tuned(settings: Settings, visible: Visible, rows: int, given: set[str]) -> Settings:
@@ -23,8 +29,4 @@ def tuned(settings: Settings, visible: Visible, rows: int, given: set[str]) -> S
     n_hidden = min(max(16 * round(width / 16), _NARROWEST), _WIDEST)
     settings = settings.choosing(given, n_hidden=n_hidden, unlearn=settings.can_unlearn)
     small = visible.cells + settings.n_hidden <= _MOST_NATURAL
-    if given.isdisjoint(_OF_MOMENTUM) and small and not settings.real:
-        rule = replace(settings, optimizer="natural", weight_decay=0.0, l1=0.0)
-        if rule.stiffness(settings.l1 or 0, settings.weight_decay) < 1:
-            return settings.choosing(given, optimizer="natural")
-    return settings
+    return settings.naturally(given) if small and not settings.real else settings
