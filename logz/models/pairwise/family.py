@@ -13,7 +13,7 @@ from logz.diagnostics import Code, Doubt, InputError, option
 from logz.models.arguments import with_names
 from logz.models.backend import Backend
 from logz.models.base import MAX_PARAMETER, parameters_of
-from logz.models.family import Family
+from logz.models.family import Family, Filters
 from logz.models.learner import Learner, Task
 from logz.models.pairwise.foreign import from_dimod
 from logz.models.pairwise.model import Pairwise, form_of, tables_of, visible_of
@@ -129,6 +129,11 @@ class PairwiseFamily(Family[Pairwise]):
         from logz.models.pairwise.learner import PairwiseLearner
 
         return PairwiseLearner(task)
+
+    def filters(self, model: Pairwise) -> Filters | None:
+        if model.units == "potts" or not isinstance(couplings := model.couplings, np.ndarray):
+            return None
+        return Filters(couplings.astype(float), "site", "Its weights are its couplings.")
 
 
 def _conditional(model: Pairwise, row: np.ndarray, known: np.ndarray) -> Pairwise:
