@@ -124,7 +124,7 @@ def _as_array(data: Any, name: str, place: Place) -> np.ndarray:
         data = data.detach().cpu().to_dense()
         data = data.float() if data.element_size() == 2 else data
     elif hasattr(type(data), "tocoo"):
-        data = dense(data, name)
+        data = dense(data.tocoo(copy=True), name)
     elif hasattr(type(data), "iloc") and data.isna().to_numpy().any():  # pandas' NA is no float
         data = data.astype(object).where(data.notna(), np.nan)
     elif isinstance(data, str) or hasattr(data, "__fspath__"):

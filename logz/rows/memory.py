@@ -54,8 +54,7 @@ def extended(values: np.ndarray, block: np.ndarray, name: str) -> np.ndarray:
 
 
 def dense(matrix: Any, name: str) -> np.ndarray:
-    """Expand a sparse matrix, at a byte a cell if its values allow."""
-    matrix = matrix.tocoo(copy=True)
+    """Expand a COO or CSR matrix, at a byte a cell if its values allow. This changes it."""
     matrix.sum_duplicates()
     matrix.data = narrowed(matrix.data)
     check_size(math.prod(matrix.shape) * matrix.dtype.itemsize, name)

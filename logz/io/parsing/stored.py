@@ -51,7 +51,7 @@ def read_array(stored: Stored, name: str) -> np.ndarray:
     check_size(math.prod(stored.shape) * stored.dtype.itemsize, name)
     with blame_file(name):
         values = stored.read()
-        return dense(values, name) if hasattr(values, "toarray") else np.asarray(values)
+        return dense(values.tocsr(), name) if hasattr(values, "toarray") else np.asarray(values)
 
 
 def read_parameter(stored: Stored, name: str) -> np.ndarray:
