@@ -7,7 +7,7 @@ registered in `families`. The rest it overrides only to be faster, or because it
 
 import copy
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -20,7 +20,9 @@ from logz.models.backend import Backend
 from logz.models.base import Model, parameters_of
 from logz.models.checked import Checked, form_of
 from logz.models.conditional import Conditional
+from logz.models.couplings import mean_couplings
 from logz.models.learner import GradientLearner, Learner, Task, refuse_pairwise_settings
+from logz.models.powers import Powers
 from logz.models.visible import DrawnVisible, Visible
 from logz.numerics.device import Device
 from logz.rows.columns import Alphabet, Names
@@ -173,6 +175,23 @@ class Family(Generic[T]):
         if known:
             vars(model := copy.copy(model))["_logz_known"] = known, self.checksum(model)
         return model
+
+    # Temperatures, contacts and mutations.
+
+    def powers(self, backend: Backend, compiled: Model) -> Powers:
+        """Return how to sample ``q(v)^β``. A family with its own `backend` must override this."""
+        return Powers(backend, compiled)
+
+    def couplings(self, model: Any, typical: Callable[[], np.ndarray]) -> Iterator[np.ndarray]:
+        """Yield each site's couplings to the later ones, as (later site, state, its state).
+
+        They may be in any gauge. Those that depend on the other sites are means over typical rows.
+        """
+        return mean_couplings(model, typical())
+
+    def residues(self, model: T) -> tuple[tuple[int, ...] | None, str | None]:
+        """Return each site's residue number and letter in the protein that it was built around."""
+        return None, None
 
     # Storing.
 

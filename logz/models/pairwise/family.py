@@ -1,7 +1,7 @@
 """The family of pairwise models."""
 
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,12 +12,14 @@ from logz.checks import DRAWS
 from logz.diagnostics import Code, Doubt, InputError, option
 from logz.models.arguments import with_names
 from logz.models.backend import Backend
-from logz.models.base import MAX_PARAMETER, parameters_of
+from logz.models.base import MAX_PARAMETER, Model, parameters_of
 from logz.models.family import Family, Filters
 from logz.models.learner import Learner, Task
+from logz.models.pairwise.couplings import couplings_by_site
 from logz.models.pairwise.foreign import from_dimod
 from logz.models.pairwise.model import Pairwise, form_of, tables_of, visible_of
 from logz.models.pairwise.tables import VALUES, numbers_of
+from logz.models.powers import Powers
 from logz.models.visible import Visible
 from logz.numerics.device import Device
 from logz.rows.columns import Alphabet, Names
@@ -93,6 +95,17 @@ class PairwiseFamily(Family[Pairwise]):
         if device:
             raise InputError(f"{option('device')} serves RBMs. A pairwise model runs on the CPU.")
         return PairwiseBackend(model)
+
+    def powers(self, backend: Backend, compiled: Model) -> Powers:
+        from logz.models.pairwise.powers import PairwisePowers
+
+        return PairwisePowers(backend, compiled)
+
+    def couplings(self, model: Pairwise, typical: Callable[[], np.ndarray]) -> Iterator[np.ndarray]:
+        return couplings_by_site(tables_of(model))
+
+    def residues(self, model: Pairwise) -> tuple[tuple[int, ...] | None, str | None]:
+        return model.positions, model.target
 
     def labels(self, model: Pairwise) -> dict[str, str]:
         return {"units": model.units}

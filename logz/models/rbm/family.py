@@ -1,7 +1,7 @@
 """The family of Restricted Boltzmann Machines."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,10 +11,13 @@ from logz.checks import DRAWS
 from logz.diagnostics import Doubt
 from logz.models.arguments import with_names
 from logz.models.backend import Backend
+from logz.models.base import Model
 from logz.models.family import Family, Filters
 from logz.models.learner import Learner, Task
+from logz.models.powers import Powers
 from logz.models.rbm import exact
 from logz.models.rbm.coding import axes_of
+from logz.models.rbm.couplings import effective_couplings
 from logz.models.rbm.model import (
     RBM,
     divergence_of,
@@ -97,6 +100,14 @@ class RBMFamily(Family[RBM]):
         from logz.models.rbm.backend import RBMBackend
 
         return RBMBackend.of(model, rows, device)
+
+    def powers(self, backend: Backend, compiled: Model) -> Powers:
+        from logz.models.rbm.powers import RBMPowers
+
+        return RBMPowers(backend, compiled)
+
+    def couplings(self, model: RBM, typical: Callable[[], np.ndarray]) -> Iterator[np.ndarray]:
+        return effective_couplings(model, typical())
 
     def labels(self, model: RBM) -> dict[str, str]:
         kinds = model.visible, model.hidden

@@ -1,0 +1,36 @@
+"""A pairwise model at any temperature, which is the same model with its parameters scaled."""
+
+from typing import Any
+
+import numpy as np
+
+from logz.diagnostics import InputError
+from logz.models.base import MAX_PARAMETER, Model
+from logz.models.pairwise.paths import Linear
+from logz.models.paths import TemperedPath
+from logz.models.powers import Powers, scaled
+
+
+class PairwisePowers(Powers):
+    """Every power has the family's own search, paths and kernels."""
+
+    def anchor(self, beta: float) -> float:
+        return beta
+
+    def slowdown(self, beta: float) -> float:
+        return 1.0
+
+    def at(self, beta: float) -> Model:
+        arrays = {name: scaled(each, beta) for name, each in self.model.parameters().items()}
+        for each in arrays["pair_couplings"], arrays["fields"]:
+            if abs(each).max(initial=0, where=each > -np.inf) > MAX_PARAMETER:
+                raise InputError(
+                    f"At β = {beta:g} a parameter is beyond ±{MAX_PARAMETER:,.0f}. Use a lower β."
+                )
+        return self.model.rebuild(arrays)
+
+    def log_q(self, states: np.ndarray) -> np.ndarray:
+        return self.model.tables.log_q(states) + self.backend.constant(self.model)
+
+    def path(self, start: Any, end: Any) -> TemperedPath:
+        return Linear(start, end)
