@@ -8,6 +8,7 @@ from .analysis.ranking import plot_sweep as plot_sweep
 from .analysis.reading import evaluations as evaluations
 from .analysis.reading import warnings_of as warnings_of
 from .analysis.report import report as report
+from .analysis.temperatures import plot_thermodynamics as plot_thermodynamics
 from .analysis.tempering import plot_f_up as plot_f_up
 from .analysis.tempering import plot_ladder as plot_ladder
 from .analysis.tempering import plot_return_time as plot_return_time
@@ -22,6 +23,9 @@ from .estimators.samples import sample as sample
 from .estimators.scoring import Comparison as Comparison
 from .estimators.scoring import compare as compare
 from .estimators.scoring import score as score
+from .estimators.sequences import sequence_weights as sequence_weights
+from .estimators.sequences import split_sequences as split_sequences
+from .estimators.thermodynamics import thermodynamics as thermodynamics
 from .io.data import load_data as load_data
 from .io.models import load_model as load_model
 from .io.models import save_model as save_model
@@ -54,7 +58,6 @@ from .tracking.tracker import Tracker as Tracker
 from .training.estimator import RBMEstimator as RBMEstimator
 from .training.five_modes import five_modes as five_modes
 from .training.loop import train as train
-from .training.sequences import sequence_weights as sequence_weights
-from .training.sequences import split_sequences as split_sequences
+from .training.splitting import split as split
 from .training.stacking import stack as stack
 from .version import __version__ as __version__

@@ -42,6 +42,9 @@ class Settings:
     model: str = _setting(DEFAULT_FAMILY, str, "the family of the model: rbm or pairwise")
     stage: int | None = _setting(None, int, "updates between two decisions of the tuning")
     hold_out: float = _setting(0.0, float, "share of the rows to validate on, if none are given")
+    sequence_weights: bool | None = _setting(
+        None, bool, "weigh a row by 1 / the rows at 80% identity; by default, in an alignment"
+    )
     visible: str | None = _setting(
         None, str, "the visible units; by default binary, or potts for an alignment", VISIBLE
     )

@@ -163,9 +163,7 @@ def plot_innovations(run: xr.Dataset, *, figure: Figure | None = None) -> Figure
     names = observers_in(run)
     if not names:
         raise NothingToPlotError(f"This Dataset has no innovations. {_UNTRACKED}")
-    if figure is not None and not hasattr(figure, "subplots"):
-        raise InputError(f"figure must be a matplotlib Figure, not {type(figure).__name__}.")
-    figure = figure or drawing.new_figure(innovations_size(run))
+    figure = drawing.figure(figure, innovations_size(run))
     rows = figure.subplots(len(names), sharex=True, squeeze=False)[:, 0]
     for ax, name in zip(rows, names, strict=True):
         values = run[f"innovation_{name}"].values

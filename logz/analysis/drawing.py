@@ -64,6 +64,13 @@ def axes(ax: Axes | None, size: tuple[float, float] = SIZE) -> Axes:
     return ax or new_figure(size).add_subplot()
 
 
+def figure(given: Figure | None, size: tuple[float, float]) -> Figure:
+    """Return the figure that was given, or a new one."""
+    if given is not None and not hasattr(given, "subplots"):
+        raise InputError(f"figure must be a matplotlib Figure, not {type(given).__name__}.")
+    return given or new_figure(size)
+
+
 def over_updates(ax: Axes, label: str) -> None:
     """Label axes whose x is the step."""
     ax.set_xlabel("updates")

@@ -9,10 +9,11 @@ from matplotlib.figure import Figure
 from logz.analysis import drawing, images
 from logz.analysis.drawing import BLUE, GREY, ORANGE
 from logz.checks import whole
-from logz.diagnostics import InputError
+from logz.estimators.weighting import chosen, weighting
 from logz.models.families import visible_of
 from logz.models.visible import Visible
 from logz.numerics.threads import limit
+from logz.numerics.weights import resample
 
 SIZE = (7.5, 7.0)
 _ROWS, _SWEEPS = 1000, 200  # of each kind; and of each sample, after its mode has been chosen
@@ -22,7 +23,13 @@ _MOST_CELLS = 2**24  # of the one-hot rows of one kind
 
 
 def plot_fit(
-    model: Any, rows: Any, valid: Any, *, seed: int = 0, figure: Figure | None = None
+    model: Any,
+    rows: Any,
+    valid: Any,
+    *,
+    sequence_weights: bool | None = None,
+    seed: int = 0,
+    figure: Figure | None = None,
 ) -> Figure:
     """Plot a model's samples against held-out rows.
 
@@ -36,6 +43,9 @@ def plot_fit(
         A model, or a run or sweep for the one that it recommends.
     rows, valid : array_like of shape (rows, visible)
         The training rows, and held-out ones.
+    sequence_weights : bool, optional
+        Whether rows count by them, as a model that was trained with them has learnt. The default is
+        as the run did, or else for an alignment.
     seed : int
     figure : matplotlib.figure.Figure, optional
         An empty figure to draw in.
@@ -46,8 +56,7 @@ def plot_fit(
     """
     from logz.estimators.samples import draw  # slow to import
 
-    if figure is not None and not hasattr(figure, "subplots"):
-        raise InputError(f"figure must be a matplotlib Figure, not {type(figure).__name__}.")
+    choice = chosen(sequence_weights, [model])
     model, rng = images.model_in(model), np.random.default_rng(whole(seed, "seed", 0))
     visible = visible_of(model)
     rows, valid = visible.rows(rows, "rows"), visible.rows(valid, "valid")
@@ -55,12 +64,15 @@ def plot_fit(
     with limit(None):
         drawn, worth = draw(model, count, rows, None, _SWEEPS, images.BUDGET, seed)
     drawn = np.asarray(drawn)
-    rows, valid = _some(rows, _NEIGHBOURS, rng), _some(valid, count, rng)
+    weighted = [weighting(each, visible, choice).weights for each in (rows, valid)]
+    train, valid = (_some(x, count, rng, w) for x, w in zip((rows, valid), weighted, strict=True))
+    rows = _some(rows, _NEIGHBOURS, rng)
     encode = _encoder(visible, rows)
-    held, others = encode(valid), {"training rows": encode(rows[:count]), "samples": encode(drawn)}
+    held, others = encode(valid), {"training rows": encode(train), "samples": encode(drawn)}
 
-    figure = figure or drawing.new_figure(SIZE)
-    figure.suptitle(images.worth_note(worth, count), fontsize="medium")
+    figure, notes = drawing.figure(figure, SIZE), [images.worth_note(worth, count)]
+    notes.append("Rows count by their sequence weights" * (weighted[0] is not None))
+    figure.suptitle(". ".join(filter(None, notes)), fontsize="medium")
     of_means, of_pairs, of_components, of_distances = figure.subplots(2, 2).flat
     means = {name: each.mean(axis=0) for name, each in others.items()}
     _against(of_means, "Means", held.mean(axis=0), means, rng)
@@ -76,7 +88,9 @@ def plot_fit(
     return figure
 
 
-def _some(rows: np.ndarray, most: int, rng: np.random.Generator) -> np.ndarray:
+def _some(rows: np.ndarray, most: int, rng: np.random.Generator, weights: Any = None) -> np.ndarray:
+    if weights is not None:
+        return rows[rng.permutation(resample(np.log(weights), most, rng))]
     return rows[rng.permutation(len(rows))[:most]]
 
 

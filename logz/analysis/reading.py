@@ -29,8 +29,8 @@ def evaluations(run: Any) -> xr.Dataset:
     -------
     xarray.Dataset
         ``log_z``, ``train_likelihood`` and ``valid_likelihood``, each with its ``_sd`` from log Z;
-        and ``warning``, the codes of the step's warnings, or an empty string. The averaged model
-        has the same with ``_averaged``, as in ``valid_likelihood_averaged_sd``.
+        ``entropy`` with its ``_sd``; and ``warning``, the codes of the step's warnings, or an empty
+        string. The averaged model has the same with ``_averaged``, as in ``entropy_averaged_sd``.
     """
     run = within_steps(opened(run))
     if "train_likelihood" not in run or run["train_likelihood"].dims != ("eval_step",):
@@ -47,6 +47,9 @@ def evaluations(run: Any) -> xr.Dataset:
                 found[name] = "step", run[name].sel(eval_step=steps).values, run[name].attrs
                 about = {"long_name": f"sd of {name}, from log Z"}
                 found[f"{name}_sd"] = "step", found[f"log_z{suffix}_sd"][1], about
+        for name in f"entropy{suffix}", f"entropy{suffix}_sd":
+            if name in run and run[name].dims == ("eval_step",):
+                found[name] = "step", run[name].sel(eval_step=steps).values, run[name].attrs
         about = {"long_name": f"codes of the {model} model's warnings"}
         found[f"warning{suffix}"] = "step", _codes(run.get(f"warning{suffix}"), steps), about
     return xr.Dataset(found, {"step": ("step", steps, {"long_name": "updates"})})
@@ -93,6 +96,11 @@ def as_tracker(result: Any) -> Any:
     if not isinstance(result, Tracker):
         raise InputError(f"A path, a Dataset or a Tracker is needed, not {type(result).__name__}.")
     return result
+
+
+def is_aligned(run: xr.Dataset) -> bool:
+    """Say whether a run's rows are an alignment: its sites all have the same letters."""
+    return "alphabet" in run and run["alphabet"].dims == ("state",)
 
 
 def within_steps(run: xr.Dataset) -> xr.Dataset:

@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 import logz
 from logz.cli import options, score
-from logz.cli.printing import Result, at_most, table
+from logz.cli.printing import Result, at_most, table, weighting_note
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -24,6 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> Result:
     """Score the rows under both models, and give the verdict."""
     from logz.estimators import scoring
+    from logz.estimators.weighting import is_alignment
     from logz.io.models.parameters import with_units
     from logz.models.families import visible_of
     from logz.models.likelihood import likelihood_of
@@ -35,8 +36,10 @@ def run(args: Namespace) -> Result:
             models[number] = with_units(models[number], args.model_units)
     scoring.check_comparable(*models)
     data = [score.rows_for(args, model) for model in models]
-    weights = score.weights_for(args, data[0])
-    a, b = (score.estimate(args, *each) for each in zip(paths, models, data, strict=True))
+    weights = score.weights_for(args, data[0], models[0], *paths)
+    a, b = (
+        score.estimate(args, *each, keep=True) for each in zip(paths, models, data, strict=True)
+    )
     of_a, of_b = (
         scoring.per_row(each, rows.rows, False, args.draws, args.seed)
         for each, rows in zip((a, b), data, strict=True)
@@ -45,14 +48,15 @@ def run(args: Namespace) -> Result:
 
     details, rows = {}, []
     for name, path, each, scores in ("a", args.a, a, of_a), ("b", args.b, b, of_b):
-        mean = asdict(likelihood_of(scores["log_likelihood"], weights, 0, each.sd))
+        mean = asdict(likelihood_of(scores["log_likelihood"], weights.weights, 0, each.sd))
         details[name] = {"model": path, "log_z": each.log_z, "method": each.method} | mean
         shown = at_most(mean["mean"], each.sd)
         rows.append([f"{name.upper()}: {path}", shown, each.sd, mean["sample_sd"]])
     rows.append(["A less B", _difference(found), found.log_z_sd, found.sample_sd])
     header = [f"{data[0].name}, {len(of_a):,} rows", "log-likelihood", "sd from log Z"]
     lines = [*table([*header, "sd from the rows"], rows), "", found.verdict]
-    names = "difference", "difference_sd", "sample_sd", "verdict"
+    lines += weighting_note([found.weighting], is_alignment(data[0].rows))
+    names = "difference", "difference_sd", "sample_sd", "verdict", "weighting"
     details |= {name: getattr(found, name) for name in names}
     return Result(lines, None, found.log_z_sd, [*found.warnings], details)
 

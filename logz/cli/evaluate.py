@@ -1,4 +1,4 @@
-"""Estimate the log Z and likelihood of a saved model, or of each checkpoint of an archive."""
+"""Estimate the log Z, entropy and likelihood of a model, or of each checkpoint of an archive."""
 
 import json
 import math
@@ -8,7 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import logz
 from logz.cli import options, outputs
-from logz.cli.printing import Result, bound_note, equals, likelihood_table, plus_minus, table
+from logz.cli.printing import (
+    Result,
+    bound_note,
+    entropy_line,
+    equals,
+    likelihood_table,
+    plus_minus,
+    table,
+    weighting_note,
+)
 
 if TYPE_CHECKING:
     import numpy as np
@@ -41,12 +50,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     outputs.add_output(parser, "save the figures, as .nc or .csv")
     options.add_device(parser)
     options.add_threads(parser)
+    options.add_sequence_weights(parser)
     options.add_weights(parser)
     options.add_data_flags(parser)
 
 
 def run(args: Namespace) -> Result:
     """Evaluate every model, and describe the last."""
+    from logz.estimators.weighting import is_alignment
     from logz.models.families import family_of, visible_of
 
     outputs.check_output(
@@ -56,17 +67,20 @@ def run(args: Namespace) -> Result:
     visible = visible_of(models[max(models)])
     splits: dict[str, Any] = options.read_splits(args, visible)
     splits = {name: visible.rows(rows, "the data") for name, rows in splits.items()}
-    guide, weights = splits.get("train"), options.read_weights(args, splits)
-    splits = {name: (rows, weights.get(options.WEIGHTS[name])) for name, rows in splits.items()}
+    guide, weights = splits.get("train"), options.weightings(args, splits, visible, args.model)
+    kinds = [each.kind for each in weights.values()]
+    splits = {name: (rows, weights[name].weights) for name, rows in splits.items()}
     if len(splits) == 1:  # nothing says that these are training rows
         name = args.split if args.split in ("train", "valid", "test") else "data"
         splits = {name: splits["train"]}
 
     if len(models) == 1:
         ((step, model),) = models.items()
-        last = _scored(_estimate(model if stored is None else stored, guide, args), splits, args)
+        found = _estimate(model if stored is None else stored, guide, args, entropy=True)
+        last = _scored(found, splits, args)
         last["step"] = step
         lines = [f"log Z {equals(last['log_z'], last['log_z_sd'])} ({last['method']})"]
+        lines += entropy_line(last["entropy"], last["entropy_sd"], is_alignment(visible))
         lines += likelihood_table(last["likelihood"])
         if splits and family_of(model).bounded:
             lines += bound_note(args.draws, last["log_z_sd"])
@@ -75,12 +89,16 @@ def run(args: Namespace) -> Result:
         curve = _curve(models, guide, splits, args)
         last, lines, details = curve[-1], _curve_table(curve), {"checkpoints": curve}
         warnings = [f"{text} (update {c['step']:,})" for c in curve for text in c["warnings"]]
+    lines += weighting_note(kinds, is_alignment(visible) and bool(splits))
     lines += outputs.save_dataset(_as_dataset(curve, warnings), args, "evaluation")
     details = {
         "model": args.model,
         "step": last["step"] or args.step,
         "method": last["method"],
         "likelihood": last["likelihood"],
+        "weighting": kinds[-1] if kinds else "none",
+        "entropy": last["entropy"],
+        "entropy_sd": last["entropy_sd"],
         "out": args.out,
         **details,
     }
@@ -102,10 +120,11 @@ def _models(path: str, step: int | None, how: dict[str, Any]) -> "tuple[dict[int
 
 
 def _estimate(
-    model: "AnyModel | xr.Dataset", guide: "np.ndarray | None", args: Namespace
+    model: "AnyModel | xr.Dataset", guide: "np.ndarray | None", args: Namespace, entropy: bool
 ) -> "logz.Estimate":
     names = "method", "seed", "budget", "tolerance", "schedule", "threads", "device", "scheduler"
-    return logz.estimate_log_z(model, guide, **{name: getattr(args, name) for name in names})
+    given = {name: getattr(args, name) for name in names}
+    return logz.estimate_log_z(model, guide, entropy=entropy, **given)
 
 
 def _scored(found: "logz.Estimate", splits: dict[str, Any], args: Namespace) -> dict[str, Any]:
@@ -124,6 +143,8 @@ def _scored(found: "logz.Estimate", splits: dict[str, Any], args: Namespace) -> 
         return {
             "log_z": found.log_z,
             "log_z_sd": found.sd,
+            "entropy": found.entropy,
+            "entropy_sd": found.entropy_sd,
             "warnings": found.warnings,
             "method": found.method,
             "likelihood": {name: asdict(score(*each)) for name, each in splits.items()},
@@ -144,7 +165,7 @@ def _curve(
 
     blank = dict.fromkeys(("mean", "log_z_sd", "sample_sd"), math.nan)
     diverged: dict[str, Any] = {"log_z": math.nan, "log_z_sd": math.nan, "method": None}
-    diverged |= {"likelihood": dict.fromkeys(splits, blank)}
+    diverged |= {"likelihood": dict.fromkeys(splits, blank), "entropy": None, "entropy_sd": None}
     doubts = {step: family_of(model).divergence(model) for step, model in models.items()}
     sound = {step: model for step, model in models.items() if not doubts[step]}
     chosen: list[Any] = [*sound.values()]
@@ -153,7 +174,7 @@ def _curve(
         found = along(chosen, guide, *effort, device_of(args.device))
     else:
         with counting("checkpoints", chosen) as counted:
-            found = [_estimate(model, guide, args) for model in counted]
+            found = [_estimate(model, guide, args, model is chosen[-1]) for model in counted]
     scored = {step: _scored(each, splits, args) for step, each in zip(sound, found, strict=True)}
     return [
         {"step": step} | scored.get(step, diverged | {"warnings": [doubts[step]]})
@@ -192,6 +213,10 @@ def _as_dataset(curve: list[dict[str, Any]], warnings: list[str]) -> "xr.Dataset
         "log_z": along_step([each["log_z"] for each in curve], "log Z"),
         "log_z_sd": along_step([each["log_z_sd"] for each in curve], "sd of log_z"),
     }
+    if any(each["entropy"] is not None for each in curve):
+        for name, meaning in ("entropy", "entropy"), ("entropy_sd", "sd of entropy"):
+            values = [math.nan if each[name] is None else each[name] for each in curve]
+            variables[name] = along_step(values, meaning)
     for split in curve[-1]["likelihood"]:
         found = [each["likelihood"][split] for each in curve]
         variables[f"{split}_likelihood"] = along_step(

@@ -27,8 +27,10 @@ from logz.cli import (
     report,
     sample,
     score,
+    split,
     stack,
     sweep,
+    thermodynamics,
     train,
 )
 from logz.cli.printing import tell
@@ -38,6 +40,7 @@ from logz.version import __version__
 
 COMMANDS = {
     "demo": demo,
+    "split": split,
     "train": train,
     "stack": stack,
     "filter": filtering,
@@ -46,6 +49,7 @@ COMMANDS = {
     "compare": compare,
     "sample": sample,
     "convert": convert,
+    "thermodynamics": thermodynamics,
     "report": report,
     "sweep": sweep,
 }

@@ -22,6 +22,7 @@ from logz.settings import TUNED, Settings
 if TYPE_CHECKING:
     import numpy as np
 
+    from logz.estimators.weighting import Weighting
     from logz.models.visible import Visible
 
 READER_OPTIONS = (
@@ -111,28 +112,48 @@ def add_data_flags(parser: ArgumentParser) -> None:
 
 
 def add_weights(parser: ArgumentParser) -> None:
-    """Add the weights of each split's rows."""
-    add = parser.add_argument_group("weights of rows").add_argument
-    add(
-        "--sequence-weights", action="store_true", help="1 / the rows of its split at 80%% identity"
-    )
+    """Add the files of weights of each split's rows."""
+    add = parser.add_argument_group("weights of rows, in place of sequence weights").add_argument
     for split, name in WEIGHTS.items():
         add(flag(name), metavar="FILE", help=f"one number for each {split} row")
 
 
-def read_weights(args: Namespace, splits: "dict[str, np.ndarray]") -> dict[str, Any]:
-    """Return the weights that the flags give, by the names that `train` has for them."""
+def add_sequence_weights(parser: ArgumentParser) -> None:
+    """Add the switch to a command that has no training settings."""
+    about = "weigh a row by 1 / the rows at 80%% identity (default: as the run, or if aligned)"
+    parser.add_argument("--sequence-weights", action=BooleanOptionalAction, help=about)
+
+
+def given_weights(args: Namespace, splits: "dict[str, np.ndarray]") -> dict[str, Any]:
+    """Return the weights in the files that the flags name, by the names that `train` has."""
     from logz.io.data.load import load_weights
     from logz.rows.weights import as_weights
-    from logz.training.sequences import sequence_weights
 
-    weights = {}
-    for split, name in WEIGHTS.items():
-        if (path := getattr(args, name)) is not None:
-            weights[name] = as_weights(load_weights(path), splits.get(split), name)
-        elif args.sequence_weights and split in splits:
-            weights[name] = sequence_weights(splits[split])
-    return weights
+    return {
+        name: as_weights(load_weights(path), splits.get(split), name)
+        for split, name in WEIGHTS.items()
+        if (path := getattr(args, name)) is not None
+    }
+
+
+def weightings(
+    args: Namespace, splits: "dict[str, np.ndarray]", of: Any, *sources: str
+) -> "dict[str, Weighting]":
+    """Return each split's weighting: by the flags, the runs at `sources`, or what it is `of`."""
+    from logz.estimators.weighting import chosen, weighting
+
+    asked = getattr(args, "sequence_weights", None)
+    if isinstance(asked, list) and len({*asked}) > 1:
+        raise InputError("Runs with and without --sequence-weights cannot be ranked together.")
+    choice = chosen(asked[0] if isinstance(asked, list) else asked, sources)
+    given = given_weights(args, splits)
+    return {n: weighting(rows, of, choice, given.get(WEIGHTS[n])) for n, rows in splits.items()}
+
+
+def read_weights(args: Namespace, splits: "dict[str, np.ndarray]", *sources: str) -> dict[str, Any]:
+    """Return the same by the names that `train` has for the weights."""
+    found = weightings(args, splits, splits["train"], *sources)
+    return {WEIGHTS[split]: each.weights for split, each in found.items()}
 
 
 def add_model_flags(parser: ArgumentParser) -> None:

@@ -1,8 +1,9 @@
 """The file that ``--out`` names: checked before any work, and written after it."""
 
+import io
 import os
 from argparse import ArgumentParser, Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +12,12 @@ from logz.io.disk import write_file
 from logz.io.paths import check_for_netcdf, output_file, resolved
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
     import xarray as xr
+    from matplotlib.figure import Figure
+
+    from logz.models.visible import Visible
 
 DATASET_SUFFIXES = (".nc", ".csv")
 
@@ -23,27 +28,45 @@ def add_output(parser: ArgumentParser, about: str, **options: object) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
 
 
+def add_plot(parser: ArgumentParser, what: str) -> None:
+    """Add ``--plot FILE``."""
+    parser.add_argument("--plot", metavar="FILE", help=f"draw {what}, as .png, .pdf or .svg")
+
+
 def check_output(args: Namespace, suffixes: Sequence[str], *inputs: str | None) -> None:
     """Resolve ``--out``. Refuse it if it could not be written, or would destroy something."""
-    if args.out is None:
-        return
-    args.out = name = os.path.expanduser(args.out)
-    path = output_file(name)
-    if suffix(args) not in suffixes:
-        raise InputError(f"--out must end in {' or '.join(suffixes)}, which {name} does not.")
-    if suffix(args) == ".nc":
+    if args.out is not None:
+        args.out = os.path.expanduser(args.out)
+        args.target = _checked(args.out, "--out", suffixes, args.overwrite, inputs)
+
+
+def checked_plot(args: Namespace, *inputs: str | None) -> Path | None:
+    """Do the same for ``--plot``, and return its path."""
+    if args.plot is None:
+        return None
+    name = os.path.expanduser(args.plot)
+    return _checked(name, "--plot", (".png", ".pdf", ".svg"), args.overwrite, inputs)
+
+
+def _checked(
+    name: str, flag: str, suffixes: Sequence[str], overwrite: bool, inputs: Sequence[str | None]
+) -> Path:
+    path, ending = output_file(name), Path(name).suffix.lower()
+    if ending not in suffixes:
+        raise InputError(f"{flag} must end in {' or '.join(suffixes)}, which {name} does not.")
+    if ending == ".nc":
         check_for_netcdf(path)
     if path.exists():
         sources = [resolved(each) for each in inputs if each]
         if any(os.path.exists(each) and path.samefile(each) for each in sources):
-            raise InputError(f"{name} is an input of this command. Choose another --out.")
+            raise InputError(f"{name} is an input of this command. Choose another {flag}.")
         from logz.io.files import is_logz_file
 
-        if (kind := is_logz_file(path)) not in (None, "filtered", "evaluation"):
-            raise InputError(f"{name} is a logz {kind} file, which stays. Choose another --out.")
-        if not args.overwrite:
-            raise InputError(f"{name} already exists. Choose another --out, or give --overwrite.")
-    args.target = path
+        if (kind := is_logz_file(path)) not in (None, "filtered", "evaluation", "thermodynamics"):
+            raise InputError(f"{name} is a logz {kind} file, which stays. Choose another {flag}.")
+        if not overwrite:
+            raise InputError(f"{name} already exists. Choose another {flag}, or give --overwrite.")
+    return path
 
 
 def suffix(args: Namespace) -> str:
@@ -69,14 +92,46 @@ def as_csv(table: "pd.DataFrame", header: bool = True) -> bytes:
     )
 
 
-def save_dataset(dataset: "xr.Dataset", args: Namespace, kind: str) -> list[str]:
+def as_text(rows: "np.ndarray", ids: Any, visible: "Visible", ending: str) -> bytes:
+    """Return rows as CSV or as FASTA. `ids` is a table that names each, or None."""
+    from logz.estimators.scoring import behind
+    from logz.io.data.export import as_fasta, as_table
+
+    if ending != ".csv":
+        titles = ids.iloc[:, 0] if ids is not None and ids.size else None
+        return as_fasta(rows, str(visible.units.alphabet), titles).encode()
+    table, named = as_table(rows, visible.units, visible.columns)
+    if ids is not None:
+        table, named = behind(ids, table), bool(named or visible.columns or ids.size)
+    return as_csv(table, named)
+
+
+def save_table(table: "pd.DataFrame", args: Namespace, noun: str) -> list[str]:
+    """Write ``--out`` as CSV, if it was given, and return a line that says so."""
+    if args.out is None:
+        return []
+    save(as_csv(table), args)
+    return ["", f"Saved {len(table):,} {noun} to {args.out}"]
+
+
+def save_plot(path: Path, size: tuple[float, float], draw: "Callable[[Figure], Any]") -> list[str]:
+    """Draw and write a picture, and return a line that says so."""
+    from matplotlib.figure import Figure
+
+    draw(figure := Figure(size, layout="constrained"))
+    figure.savefig(file := io.BytesIO(), format=path.suffix[1:].lower(), dpi=130)
+    write_file(path, file.getvalue())
+    return [f"Saved {path}"]
+
+
+def save_dataset(dataset: "xr.Dataset", args: Namespace, kind: str, dim: str = "step") -> list[str]:
     """Write ``--out``, if it was given, and return a line that says so."""
     from logz.io.files import write_dataset
 
     if args.out is None:
         return []
     if suffix(args) == ".csv":
-        names = [name for name, each in dataset.data_vars.items() if each.dims == ("step",)]
+        names = [name for name, each in dataset.data_vars.items() if each.dims == (dim,)]
         save(dataset[names].to_dataframe().to_csv().encode(), args)
     else:
         write_dataset(dataset, args.target, kind, args.overwrite)

@@ -41,6 +41,7 @@ class Result:
 
 def recommended(run: "xr.Dataset", folder: Path | None) -> Result:
     """Describe the model that a run or a sweep recommends; without a `folder`, there is none."""
+    from logz.analysis.reading import is_aligned
     from logz.io.store.folder import MODEL
 
     def best(name: str) -> Any:
@@ -56,14 +57,21 @@ def recommended(run: "xr.Dataset", folder: Path | None) -> Result:
     }
     details = {"model": model, "step": best("step"), "averaged": kind == "averaged"}
     details |= {"method": audit, "likelihood": likelihood}
-    lines = []
+    details |= {name: best(name) for name in ("entropy", "entropy_sd")}
+    weighting, lines = run.attrs.get("weighting", "none"), []
     if model:
         lines = [
             f"Recommended: {model}, the {kind} model of update {best('step'):,}",
             f"log Z {equals(log_z, sd)} (audit: {audit})"
             if log_z is not None
             else f"It has no log Z yet: use `logz evaluate {shlex.quote(model)} --data DATA`.",
+            *entropy_line(best("entropy"), best("entropy_sd"), is_aligned(run)),
             *likelihood_table(likelihood),
+            *(
+                weighting_note([weighting], is_aligned(run))
+                if likelihood and "rank" not in run
+                else []
+            ),
         ]
     return Result(lines, log_z, sd, json.loads(run.attrs["warnings"]), details)
 
@@ -82,6 +90,18 @@ def plus_minus(value: float, sd: float) -> str:
 def equals(log_z: float, sd: float) -> str:
     """Format what follows the words "log Z". With an infinite sd, it is a lower bound."""
     return f"≥ {log_z:.3f}" if math.isinf(sd) else f"= {plus_minus(log_z, sd)}"
+
+
+def entropy_line(entropy: float | None, sd: float, aligned: bool) -> list[str]:
+    """Return a line on a model's entropy, if it has one."""
+    from logz.estimators.entropy import as_sequences
+
+    if entropy is None:
+        return []
+    if math.isinf(sd):
+        return [f"entropy about {entropy:.1f}, with no interval: its samples have not converged"]
+    sequences = f", as of {as_sequences(entropy)} equally likely sequences" * aligned
+    return [f"entropy = {plus_minus(entropy, sd)}{sequences}"]
 
 
 def at_most(mean: float, log_z_sd: float) -> Any:
@@ -104,6 +124,15 @@ def likelihood_table(likelihood: Mapping[str, Mapping[str, Any]]) -> list[str]:
         for name, each in likelihood.items()
     ]
     return ["", *table(header, rows)] if rows else []
+
+
+def weighting_note(kinds: Iterable[str], aligned: bool) -> list[str]:
+    """Say how the means weigh their rows, unless it goes without saying."""
+    from logz.estimators.weighting import NOTES
+
+    plain = ["Means are not weighted: near-duplicates count in full."] * aligned
+    notes = [NOTES[kind] for kind in dict.fromkeys(kinds) if kind in NOTES] or plain
+    return ["", *notes] if notes else []
 
 
 def bound_note(draws: int, log_z_sd: float) -> list[str]:

@@ -26,6 +26,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("model", metavar="MODEL", help="a run, a netCDF, npz or MATLAB file, or an rbms archive")
     outputs.add_output(parser, f"the samples, as {', '.join(_SUFFIXES)}", required=True)
     add("--count", type=int, metavar="N", help="samples (default: 100, or 1 for each given row)")
+    add(
+        "--beta", type=float, default=1.0, metavar="X", help="draw from p^β (default: 1, the model)"
+    )
     add("--given", metavar="FILE", help="rows to clamp; their missing values are drawn")
     add("--sweeps", type=int, default=1000, metavar="N", help="Gibbs sweeps each (default: 1000)")
     add("--budget", type=int, metavar="N", help="the most sweeps for weighing the modes")
@@ -66,6 +69,7 @@ def run(args: Namespace) -> Result:
         model,
         args.count,
         rows,
+        beta=args.beta,
         given=given,
         sweeps=args.sweeps,
         budget=args.budget,
@@ -93,25 +97,16 @@ def _encoded(samples: "np.ndarray", ids: Any, visible: "Visible", args: Namespac
     """Return the file's content. `ids` name the given row of each sample, or are None."""
     import numpy as np
 
-    from logz.estimators.scoring import behind
-    from logz.io.data.export import as_fasta, as_table
-
     with io.BytesIO() as file:
         match outputs.suffix(args):
             case ".npy":
                 np.save(file, samples)
             case ".npz":
                 np.savez_compressed(file, samples=samples)
-            case ".csv":
-                table, named = as_table(samples, visible.units, visible.columns)
-                if ids is not None:
-                    table, named = behind(ids, table), bool(named or visible.columns or ids.size)
-                file.write(outputs.as_csv(table, named))
-            case ".fasta" | ".fa":
-                if not isinstance(visible.units.alphabet, str):
-                    raise _no_letters()
-                titles = ids.iloc[:, 0] if ids is not None and ids.size else None
-                file.write(as_fasta(samples, visible.units.alphabet, titles).encode())
+            case ".fasta" | ".fa" if not isinstance(visible.units.alphabet, str):
+                raise _no_letters()
+            case ".csv" | ".fasta" | ".fa" as ending:
+                file.write(outputs.as_text(samples, ids, visible, ending))
             case ".png":
                 from matplotlib.figure import Figure
 

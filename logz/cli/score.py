@@ -2,13 +2,14 @@
 
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import logz
 from logz.cli import options, outputs
-from logz.cli.printing import Result, bound_note, equals, likelihood_table
+from logz.cli.printing import Result, bound_note, equals, likelihood_table, weighting_note
 
 if TYPE_CHECKING:
+    from logz.estimators.weighting import Weighting
     from logz.io.data.scored import Scored
     from logz.models.families import AnyModel
 
@@ -28,9 +29,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def add_weights(parser: ArgumentParser) -> None:
     """Add the weights of the rows that are scored."""
-    add = parser.add_argument
-    add("--row-weights", metavar="FILE", help="each row's weight in the mean")
-    add("--sequence-weights", action="store_true", help="1 / the rows at 80%% identity")
+    parser.add_argument("--row-weights", metavar="FILE", help="each row's weight in the mean")
+    options.add_sequence_weights(parser)
 
 
 def run(args: Namespace) -> Result:
@@ -38,23 +38,25 @@ def run(args: Namespace) -> Result:
     import pandas as pd
 
     from logz.estimators.scoring import behind, per_row
+    from logz.estimators.weighting import is_alignment
     from logz.models.families import family_of
     from logz.models.likelihood import likelihood_of
 
     outputs.check_output(args, (".csv",), args.model, args.data, args.row_weights)
     model = logz.load_model(args.model, **options.model_options(args))
-    weights = weights_for(args, data := rows_for(args, model))
+    weights, kind = weights_for(args, data := rows_for(args, model), model, args.model)
     found = estimate(args, args.model, model, data)
     table = per_row(found, data.rows, args.hidden, args.draws, args.seed)
     mean = {data.name: asdict(likelihood_of(table["log_likelihood"], weights, 0, found.sd))}
     lines = [f"log Z {equals(found.log_z, found.sd)} ({found.method})"]
     lines += likelihood_table(mean) + bound_note(args.draws, found.sd) * family_of(model).bounded
+    lines += weighting_note([kind], is_alignment(data.rows))
     if args.out:
         ids = data.ids if data.ids.size else pd.DataFrame({"row": table.index})
         outputs.save(outputs.as_csv(behind(ids, table)), args)
         lines += ["", f"Saved {len(table):,} rows to {args.out}"]
     details = {"model": args.model, "method": found.method, "likelihood": mean}
-    details |= {"count": len(table), "out": args.out}
+    details |= {"weighting": kind, "count": len(table), "out": args.out}
     return Result(lines, found.log_z, found.sd, [*found.warnings], details)
 
 
@@ -67,17 +69,19 @@ def rows_for(args: Namespace, model: "AnyModel") -> "Scored":
     return load_scored(args.data, args.split, wanted.columns, options.reading(args, wanted))
 
 
-def weights_for(args: Namespace, data: "Scored") -> Any:
-    """Return the weights that the flags give those rows, or None."""
+def weights_for(args: Namespace, data: "Scored", model: "AnyModel", *paths: str) -> "Weighting":
+    """Return the weighting of those rows: by the flags, or else as in the runs at these paths."""
+    from logz.estimators.weighting import chosen, weighting
     from logz.io.data.load import load_weights
-    from logz.rows.weights import as_weights
+    from logz.models.families import visible_of
 
-    if args.row_weights is not None:
-        return as_weights(load_weights(args.row_weights), data.rows, "row_weights")
-    return logz.sequence_weights(data.rows) if args.sequence_weights else None
+    given = None if args.row_weights is None else load_weights(args.row_weights)
+    return weighting(data.rows, visible_of(model), chosen(args.sequence_weights, paths), given)
 
 
-def estimate(args: Namespace, path: str, model: "AnyModel", data: "Scored") -> "logz.Estimate":
+def estimate(
+    args: Namespace, path: str, model: "AnyModel", data: "Scored", keep: bool = False
+) -> "logz.Estimate":
     """Return a model's stored log Z, or else a new estimate. A run adds its checkpoints."""
     from logz.estimators.scoring import estimate_for
     from logz.io.store import run_at
@@ -85,4 +89,4 @@ def estimate(args: Namespace, path: str, model: "AnyModel", data: "Scored") -> "
     names = "budget", "tolerance", "seed", "device", "threads"
     stored = run_at(path) if args.budget or args.tolerance else None
     given = model if stored is None else stored
-    return estimate_for(given, data.guide, {name: getattr(args, name) for name in names})
+    return estimate_for(given, data.guide, {name: getattr(args, name) for name in names}, keep)

@@ -40,7 +40,7 @@ def run(args: Namespace) -> Result:
 
     below = logz.load_model(args.below, **options.model_options(args))
     splits, draws = options.read_splits(args, visible_of(below)), whole(args.draws, "draws")
-    weights = options.read_weights(args, splits)
+    weights = options.read_weights(args, splits, args.below)
     net = logz.stack(
         below if (run := run_at(args.below)) is None else run,
         splits["train"],
@@ -51,7 +51,7 @@ def run(args: Namespace) -> Result:
         threads=args.threads,
         progress=True,
         **{name: each for name, each in weights.items() if name != "test_weights"},
-        **options.given_settings(args),
+        **{n: each for n, each in options.given_settings(args).items() if n != "sequence_weights"},
     )
     scored: list[str] = [name for name in ("valid", "test") if name in splits] or ["train"]
     with limit(args.threads):

@@ -53,7 +53,7 @@ def run(args: Namespace) -> Result:
         device=args.device,
         threads=args.threads,
         progress=True,
-        **options.read_weights(args, splits),
+        **options.given_weights(args, splits),
         **options.given_settings(args),
     )
     sources.remember(args)
@@ -64,6 +64,7 @@ def run(args: Namespace) -> Result:
     result = recommended(trained, Path(args.out))
     result.lines.insert(0, f"Trained for {updates:,} updates{early}.")
     result.details |= {"run": args.out, "updates": updates, "stopped": stopped}
+    result.details["weighting"] = trained.attrs.get("weighting", "none")
     result.details["settings"] = settings = json.loads(trained.attrs["settings"])
     result.details["note"] = note = trained.attrs.get("note")
     if note:

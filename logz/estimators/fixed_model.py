@@ -2,17 +2,20 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from logz.checks import one_of, whole
+from logz.checks import one_of, whole, within
 from logz.diagnostics import Code, InputError, NotEnumerableError, option
 from logz.estimators import methods
+from logz.estimators.entropy import entropy_of, mean_log_q, summed
 from logz.estimators.past import model_and_checkpoints
 from logz.estimators.result import Estimate
 from logz.estimators.tolerance import checked_tolerance
+from logz.estimators.weighting import chosen
 from logz.models import families
 from logz.models.base import Model
 from logz.models.families import family_of
@@ -24,6 +27,7 @@ from logz.numerics.weights import distinct_rows, log_sum_exp
 from logz.sampling.runners import runner_for
 
 METHODS = ("auto", "exact", "combined", "ais", "reverse-ais")
+_ENTROPY_SECONDS = 3.0  # of sampling for the entropy alone, by default
 
 
 def estimate_log_z(
@@ -35,6 +39,7 @@ def estimate_log_z(
     budget: int | None = None,
     tolerance: float | None = None,
     schedule: str = "even",
+    entropy: bool = False,
     threads: int | None = None,
     device: Any = None,
     scheduler: Any = None,
@@ -64,6 +69,8 @@ def estimate_log_z(
     schedule : {"even", "thesis"}
         The βs of AIS: evenly spaced, or as in Desjardins et al. (2011), which with a budget of
         2,100,000 has their 100 chains and 21,000 temperatures.
+    entropy : bool
+        Give the entropy even where that takes samples of its own. ``"combined"`` always gives it.
     threads : int, optional
         The most threads to use. The default is ``OMP_NUM_THREADS``, or else every core.
     device : str or torch.device, optional
@@ -93,7 +100,31 @@ def estimate_log_z(
         top = (family := family_of(model)).undirected(model)
         rows = families.visible_of(top).guide(family.lift(model, rows, rng))
         how = method, schedule, device, scheduler
-        return replace(estimate(top, checkpoints, rows, rng, budget, tolerance, *how), model=model)
+        found = estimate(top, checkpoints, rows, rng, budget, tolerance, *how)
+        found = replace(found, sequence_weights=chosen(None, [rbm]))
+        if family.bounded:  # the entropy would be that of other units than the rows'
+            return replace(found, model=model, entropy=None, entropy_sd=None)
+        return with_entropy(found, rows, rng, budget) if entropy else found
+
+
+def with_entropy(
+    found: Estimate, rows: np.ndarray, rng: np.random.Generator, budget: int | None
+) -> Estimate:
+    """Return an estimate with its model's entropy, unless that cannot be sampled."""
+    if found.entropy is not None or family_of(model := found.model).bounded:
+        return found
+    with suppress(InputError):  # an exact log Z needs no sampler, so it may have none
+        backend, compiled = families.compiled(model, rows)
+        if not found.sd and (exact := summed(model, backend, compiled, found.log_z)) is not None:
+            return replace(found, entropy=exact, entropy_sd=0.0)
+        most = within(_ENTROPY_SECONDS / backend.sweep_seconds, 5000, methods.DEFAULT_BUDGET)
+        own = estimate(model, (), rows, rng, budget or most, methods.DEFAULT_SD, "combined")
+        assert own.entropy is not None and own.entropy_sd is not None
+        # Samples that miss a part of Z say little about the mean.
+        sound = abs(own.log_z - found.log_z) < 4 * math.hypot(own.sd, found.sd) < math.inf
+        sd = math.sqrt(own.entropy_sd**2 - own.sd**2) if sound else math.inf
+        return replace(found, **entropy_of(found.log_z, found.sd, own.log_z - own.entropy, sd))
+    return found
 
 
 def checked_budget(budget: Any) -> int | None:
@@ -139,13 +170,14 @@ def estimate(
         problem = methods.Problem(backend, compiled, rows, runner, rng)
         if method == "combined":
             earlier = [*map(backend.compile, checkpoints)]
-            log_z, sd, warnings = methods.combined(problem, budget, tolerance, earlier)
+            log_z, sd, warnings, run = methods.combined(problem, budget, tolerance, earlier)
         else:
-            log_z, sd, warnings = methods.ais(problem, budget, schedule, method != "ais")
+            log_z, sd, warnings, run = methods.ais(problem, budget, schedule, method != "ais")
     if len(rows) and model.levels:
         some = rows[:: 1 + len(rows) // 5000]
         least = float(log_sum_exp(backend.score(compiled, some[distinct_rows(some)])))
         if least > log_z + 3 * (0 if math.isinf(sd) else sd) + 1e-3:
             cause = Code.PROBABILITY_ABOVE_1("the data rows alone outweigh the estimate")
-            log_z, sd, warnings = methods.bound(least, cause, problem)
-    return Estimate(log_z=log_z, sd=sd, warnings=warnings, model=model, method=method)
+            log_z, sd, warnings, _ = methods.bound(least, cause, problem)
+    more = entropy_of(log_z, sd, *mean_log_q(backend, compiled, run, rng)) if run else {}
+    return Estimate(log_z=log_z, sd=sd, warnings=warnings, model=model, method=method, **more)

@@ -33,6 +33,7 @@ class Figures(NamedTuple):
     log_z: float
     sd: float
     warnings: list[Doubt]
+    run: Run | None = None  # with the samples behind it
 
 
 class Problem(NamedTuple):
@@ -72,8 +73,10 @@ def combined(
         return (sd / goal) ** 2 if goal else math.inf
 
     result = converge(problem.estimator(checkpoints), problem.model, most, need)
-    (log_z, sd, warnings), used = _figures(result, problem), result.run.sweeps / result.sweeps
-    return Figures(log_z, sd, warnings or over_budget(sd, tolerance, result.sweeps, used))
+    (log_z, sd, warnings, _), used = _figures(result, problem), result.run.sweeps / result.sweeps
+    return Figures(
+        log_z, sd, warnings or over_budget(sd, tolerance, result.sweeps, used), result.run
+    )
 
 
 def ais(problem: Problem, budget: int | None, schedule: str, reverse: bool) -> Figures:

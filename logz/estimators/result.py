@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from logz.diagnostics import Doubt
+from logz.estimators.weighting import chosen, weighting
 from logz.models.families import family_of
 from logz.models.likelihood import Likelihood, likelihood_of
 
@@ -31,6 +32,11 @@ class Estimate:
         From a tracker: whether the model is the moving average, and not the live one.
     train_likelihood, valid_likelihood : float or None
         From a tracker's refinement: mean log-likelihoods, whose sd from log Z is `sd`.
+    entropy, entropy_sd : float or None
+        Of the model's rows, ``log Z − E[log q]``, in nats. Without an interval for log Z it has
+        none either: its sd is infinite, and it is no bound.
+    sequence_weights : bool or None
+        Whether `likelihood` uses them, as the model's run did. None means for an alignment.
     """
 
     log_z: float
@@ -42,9 +48,14 @@ class Estimate:
     averaged: bool = False
     train_likelihood: float | None = None
     valid_likelihood: float | None = None
+    entropy: float | None = None
+    entropy_sd: float | None = None
+    sequence_weights: bool | None = field(default=False, repr=False)
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "warnings", list(map(Doubt, self.warnings)))
+        if math.isinf(self.sd) and self.entropy is not None:
+            object.__setattr__(self, "entropy_sd", math.inf)
 
     def __str__(self) -> str:
         places = 3 + sum(0 < self.sd < small for small in (1e-3, 1e-4))  # only exact reads ± 0
@@ -63,8 +74,11 @@ class Estimate:
         found["warning"] = int(bool(self.warnings))
         return {name: value for name, value in found.items() if value is not None}
 
-    def likelihood(self, rows: Any, row_weights: Any = None) -> Likelihood:
-        """Return the mean log-likelihood of these rows under the model, weighted if need be."""
+    def likelihood(
+        self, rows: Any, row_weights: Any = None, *, sequence_weights: bool | None = None
+    ) -> Likelihood:
+        """Return the mean log-likelihood of these rows, with the weights of `compare`."""
         family = family_of(self.model)
-        log_q = family.log_q(self.model, family.visible(self.model).rows(rows, "the data"))
-        return likelihood_of(log_q, row_weights, self.log_z, self.sd)
+        rows = (visible := family.visible(self.model)).rows(rows, "the data")
+        weights = weighting(rows, visible, chosen(sequence_weights, [self]), row_weights).weights
+        return likelihood_of(family.log_q(self.model, rows), weights, self.log_z, self.sd)

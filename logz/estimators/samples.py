@@ -12,6 +12,7 @@ from logz.checks import fits, whole, within
 from logz.diagnostics import InputError
 from logz.estimators.fixed_model import checked_budget
 from logz.estimators.methods import default_cap, none_allowed
+from logz.estimators.onward import Onward, checked_beta
 from logz.estimators.partial_rows import partial_rows
 from logz.io.models import load_model
 from logz.models import families
@@ -21,7 +22,7 @@ from logz.models.families import family_of
 from logz.numerics.progress import counting, working
 from logz.numerics.threads import limit
 from logz.rows.columns import remembered
-from logz.sampling.convergence import FIRST, REPLICAS, converge
+from logz.sampling.convergence import FIRST, REPLICAS, Result, converge
 from logz.sampling.rounds import Estimator
 from logz.sampling.routes import Run
 from logz.sampling.runners import runner_for
@@ -44,6 +45,7 @@ def sample(
     count: int | None = None,
     rows: Any = None,
     *,
+    beta: float = 1.0,
     given: Any = None,
     sweeps: int = 1000,
     budget: int | None = None,
@@ -63,6 +65,9 @@ def sample(
         The default is 100; with `given` it is the number for each row, by default 1.
     rows : array_like of shape (rows, visible), optional
         Data like the model's training set. It shows the search where to look.
+    beta : float
+        The inverse temperature, from 0 to 1,000: rows are drawn in proportion to ``p(v)^β``. Above
+        1 they are more probable and less varied than the model's own.
     given : array_like of shape (visible,) or (rows, visible), optional
         Rows whose values are clamped, with NaN or None for the units to draw. The result has
         `count` completions of the first row, then of the second, and so on, with the columns in
@@ -84,7 +89,7 @@ def sample(
         rbm = load_model(rbm)
     count = whole((100 if given is None else 1) if count is None else count, "count")
     with limit(threads):
-        drawn, worth = draw(families.adopt(rbm), count, rows, given, sweeps, budget, seed)
+        drawn, worth = draw(families.adopt(rbm), count, rows, given, sweeps, budget, seed, beta)
     if worth < 1:
         which = "The samples" if given is None else "For some given rows, the samples"
         effective = f"are worth about {max(worth * count, 1):,.0f}" if worth else "may be worth 1"
@@ -97,17 +102,25 @@ def sample(
 
 
 def draw(
-    model: Any, count: int, rows: Any, given: Any, sweeps: int, budget: int | None, seed: int
+    model: Any,
+    count: int,
+    rows: Any,
+    given: Any,
+    sweeps: int,
+    budget: int | None,
+    seed: int,
+    beta: float = 1.0,
 ) -> Drawn:
     """Do as `sample`, with a model that has been adopted, and with no warning."""
     family, rng = family_of(model), np.random.default_rng([whole(seed, "seed", 0), 3])
     visible, top = family.visible(model), family.undirected(model)
     sweeps, budget = whole(sweeps, "sweeps"), checked_budget(budget)
+    beta = 1.0 if beta == 1 else checked_beta(beta, "beta", model)
     rows = families.visible_of(top).guide(family.lift(model, rows, rng))
     if given is None:
         fits(12 * count * families.units_of(top), f"Drawing {count:,} samples")
         with working("sampling", 4 * FIRST + count * sweeps):
-            drawn, worth = _drawn(top, rows, count, sweeps, budget, FIRST, rng)
+            drawn, worth = _drawn(top, beta, rows, count, sweeps, budget, FIRST, rng)
         return Drawn(
             remembered(family.lower(model, drawn, rng), None, False, visible.units.alphabet), worth
         )
@@ -126,7 +139,8 @@ def draw(
         for row, same in cases:
             if (free := ~known[row]).any():
                 rest = conditional(np.asarray(given)[row], known[row])
-                found = _drawn(rest, rows[:, free], count * len(same), sweeps, budget, first, rng)
+                effort = count * len(same), sweeps, budget, first
+                found = _drawn(rest, beta, rows[:, free], *effort, rng)
                 if isinstance(rest, Conditional) and (rest.log_q(found.rows) <= IMPOSSIBLE).any():
                     raise InputError(
                         f"No completion of given row {row + 1:,} was found that the model allows."
@@ -141,6 +155,7 @@ def draw(
 
 def _drawn(
     public: Model,
+    beta: float,
     rows: np.ndarray,
     count: int,
     sweeps: int,
@@ -148,26 +163,44 @@ def _drawn(
     first: int,
     rng: np.random.Generator,
 ) -> Drawn:
-    """Sample one density. A `first` round that is short has a single replica."""
-    backend, model = families.compiled(public, rows)
-    wanted = max(_SURPLUS * count, _FEWEST_EFFECTIVE)
+    """Sample one density to the power β. A `first` round that is short has a single replica."""
+    powers = family_of(public).powers(*families.compiled(public, rows))
+    backend, anchor = powers.backend, powers.anchor(beta)
+    rows, wanted = backend.encode(rows), max(_SURPLUS * count, _FEWEST_EFFECTIVE)
     replicas = REPLICAS[0] if first == FIRST else 1, max(REPLICAS[1], count // 500)
+    slowdown = 1 if anchor == beta else powers.slowdown(beta)
+    most = budget or default_cap(backend) / slowdown + count * sweeps
+
+    def weighed(estimator: Estimator, model: Model, budget: float) -> Result:
+        start = max(first / slowdown, min(first, _LIGHT))
+        return converge(estimator, model, budget, lambda run: wanted / _worth(run), start, replicas)
+
     with runner_for(backend) as runner:
-        run, _, doubt = converge(
-            Estimator(backend.search(backend.encode(rows), rng), runner),
-            model,
-            budget or default_cap(backend) + count * sweeps,
-            lambda pooled: wanted / _effective(pooled),
-            first,
-            replicas,
-        )
+        search, model = powers.search(beta, rows, rng)
+        if anchor == beta:
+            run, _, doubt = weighed(Estimator(search, runner), model, most)
+        else:
+            # From the model, whose modes are well searched for; and from the reference, for those
+            # that matter only at this β. Each errs low, if at all.
+            onward = Onward(powers, anchor, [beta], rows, runner, rng, pausing=False)
+            one = weighed(onward, onward.model, most)
+            other = weighed(Estimator(search, runner), model, one.sweeps / 4)
+            if _lead(other.run, one.run) > 3:
+                one = weighed(Estimator(search, runner), model, most)
+            run, _, doubt = one
     states = rng.permutation(np.asarray(run.particles.resampled(count, rng).states))
     if not backend.allows(model, states):
         raise none_allowed()
-    worth = 0.0 if doubt else _effective(run) / count
-    return Drawn(backend.decode(backend.sweep(model, states, rng, sweeps)), worth)
+    worth = 0.0 if doubt else _worth(run) / count
+    return Drawn(backend.decode(search.backend.sweep(model, states, rng, sweeps)), worth)
 
 
-def _effective(run: Run) -> float:
+def _lead(run: Run, other: Run) -> float:
+    """Return by how many sd one estimate of log Z, or its lower bound, lies above another."""
+    sd = math.sqrt(min(run.variance, 1) + min(other.variance, 1) + 1e-6)
+    return (max(run.log_z, run.lower_bound) - other.log_z) / sd
+
+
+def _worth(run: Run) -> float:
     """Return how many independent samples a run's particles are worth."""
     return min(run.particles.effective_ancestors, 1 / max(run.variance, 1e-12))

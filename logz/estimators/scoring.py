@@ -13,13 +13,14 @@ import xarray as xr
 
 from logz.checks import DRAWS
 from logz.diagnostics import Doubt, InputError
-from logz.estimators.fixed_model import estimate_log_z
+from logz.estimators.fixed_model import checked_budget, estimate_log_z
 from logz.estimators.result import Estimate
+from logz.estimators.weighting import NOTES, Weighting, chosen, weighting
 from logz.io.models import load_model
 from logz.models.families import AnyModel, adopt, family_of, visible_of
 from logz.models.visible import Visible
 from logz.rows.columns import differ, in_order
-from logz.rows.weights import as_weights, mean_and_error
+from logz.rows.weights import mean_and_error
 
 _Z = 1.96
 _OPTIONS = [*inspect.signature(estimate_log_z).parameters][2:]
@@ -39,6 +40,8 @@ class Comparison:
         The standard error of the paired differences, in which most of the rows' spread cancels.
     log_z_sd : float
         The sd from both log Z.
+    weighting : str
+        Of the rows: ``"sequence"``, ``"given"`` or ``"none"``.
     verdict : str
         In words.
     warnings : list of str
@@ -50,17 +53,25 @@ class Comparison:
     difference_sd: float
     sample_sd: float
     log_z_sd: float
+    weighting: str
     verdict: str
     warnings: list[Doubt]
     a: Estimate
     b: Estimate
 
     def __str__(self) -> str:
-        return "\n".join([self.verdict, *self.warnings])
+        note = [NOTES[self.weighting]] if self.weighting in NOTES else []
+        return "\n".join([self.verdict, *note, *self.warnings])
 
 
 def score(
-    model: Any, rows: Any, *, hidden: bool = False, draws: int = DRAWS, **options: Any
+    model: Any,
+    rows: Any,
+    *,
+    hidden: bool = False,
+    sequence_weights: bool | None = None,
+    draws: int = DRAWS,
+    **options: Any,
 ) -> pd.DataFrame:
     """Return the log-likelihood of each row.
 
@@ -72,6 +83,8 @@ def score(
     rows : array_like of shape (rows, visible)
     hidden : bool
         Add the hidden units' means given each row, as ``hidden_0`` and so on.
+    sequence_weights : bool, optional
+        Whether the mean uses them. The default is as the model's run did, or else for an alignment.
     draws : int
         For a deep belief net, whose figures are lower bounds: see `DBN.log_q`.
     **options
@@ -82,14 +95,20 @@ def score(
     -------
     pandas.DataFrame
         With the column ``log_likelihood``, behind a DataFrame's columns that are not units, and
-        with the index of `rows`. Its ``attrs`` are ``log_z``; ``log_z_sd``, an error that all rows
+        with the index of `rows`. Its ``attrs`` are ``mean``, with its ``weighting`` as in
+        `Comparison`; ``log_z``; ``log_z_sd``, an error that all rows
         share; ``lower_bound``, which is true for a net; ``upper_bound``, which is true if log Z is
         only a lower bound; and ``warnings``, which are given as Python warnings too. The scores of
         a net with such a log Z are neither kind of bound.
     """
-    units = in_order(rows, visible_of(_model_of(model)).columns, "the data")
+    units = in_order(rows, (visible := visible_of(_model_of(model))).columns, "the data")
+    choice = chosen(sequence_weights, [model])
     found = estimate_for(model, units, options)
-    table = per_row(found, units, hidden, draws, options.get("seed", 0))
+    table = per_row(
+        found, checked := visible.rows(units, "the data"), hidden, draws, options.get("seed", 0)
+    )
+    weights, kind = weighting(checked, visible, choice)
+    mean = {"mean": float(np.average(table["log_likelihood"], weights=weights)), "weighting": kind}
     if isinstance(rows, pd.DataFrame):
         table.index = rows.index
         table = behind(rows.drop(columns=units.columns), table)
@@ -97,7 +116,7 @@ def score(
         table.index = rows.get_index(rows.dims[0])
     for text in found.warnings:
         warnings.warn(text, stacklevel=2)
-    table.attrs = {"log_z": found.log_z, "log_z_sd": found.sd, "warnings": found.warnings}
+    table.attrs = mean | {"log_z": found.log_z, "log_z_sd": found.sd, "warnings": found.warnings}
     low, high = family_of(found.model).bounded, math.isinf(found.sd)
     table.attrs |= {"lower_bound": low and not high, "upper_bound": high and not low}
     return table
@@ -110,7 +129,14 @@ def behind(ids: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def compare(
-    a: Any, b: Any, rows: Any, row_weights: Any = None, *, draws: int = DRAWS, **options: Any
+    a: Any,
+    b: Any,
+    rows: Any,
+    row_weights: Any = None,
+    *,
+    sequence_weights: bool | None = None,
+    draws: int = DRAWS,
+    **options: Any,
 ) -> Comparison:
     """Say which of two models gives held-out rows the higher likelihood.
 
@@ -121,8 +147,11 @@ def compare(
     rows : array_like of shape (rows, visible)
         Rows that neither was trained or chosen on.
     row_weights : array_like of shape (rows,), optional
+    sequence_weights : bool, optional
+        Whether to use them, if there are no `row_weights`. The default is as the models' runs did,
+        or else for an alignment.
     draws, **options
-        As for `score`.
+        As for `score`, but a `budget` applies only to a model that needs an estimate.
 
     Returns
     -------
@@ -130,16 +159,19 @@ def compare(
     """
     check_comparable(*(models := [_model_of(each) for each in (a, b)]))
     for model in models:  # refuse the rows before any sampling
-        checked = visible_of(model).rows(rows, "the data")
-    weights = as_weights(row_weights, checked, "row_weights")
-    first, second = (estimate_for(each, rows, options) for each in (a, b))
+        checked = (visible := visible_of(model)).rows(rows, "the data")
+    weights = weighting(checked, visible, chosen(sequence_weights, (a, b)), row_weights)
+    first, second = (estimate_for(each, rows, options, keep=True) for each in (a, b))
     seed = options.get("seed", 0)
     of_a, of_b = (per_row(each, rows, False, draws, seed) for each in (first, second))
     return compared(first, second, of_a, of_b, weights)
 
 
-def estimate_for(given: Any, guide: Any, options: dict[str, Any]) -> Estimate:
-    """Return the estimate that a model comes with, unless it has none or more is asked for."""
+def estimate_for(given: Any, guide: Any, options: dict[str, Any], keep: bool = False) -> Estimate:
+    """Return the estimate that a model comes with, unless it has none or more is asked for.
+
+    With `keep`, a budget alone does not ask for more, unless that estimate is only a bound.
+    """
     if unknown := options.keys() - _OPTIONS:
         raise InputError(
             f"There is no option {min(unknown)!r}. Those for log Z are {', '.join(_OPTIONS)}."
@@ -147,7 +179,10 @@ def estimate_for(given: Any, guide: Any, options: dict[str, Any]) -> Estimate:
     model = _model_of(given)
     visible_of(model).guide(guide)
     known = given if isinstance(given, Estimate) else stored_estimate(model)
-    afresh = options.get("budget") is not None or options.get("method", "auto") != "auto"
+    budgeted = checked_budget(options.get("budget")) and not (
+        keep and known and known.sd < math.inf
+    )
+    afresh = budgeted or options.get("method", "auto") != "auto"
     if known and not afresh and known.sd <= (options.get("tolerance") or math.inf):
         return known
     return estimate_log_z(model if isinstance(given, Estimate) else given, guide, **options)
@@ -190,11 +225,14 @@ def _letters(visible: Visible) -> set[str]:
 
 
 def compared(
-    a: Estimate, b: Estimate, of_a: pd.DataFrame, of_b: pd.DataFrame, weights: np.ndarray | None
+    a: Estimate, b: Estimate, of_a: pd.DataFrame, of_b: pd.DataFrame, weighted: Weighting
 ) -> Comparison:
     """Return the comparison of two tables of scores."""
     gaps = (of_a["log_likelihood"] - of_b["log_likelihood"]).to_numpy()
-    (difference, sample_sd), log_z_sd = mean_and_error(gaps, weights), math.hypot(a.sd, b.sd)
+    (difference, sample_sd), log_z_sd = (
+        mean_and_error(gaps, weighted.weights),
+        math.hypot(a.sd, b.sd),
+    )
     family = family_of(a.model)
     if same := family is family_of(b.model) and family.same(a.model, b.model):
         difference = sample_sd = log_z_sd = 0.0
@@ -210,6 +248,7 @@ def compared(
         difference_sd=math.hypot(sample_sd, log_z_sd),
         sample_sd=sample_sd,
         log_z_sd=log_z_sd,
+        weighting=weighted.kind,
         verdict="A and B are the same model." if same else verdict,
         warnings=doubts,
         a=a,

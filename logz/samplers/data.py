@@ -23,6 +23,9 @@ class Scores(Stateless):
         **of_both("train", "", "mean log q of the training rows under the {} model"),
         **of_both("valid", "", "mean log q of the validation rows under the {} model"),
         **of_both("bound", "", "log of the total q of distinct rows under the {} model"),
+        # The monitor adds these two, once the other samplers have their particles.
+        **of_both("mean_log_q", "", "mean log q of samples of the {} model"),
+        **of_both("mean_log_q_sd", "", "sd of that mean for the {} model"),
         "n_visible": ("", "visible units"),
         "levels": ("", "values that a visible unit takes; 0 if they are real"),
         "rounding": ("", "relative error that the model's arithmetic leaves in log Z"),

@@ -8,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from logz.diagnostics import FLAGGED, Doubt, InputError
+from logz.estimators.entropy import entropy_of
 from logz.observers.entries import AVERAGED, LIVE, SUFFIX, mean_and_sd, rounding_of
 from logz.observers.rungs import is_rung, rung_names
 from logz.samplers.record import Fields, Record
@@ -32,6 +33,9 @@ _KNOWN = {
         f"{rows}_likelihood{suffix}_sd": ("", f"sd of {rows}_likelihood{suffix}, from log Z")
         for rows in ("train", "valid")
         for suffix in SUFFIX.values()
+    },
+    **{
+        f"entropy{SUFFIX[e]}": ("", f"entropy of the {model} model") for e, model in _MODELS.items()
     },
     **DIAGNOSTICS,
     "tuning_rate": ("", "learning rate that the tuning had set"),
@@ -109,6 +113,16 @@ def likelihoods(record: Record, outcome: Outcome, entry: str) -> dict[str, float
     }
 
 
+def tracked_entropy(record: Record, outcome: Outcome, entry: str) -> dict[str, Any]:
+    """Return one model's entropy and its sd, if a refinement has had samples of it."""
+    data, suffix = record.get("data", {}), SUFFIX[entry]
+    if f"mean_log_q{suffix}" not in data:
+        return {}
+    log_z, sd = mean_and_sd(outcome.belief, entry, rounding_of(record))
+    sd = np.inf if outcome.warnings(entry) else sd
+    return entropy_of(log_z, sd, data[f"mean_log_q{suffix}"], data[f"mean_log_q_sd{suffix}"])
+
+
 def stacked(values: list[Any]) -> np.ndarray:
     """Stack numbers or arrays. NaN stands for those that are None, and pads the short ones."""
     if not isinstance(values[0], np.ndarray):
@@ -151,6 +165,9 @@ def _evaluation(record: Record, outcome: Outcome) -> dict[str, Any]:
             row |= {name + SUFFIX[entry]: found[name] for name in found}
             sd = mean_and_sd(outcome.belief, entry, rounding_of(record))[1]
             row |= {f"{name}{SUFFIX[entry]}_sd": sd for name in found}
+            if found := tracked_entropy(record, outcome, entry):
+                name = f"entropy{SUFFIX[entry]}"
+                row[name], row[f"{name}_sd"] = found["entropy"], found["entropy_sd"]
     if "ladder" in record and set(rungs := rung_names(record["ladder"])) <= {*outcome.belief.names}:
         both = np.array([mean_and_sd(outcome.belief, rung) for rung in rungs])
         row["rung_log_z"], row["rung_log_z_sd"] = both.T

@@ -6,6 +6,7 @@ from typing import Any
 
 from logz.checks import unpack
 from logz.diagnostics import Doubt
+from logz.estimators import entropy
 from logz.estimators.result import Estimate
 from logz.estimators.tolerance import over_budget
 from logz.models.base import Model
@@ -18,7 +19,7 @@ from logz.samplers.record import SUFFIXES, Record
 from logz.samplers.recorder import Recorder
 from logz.statespace.outcome import Outcome
 from logz.tracking.filter import Filter
-from logz.tracking.log import Log, likelihoods
+from logz.tracking.log import Log, likelihoods, tracked_entropy
 from logz.tracking.presets import filter_for
 from logz.tracking.selection import Selection
 
@@ -76,6 +77,8 @@ class Monitor:
             while self.recorder.extend(self.record, sds := self._sds()):
                 self._filtered = None
                 closing_in(max(sds.values()), self.tolerance)
+        if "data" in self.record:
+            self.record["data"] |= entropy.tracked(self.recorder, self.record, self._live)
         self.selection.consider(self.estimates())
 
     @property
@@ -129,6 +132,7 @@ class Monitor:
                     averaged=entry == AVERAGED,
                     train_likelihood=found.get("train_likelihood"),
                     valid_likelihood=found.get("valid_likelihood"),
+                    **tracked_entropy(record, outcome, entry),
                 )
             )
         return estimates

@@ -210,6 +210,7 @@ def _updated(tracked: Estimate, fresh: Estimate) -> Estimate:
         for name in ("train_likelihood", "valid_likelihood")
         if getattr(tracked, name) is not None
     }
+    shifted |= {"entropy": fresh.entropy, "entropy_sd": fresh.entropy_sd}
     warnings = list(fresh.warnings)
     gap = tracked.log_z - fresh.log_z
     if (

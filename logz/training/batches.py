@@ -10,11 +10,11 @@ import numpy as np
 
 from logz.checks import unpack
 from logz.diagnostics import InputError, passing, worded
+from logz.estimators.sequences import clusters_of, whole_clusters
 from logz.numerics.weights import resample
 from logz.rows.columns import Names, in_order, names_of
 from logz.rows.units import Units
 from logz.training.copies import copied_together
-from logz.training.sequences import clusters_of, whole_clusters
 
 _SAMPLE = 2000  # rows of a stream that stand in for the training set
 _MOST_HELD_OUT = 10_000  # rows; more would not change which model is chosen
@@ -213,6 +213,11 @@ class Iterated:
                 f"Cannot resume, since the training data differ within the {self.taken:,} batches "
                 "that were used. Give an iterator of the same batches, from the first."
             )
+
+
+def is_stream(data: Any) -> bool:
+    """Say whether the user gave a source of batches, and not rows."""
+    return callable(data) or isinstance(data, Iterator)
 
 
 def batches_of(

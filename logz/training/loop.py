@@ -10,10 +10,11 @@ import xarray as xr
 
 from logz.diagnostics import InputError, option, passing, worded
 from logz.estimators.result import Estimate
+from logz.estimators.weighting import SETTING, is_alignment
 from logz.io.files import PathLike
 from logz.io.migrations import current_run
 from logz.models.base import Model
-from logz.models.families import adopt_density, family_of
+from logz.models.families import adopt_density, family_of, visible_of
 from logz.numerics.device import device_of
 from logz.numerics.progress import quiet
 from logz.numerics.threads import limit
@@ -23,7 +24,7 @@ from logz.settings import Settings, documented
 from logz.tracking import presets
 from logz.tracking.interrupts import Interrupts
 from logz.training import recipe, resuming, summary
-from logz.training.batches import Shuffled
+from logz.training.batches import Shuffled, is_stream
 from logz.training.progress import Progress
 from logz.training.run import Run
 from logz.training.sinks import Folder, Memory
@@ -79,7 +80,8 @@ def train(
         The sites that a pairwise model couples, counting from 0: as a list, or as an adjacency
         matrix, which may be sparse. By default it couples them all.
     row_weights, valid_weights, test_weights : array_like of shape (rows,), optional
-        The weight of each row, in training and in its likelihood: see `sequence_weights`.
+        The weight of each row, in training and in its likelihood. They replace the sequence weights
+        that an alignment has by default.
     device : str or torch.device, optional
         Train and track with PyTorch there, such as on ``"cuda"``.
     threads : int, optional
@@ -116,6 +118,8 @@ def train(
     stored = resuming.stored(out) if resume and out is not None else {}
     implied = family_of(init).settings_of(init) if init and not stored else {}
     given = stored.get("settings", {}) | implied | settings
+    if given.get(SETTING) is None:
+        given[SETTING] = _weighs_sequences(rows, init, row_weights, stored)
     chosen = Settings.of(recipe.opening(given, own_observers=observers is not None))
     if observers is None and "observers" in stored:
         observers = presets.rebuild(stored["observers"]) or None
@@ -154,6 +158,16 @@ def train(
     if chosen.tune and "note" in finished.attrs:  # a user who gave no length could not know
         warnings.warn(finished.attrs["note"], stacklevel=2)
     return finished
+
+
+def _weighs_sequences(rows: Any, init: Model | None, weights: Any, stored: Any) -> bool | None:
+    """Return the default: yes for an alignment, but a run that has begun goes on as it began."""
+    if not stored:
+        aligned = is_alignment(rows) or (init is not None and is_alignment(visible_of(init)))
+        return aligned and not is_stream(rows)
+    if stored["settings"].get(SETTING) is not None:
+        return stored["settings"][SETTING]
+    return resuming.was_weighted(stored) if weights is None else None
 
 
 def _loop(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from logz.diagnostics import InputError, option
+from logz.estimators.weighting import SETTING
 from logz.io.files import PathLike
 from logz.io.migrations import current_run
 from logz.io.models.datasets import from_dataset
@@ -21,7 +22,7 @@ from logz.rows.weights import Weights
 from logz.settings import Settings
 from logz.tracking.presets import describe
 
-_ABSENT = "absent"
+_ABSENT, _WEIGHTED = "absent", ", and weights with checksum"
 
 
 def identity(
@@ -65,11 +66,18 @@ def stored(folder: PathLike) -> dict[str, Any]:
     return identity | {"held_out": held_out, "like": like}
 
 
+def was_weighted(identity: dict[str, Any]) -> bool:
+    """Say whether a run's training rows had weights."""
+    return _WEIGHTED in identity["data"]["training data"]
+
+
 def continued(before: dict[str, Any], now: dict[str, Any], step: int) -> dict[str, Any]:
     """Return the identity to go on with. Refuse to be another run, naming each difference."""
     if now["init"] == _ABSENT:  # it has served its purpose, so need not be given again
         now = now | {"init": before["init"]}
     old, new = _facts(before), _facts(now)
+    if old.get(SETTING) is None:  # the fingerprints alone say how its rows were weighed
+        old.pop(SETTING, None)
     updates = option("updates")
     differences = [
         f"{option(name)} was {old[name]}, and is now {new[name]}"
@@ -99,7 +107,7 @@ def fingerprint(rows: np.ndarray | None, weights: np.ndarray | None, form: str =
         return _ABSENT
     binary = rows.dtype == np.uint8 and rows.max() <= 1
     content = _checksum(np.packbits(rows) if binary else rows)
-    weighted = "" if weights is None else f", and weights with checksum {_checksum(weights)}"
+    weighted = "" if weights is None else f"{_WEIGHTED} {_checksum(weights)}"
     return f"{len(rows):,} × {rows.shape[1]:{form}} with checksum {content}{weighted}"
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from logz.checks import fits, unpack
 from logz.diagnostics import InputError, option, worded
+from logz.estimators.sequences import sequence_weights
 from logz.models.base import Model
 from logz.numerics.device import Device
 from logz.observers.base import Observer
@@ -24,6 +25,7 @@ from logz.settings import Settings
 from logz.tracking import presets
 from logz.tracking.monitor import Monitor
 from logz.training import resuming
+from logz.training.batches import is_stream
 from logz.training.chains import Persistent, Tempered, TrajectoryTempering
 from logz.training.trainer import Trainer
 from logz.training.tuning import Score
@@ -54,12 +56,20 @@ class Run:
         graph: Any = None,
         like: Model | None = None,  # a resumed run's last model, for its graph
     ) -> None:
+        self.by_sequence = bool(settings.sequence_weights) and weights.rows is None
+        if self.by_sequence:
+            if is_stream(data):
+                raise InputError(f"{option('sequence_weights')} needs all the rows, as an array.")
+            weights = weights._replace(rows=sequence_weights(data))
         others, rest = (valid, test), (weights.rows, device, held_out, graph)
         trainer = Trainer(data, settings, init or like, columns, given, others, *rest)
         self.trainer, self.device = trainer, device
         self.settings = settings = trainer.settings
         rows, columns, backend = trainer.rows, trainer.columns, trainer.learner.backend
         self.valid, self.test = trainer.units.held_out(valid, test, rows.shape[1], columns)
+        for name, each in ("valid", self.valid), ("test", self.test):
+            if settings.sequence_weights and each is not None and getattr(weights, name) is None:
+                weights = weights._replace(**{name: sequence_weights(each)})
         self.weights = weights._replace(rows=trainer.weights).checked(rows, self.valid, self.test)
         if held := trainer.held_out:
             valid, self.valid = held.rows, held.rows

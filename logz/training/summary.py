@@ -6,9 +6,11 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from logz.diagnostics import Code, Doubt
+from logz.estimators.fixed_model import with_entropy
 from logz.estimators.methods import DEFAULT_BUDGET
 from logz.estimators.past import checkpoint_variables
 from logz.estimators.result import Estimate
@@ -52,6 +54,12 @@ def audited(run: Run) -> xr.Dataset:
         "tracked_log_z": (tracked.log_z, "log Z as it was tracked"),
         "train_likelihood": (best.train_likelihood, "mean log-likelihood of the training rows"),
     }
+    best = with_entropy(
+        best, run.trainer.rows, np.random.default_rng([run.settings.seed, 11]), budget
+    )
+    if best.entropy is not None:
+        figures["entropy"] = best.entropy, "entropy"
+        figures["entropy_sd"] = best.entropy_sd, "sd of the entropy"
     for name, words, rows in (("valid", "validation", run.valid), ("test", "test", run.test)):
         if rows is not None:
             found = best.likelihood(rows, getattr(run.weights, name))
@@ -123,12 +131,17 @@ def _summary(run: Run, best: Estimate | None, warnings: list[Doubt]) -> xr.Datas
     if held := run.trainer.held_out:
         meaning = "positions of the rows that were held out for validation"
         variables["held_out"] = "held_out_row", held.positions, {"long_name": meaning}
+    if run.by_sequence:
+        meaning = "effective number of training sequences: the sum of their weights"
+        variables["effective_sequences"] = (), run.weights.rows.sum(), {"long_name": meaning}
     step = best.step if best else run.trainer.step
     variables["best_step"] = (), step, {"long_name": "recommended model: its number of updates"}
+    unweighted = run.weights.rows is None
     attrs = {
         "settings": json.dumps(run.identity["settings"]),
         "observers": json.dumps(run.identity["observers"]),
         "seed": run.settings.seed,
+        "weighting": "sequence" if run.by_sequence else None if unweighted else "given",
         "versions": _versions(),
         "best_model": "averaged" if best and best.averaged else "live",
         "stopped": run.stopped or None,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from logz.checks import number, whole
-from logz.diagnostics import InputError
+from logz.diagnostics import InputError, option
 from logz.numerics.jit import jit
 from logz.numerics.progress import counting
 from logz.rows.units import categories
@@ -70,6 +70,11 @@ def split_sequences(
     return held
 
 
+def can_compare(rows: np.ndarray) -> bool:
+    """Say whether comparing every pair of these rows takes a few minutes at most."""
+    return len(rows) * rows.size <= _MOST_WORK
+
+
 def clusters_of(rows: Any, identity: float = IDENTITY) -> np.ndarray:
     """Return the number of each row's cluster, by single linkage."""
     return np.unique(_neighbours(rows, identity)[1], return_inverse=True)[1]
@@ -90,12 +95,15 @@ def _neighbours(rows: Any, identity: float) -> tuple[np.ndarray, np.ndarray]:
     codes = np.asarray(categories(rows, "rows")[0])
     (count, sites), identity = codes.shape, number(identity, "identity", positive=True)
     if identity > 1:
-        raise InputError(f"identity is a share of the sites, such as 0.8, not {identity:g}.")
-    if count**2 * sites > _MOST_WORK:
+        raise InputError(
+            f"{option('identity')} is a share of the sites, such as 0.8, not {identity:g}."
+        )
+    if not can_compare(codes):
         raise InputError(
             f"Comparing every pair of {count:,} rows would take too long; at {sites:,} sites the "
             f"limit is {math.isqrt(int(_MOST_WORK / sites)):,}. Cluster them with a tool such as "
-            "MMseqs2, and give the validation rows and the weights yourself."
+            f"MMseqs2, and give the validation rows and the weights yourself, or turn off "
+            f"{option('sequence_weights')}."
         )
     padded, apart = (
         np.pad(codes, [(0, 0), (0, -sites % _LANES)]),

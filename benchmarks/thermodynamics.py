@@ -1,0 +1,71 @@
+"""Thermodynamic curves of the periodic 16 × 16 ferromagnet, against the closed form.
+
+`python benchmarks/thermodynamics.py --seeds 10`, and with `--budget N` for the coverage of many
+short runs.
+"""
+
+import argparse
+import time
+
+import numpy as np
+from scipy.special import logsumexp
+
+import logz
+
+NAMES = "log_z", "energy", "entropy", "heat_capacity"
+
+
+def ferromagnet(side):
+    ring = np.roll(np.eye(side), 1, axis=0) + np.roll(np.eye(side), -1, axis=0)
+    couplings = np.kron(ring, np.eye(side)) + np.kron(np.eye(side), ring)
+    return logz.Pairwise(couplings, np.zeros(side**2), units="spin")
+
+
+def kaufman(beta, side):
+    """Return log Z of the periodic square lattice, by Kaufman's formula."""
+    angles = np.pi * np.arange(2 * side) / side
+    gammas = np.arccosh(np.cosh(2 * beta) / np.tanh(2 * beta) - np.cos(angles))
+    gammas[0] = 2 * beta + np.log(np.tanh(beta))
+    halves = side * gammas[1::2] / 2, side * gammas[::2] / 2
+    factors = np.array([2 * each(half) for half in halves for each in (np.cosh, np.sinh)])
+    total = logsumexp(np.log(abs(factors)).sum(axis=1), b=np.sign(factors).prod(axis=1))
+    return side**2 / 2 * np.log(2 * np.sinh(2 * beta)) + total - np.log(2)
+
+
+def exact(log_z, betas, step=1e-4):
+    """Return the four quantities at each β, from a function that gives log Z."""
+    low, middle, high = (np.array([log_z(b + each) for b in betas]) for each in (-step, 0, step))
+    energy, variance = (low - high) / (2 * step), (low - 2 * middle + high) / step**2
+    figures = middle, energy, middle + betas * energy, betas**2 * variance
+    return dict(zip(NAMES, figures, strict=True))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--budget", type=int)
+    args = parser.parse_args()
+    model, betas = ferromagnet(16), np.linspace(0.2, 0.7, 21)
+    truth = exact(lambda beta: kaufman(beta, 16), betas)
+    logz.thermodynamics(model, 0.1, budget=20_000, threads=1)  # loads the kernels
+    scores, worst, seconds = {name: [] for name in NAMES}, [], []
+    for seed in range(args.seeds):
+        start = time.process_time()
+        curve = logz.thermodynamics(model, betas, budget=args.budget, seed=seed, threads=1)
+        seconds.append(time.process_time() - start)
+        worst.append(abs(curve.heat_capacity.values / truth["heat_capacity"] - 1).max())
+        for name in NAMES:
+            scores[name].append((curve[name].values - truth[name]) / curve[f"{name}_sd"].values)
+    print(f"CPU seconds: median {np.median(seconds):.1f}, most {max(seconds):.1f}")
+    print(f"worst heat capacity of a curve: median {np.median(worst):.2%}, most {max(worst):.2%}")
+    for name, each in scores.items():
+        each = np.array(each)
+        print(
+            f"{name}: {np.mean(abs(each) < 1.96):.1%} within 1.96 sd; error over sd has mean "
+            f"{each.mean():.2f}, root mean square {np.sqrt(np.mean(each**2)):.2f}, "
+            f"most {abs(each).max():.1f}"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+"""The entropy of a model's rows, ``log Z − E[log q]``."""
+
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+
+from logz.checks import within
+from logz.estimators.moments import mean_over
+from logz.models.backend import Backend
+from logz.models.base import Model
+from logz.models.checked import Checked
+from logz.models.families import family_of
+from logz.numerics.weights import log_sum_exp, normalised
+from logz.samplers.levels import Levels
+from logz.samplers.record import SUFFIXES, Record
+from logz.samplers.recorder import Recorder
+from logz.samplers.trajectory import Gap, Trajectory
+from logz.sampling.routes import Run
+
+_SHARE = 0.05  # of an estimate's sweeps, which its particles get on top
+_MOST_STATES = 2**16  # that are summed over
+
+
+def mean_log_q(
+    backend: Backend, model: Model, run: Run, rng: np.random.Generator
+) -> tuple[float, float]:
+    """Return ``E[log q]`` and its sd, from the particles of an estimate over some more moves."""
+    count = within(_SHARE * run.sweeps / 2, 64, 2048 * backend.breadth)
+    particles, moves = (
+        run.particles.resampled(count, rng),
+        within(_SHARE * run.sweeps / count, 2, 50),
+    )
+    states, total = particles.states, np.zeros(count)
+    for _ in range(moves):
+        total += backend.score(model, states := backend.sweep(model, states, rng, 1))
+    return mean_over(particles, total / moves)
+
+
+def summed(public: Model, backend: Backend, model: Model, log_z: float) -> float | None:
+    """Return the entropy by a sum over all rows, if they are few and do add up to this log Z."""
+    family = family_of(public)
+    if not public.levels or public.levels ** (width := family.visible(public).width) > _MOST_STATES:
+        return None
+    if (values := Checked(public).values()) is None:
+        return None
+    rows = np.array([*itertools.product(values, repeat=width)])
+    log_q = family.powers(backend, model).log_q(backend.encode(rows))
+    log_q = log_q[log_q > -np.inf]
+    whole = math.isclose(total := float(log_sum_exp(log_q)), log_z, rel_tol=1e-5, abs_tol=1e-4)
+    return float(normalised(log_q) @ (total - log_q)) if whole else None
+
+
+def tracked(recorder: Recorder, record: Record, live: Model) -> dict[str, Any]:
+    """Return the fields ``mean_log_q`` of both models, from the particles of a refinement.
+
+    Each model takes the system with the most ancestors. One that training has learnt from is left
+    out, and so is one that lacks a mode.
+    """
+    trajectory, levels = recorder.find(Trajectory), recorder.find(Levels)
+    found: dict[str, Any] = {}
+    carriers = {
+        "live": (live, recorder.find(Gap)),
+        "averaged": (recorder.average.model, trajectory),
+    }
+    for name, (model, carrier) in carriers.items():
+        systems = [levels.found[name].particles] if levels else []
+        lacking = levels and record[Levels.kind][f"unseen{SUFFIXES[name]}"]
+        if carrier and trajectory and not (trajectory.borrowed or lacking):
+            systems.append(carrier.particles)
+        if systems:
+            best = max(systems, key=lambda each: each.effective_ancestors)
+            figures = mean_over(best, recorder.backend.score(model, best.states))
+            names = (f"mean_log_q{each}{SUFFIXES[name]}" for each in ("", "_sd"))
+            found |= dict(zip(names, figures, strict=True))
+    return found
+
+
+def entropy_of(log_z: float, log_z_sd: float, mean: float, mean_sd: float) -> dict[str, Any]:
+    """Return the fields of an estimate, from log Z and ``E[log q]``."""
+    return {"entropy": float(log_z - mean), "entropy_sd": math.hypot(log_z_sd, mean_sd)}
+
+
+def as_sequences(entropy: float) -> str:
+    """Word ``exp(entropy)``, the number of equally likely rows that have this entropy."""
+    digits = entropy / math.log(10)
+    return f"{math.exp(entropy):,.0f}" if digits < 4 else f"10^{digits:.1f}"
