@@ -1,13 +1,17 @@
+from .analysis.coupling import contacts as contacts
 from .analysis.curves import plot_innovations as plot_innovations
 from .analysis.curves import plot_likelihood as plot_likelihood
 from .analysis.curves import plot_log_z as plot_log_z
 from .analysis.fit import plot_fit as plot_fit
 from .analysis.images import plot_samples as plot_samples
 from .analysis.images import plot_weights as plot_weights
+from .analysis.maps import plot_contacts as plot_contacts
+from .analysis.maps import plot_mutations as plot_mutations
 from .analysis.ranking import plot_sweep as plot_sweep
 from .analysis.reading import evaluations as evaluations
 from .analysis.reading import warnings_of as warnings_of
 from .analysis.report import report as report
+from .analysis.scan import mutations as mutations
 from .analysis.temperatures import plot_thermodynamics as plot_thermodynamics
 from .analysis.tempering import plot_f_up as plot_f_up
 from .analysis.tempering import plot_ladder as plot_ladder

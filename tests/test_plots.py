@@ -10,7 +10,8 @@ from matplotlib.figure import Figure
 import logz
 
 STEPS = 300_001
-ON_RUNS = [name for name in logz.__all__ if name.startswith("plot_") and name != "plot_fit"]
+OTHERS = "plot_fit", "plot_contacts", "plot_mutations"
+ON_RUNS = [name for name in logz.__all__ if name.startswith("plot_") and name not in OTHERS]
 
 
 def axes():

@@ -20,10 +20,12 @@ from typing import Any, NoReturn
 
 from logz.cli import (
     compare,
+    contacts,
     convert,
     demo,
     evaluate,
     filtering,
+    mutations,
     report,
     sample,
     score,
@@ -50,6 +52,8 @@ COMMANDS = {
     "sample": sample,
     "convert": convert,
     "thermodynamics": thermodynamics,
+    "contacts": contacts,
+    "mutations": mutations,
     "report": report,
     "sweep": sweep,
 }

@@ -1,0 +1,60 @@
+"""Contacts: the pairs of sites that a model couples most strongly."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from logz.analysis.typical import GAP, discrete_model, typical_rows
+from logz.checks import fits, whole
+from logz.diagnostics import InputError
+from logz.models.families import family_of
+
+APART = 5  # sites; nearer ones touch anyway, so the field leaves them out of its rankings
+
+
+def contacts(model: Any, *, apart: int = 1) -> pd.DataFrame:
+    """Score each pair of sites by the strength of its coupling, as direct coupling analysis does.
+
+    Each block ``J_ij`` is put in the zero-sum gauge, and ``F_ij`` is its Frobenius norm without the
+    gap state. The score has the average product correction, ``F_ij − F_i· F_·j / F_··``, where a
+    dot is a mean over the other sites. An RBM has the effective couplings
+    ``J_ij(a, b) = Σ_μ w_iμ(a) w_jμ(b) E[var(h_μ | v)]``, with the mean over its own samples.
+
+    Parameters
+    ----------
+    model : Pairwise, RBM, Model, run or path
+        Its units must be discrete.
+    apart : int
+        Keep only the pairs with ``j − i`` at least this. Contacts are usually judged at 5.
+
+    Returns
+    -------
+    pandas.DataFrame
+        ``i``, ``j`` and ``score``, highest first, with ``i < j`` and sites counted from 1. A model
+        that knows its residues' numbers adds them as ``residue_i`` and ``residue_j``.
+    """
+    model, apart = discrete_model(model, "Contacts"), whole(apart, "apart")
+    family = family_of(model)
+    visible = family.visible(model)
+    if (sites := visible.width) < 2:
+        raise InputError("Contacts need at least two sites.")
+    fits(50 * sites**2, f"The scores of all pairs of {sites:,} sites")
+    alphabet, norms = visible.units.alphabet, np.zeros((sites, sites))
+    gap = alphabet.find(GAP) if isinstance(alphabet, str) and len(alphabet) > 2 else -1
+    for site, blocks in enumerate(family.couplings(model, lambda: typical_rows(model))):
+        if np.isinf(blocks).any():
+            raise InputError("The model forbids some states, so their coupling has no strength.")
+        for axis in 1, 2:
+            known = np.isfinite(blocks).sum(axis, keepdims=True)
+            blocks = blocks - np.nansum(blocks, axis, keepdims=True) / np.maximum(known, 1)
+        if gap >= 0:
+            blocks[:, gap] = blocks[:, :, gap] = 0
+        norms[site, site + 1 :] = np.sqrt(np.nansum(np.square(blocks), axis=(1, 2)))
+    means = (norms.sum(axis=0) + norms.sum(axis=1)) / (sites - 1)
+    first, second = np.triu_indices(sites, apart)
+    scores = norms[first, second] - means[first] * means[second] / (means.mean() or 1)
+    table = pd.DataFrame({"i": first + 1, "j": second + 1, "score": scores})
+    if positions := family.residues(model)[0]:
+        table["residue_i"], table["residue_j"] = np.take(positions, [first, second])
+    return table.sort_values("score", ascending=False, kind="stable", ignore_index=True)
