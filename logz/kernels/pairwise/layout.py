@@ -1,5 +1,6 @@
 """A pairwise model as the sweeps read it: each site with its neighbours, and their couplings."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from logz.numerics.jit import jit
 
 WIDTH = 8  # float32 values; a site's states are padded to a multiple of it
+MOST_TWINNED = 5  # states; with more, the rows of a site would outgrow the cache
 NEVER = -1e30  # stands for the field −inf, which would make NaN
 
 
@@ -21,9 +23,10 @@ class Layout(NamedTuple):
         The slots of site i run from ``bounds[2 i]`` to ``bounds[2 i + 2]``. Those of the neighbours
         that come after it start at ``bounds[2 i + 1]``.
     neighbours : ndarray
-        The site in each slot.
+        The site in each slot. On a complete graph of few states, a slot holds the twins 2k and
+        2k + 1 instead, under the number ``sites + k``, with a row for each joint state.
     couplings : ndarray
-        Flat, as (slot, the neighbour's state, the site's padded state); for spins, one a slot.
+        As (slot, the neighbour's state, the site's padded state); for spins, as (slot, 1, 1).
     constants : ndarray
         What each model's log q has besides.
     """
@@ -40,9 +43,10 @@ def potts_layout(pairs: np.ndarray, blocks: np.ndarray, fields: np.ndarray) -> L
     models, sites, states = fields.shape
     padded = np.zeros((models, sites, states + -states % WIDTH), np.float32)
     padded[..., :states] = np.maximum(fields, NEVER)
+    if states <= MOST_TWINNED and len(pairs) == sites * (sites - 1) // 2 > 0:
+        return Layout(padded, *_twinned(blocks, sites), np.zeros(models))
     bounds, neighbours, slots = _slots(pairs, sites)
-    couplings = _aligned(len(neighbours) * states * padded.shape[2])
-    _fill(blocks, slots, couplings.reshape(len(neighbours), states, padded.shape[2]))
+    _fill(blocks, slots, couplings := _aligned(len(neighbours), states, padded.shape[2]))
     return Layout(padded, bounds, neighbours, couplings, np.zeros(models))
 
 
@@ -53,16 +57,49 @@ def spin_layout(pairs: np.ndarray, blocks: np.ndarray, fields: np.ndarray) -> La
     own = (fields[..., 1].astype(float) - fields[..., 0]) / 2
     own += np.bincount(pairs[:, 0], first, sites) + np.bincount(pairs[:, 1], second, sites)
     bounds, neighbours, slots = _slots(pairs, sites)
-    couplings = np.empty(len(neighbours), np.float32)
-    couplings[slots] = both[:, None]
+    couplings = np.empty((len(neighbours), 1, 1), np.float32)
+    couplings[slots, 0, 0] = both[:, None]
     constants = fields.sum(axis=(1, 2), dtype=float) / 2 + blocks.sum(dtype=float) / 4
     return Layout(own[..., None].astype(np.float32), bounds, neighbours, couplings, constants)
 
 
-def _aligned(size: int) -> np.ndarray:
+def _twinned(blocks: np.ndarray, sites: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the bounds, neighbours and couplings of a complete graph, in half of the slots."""
+    twins, own, states = (sites + 1) // 2, np.arange(sites), blocks.shape[1]
+    bounds = np.append(np.stack([own * twins, own * twins + (own + 1) // 2], 1), sites * twins)
+    _fill_twins(blocks, sites, couplings := _aligned(sites * twins, states**2, WIDTH))
+    return bounds, np.tile(sites + np.arange(twins), sites), couplings
+
+
+def _aligned(*shape: int) -> np.ndarray:
     """Return uninitialised float32 memory that starts on a cache line."""
-    memory = np.empty(size + 16, np.float32)
-    return memory[-memory.ctypes.data % 64 // 4 :][:size]
+    memory = np.empty((size := math.prod(shape)) + 16, np.float32)
+    return memory[-memory.ctypes.data % 64 // 4 :][:size].reshape(shape)
+
+
+@jit
+def _fill_twins(blocks: np.ndarray, sites: int, out: np.ndarray) -> None:
+    states, twins = blocks.shape[1], (sites + 1) // 2
+    rows, flat = np.zeros((2, states, WIDTH), np.float32), out.reshape(-1)
+    for slot in range(len(out)):
+        site = slot // twins
+        for twin in range(2):
+            other = 2 * (slot % twins) + twin
+            low, high = min(site, other), max(site, other)
+            pair = low * (2 * sites - low - 3) // 2 + high - 1
+            for theirs in range(states):
+                for own in range(states):
+                    value = np.float32(0)
+                    if site != other < sites:
+                        value = (
+                            blocks[pair, own, theirs] if low == site else blocks[pair, theirs, own]
+                        )
+                    rows[twin, theirs, own] = value
+        for first in range(states):
+            for second in range(states):
+                at = np.uint64(((slot * states + first) * states + second) * WIDTH)
+                for own in range(WIDTH):
+                    flat[at + np.uint64(own)] = rows[0, first, own] + rows[1, second, own]
 
 
 @jit

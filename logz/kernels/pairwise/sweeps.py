@@ -15,7 +15,6 @@ from numpy import ascontiguousarray as contiguous
 from logz.kernels import functions
 from logz.kernels.compiler import (
     DoubleRows,
-    Floats,
     Integer,
     Integers,
     Kernel,
@@ -25,7 +24,7 @@ from logz.kernels.compiler import (
     scratch,
 )
 from logz.kernels.functions import require
-from logz.kernels.pairwise.layout import WIDTH, Layout
+from logz.kernels.pairwise.layout import MOST_TWINNED, WIDTH, Layout
 from logz.kernels.potts import odds_of
 from logz.kernels.rowwise import LOG2_E, Random, odds_against
 from logz.kernels.sharing import share
@@ -50,7 +49,7 @@ from logz.kernels.vectors import (
 from logz.numerics.progress import swept
 
 _SPIN_LANES = 2 * LANES  # chains; two vectors hide some of the wait for the site before
-_BLOCK = 16 * LANES  # Potts chains that go site by site together, while its couplings are in cache
+_BLOCK = 32 * LANES  # Potts chains that go site by site together, while its couplings are in cache
 _SUMMED = 16  # sites whose terms of log q are added in float32
 _CALL_COST = 1e8  # nanoseconds in one kernel call, after which Python can see a Ctrl-C
 
@@ -80,11 +79,11 @@ def _spin_sweeps(
     start_fields: Panels,
     start_bounds: Integers,
     start_neighbours: Integers,
-    start_couplings: Floats,
+    start_couplings: Panels,
     end_fields: Panels,
     end_bounds: Integers,
     end_neighbours: Integers,
-    end_couplings: Floats,
+    end_couplings: Panels,
     levels: Integer,
     component: Integers,
     positions: DoubleRows,
@@ -100,7 +99,7 @@ def _spin_sweeps(
     ]
     lanes, sites, random = _SPIN_LANES, states.shape[1], Random(seed)
     several = start_fields.shape[0] > 1
-    spins, own = scratch(sites * lanes, I8), scratch(select(several, sites * lanes, 0), F32)
+    spins, own = scratch(sites * lanes, F32), scratch(select(several, sites * lanes, 0), F32)
     room, sums = scratch(constant(lanes), F32), scratch(constant(lanes), F64)
     for first in loop(start, stop, lanes):
         random.start(first // lanes)
@@ -108,7 +107,7 @@ def _spin_sweeps(
         for lane in loop(0, lanes):
             row = minimum(first + lane, stop - 1)
             for site in loop(0, sites):
-                spins[site * lanes + lane] = 2 * states.row(row)[site] - 1
+                spins[site * lanes + lane] = (2 * states.row(row)[site] - 1).to(F32)
             with when(several):
                 for site in loop(0, sites):
                     own[site * lanes + lane] = start_fields[component[row] * sites + site]
@@ -128,8 +127,8 @@ def _spin_sweeps(
                     power = fma(fields[1] - fields[0], late, fields[0] * (-2 * LOG2_E))
                     uniform = ((random.bits().join(random.bits()) >> 8) | 1).to(F32)
                     up = fma(uniform, odds_against(power), uniform) < 2.0**24
-                    spins.store(site * lanes, select(up, constant(1, I8), -1))
-                    gap.set(gap + select(up, visited, 0.0 - visited))
+                    spins.store(site * lanes, spin := select(up, constant(1.0, F32), -1.0))
+                    gap.set(fma(visited, spin, gap))
                 sums.store(0, sums.load(0, lanes=lanes) + gap.to(F64))
             for lane in loop(0, count):
                 out.row(sweep)[first + lane] = sums[lane]
@@ -144,7 +143,7 @@ def _add_spins(
     for field, end in zip(fields, ends, strict=True):
         for slot in end.slots(site, later):
             neighbour = spins.load(end.neighbours[slot] * field.lanes, lanes=field.lanes)
-            field.set(fma(neighbour.to(F32), end.couplings[slot], field))
+            field.set(fma(neighbour, end.couplings[slot], field))
 
 
 @Kernel
@@ -153,11 +152,11 @@ def _potts_sweeps(
     start_fields: Panels,
     start_bounds: Integers,
     start_neighbours: Integers,
-    start_couplings: Floats,
+    start_couplings: Panels,
     end_fields: Panels,
     end_bounds: Integers,
     end_neighbours: Integers,
-    end_couplings: Floats,
+    end_couplings: Panels,
     levels: Integer,
     component: Integers,
     positions: DoubleRows,
@@ -173,10 +172,15 @@ def _potts_sweeps(
     ]
     sites, width, random = states.shape[1], end_fields.shape[2], Random(seed)
     # For each group of chains, and each site: where its state's row starts, in pairs of floats.
-    offsets = scratch(sites * _BLOCK, I16)
+    # After the sites come their twins: see `Layout`.
+    places = sites + (sites + 1) // 2
+    offsets = scratch(places * _BLOCK, I16)
     generators, late = scratch(constant(4 * _BLOCK), I32), scratch(constant(_BLOCK), F32)
     own, sums = scratch(constant(_BLOCK), I64), scratch(constant(_BLOCK), F64)
-    logits, visited = scratch(width * LANES, F32), scratch(width * LANES, F32)
+    # A group's fields under each end, as (chain, state): from the visited sites, and from all.
+    fields = [[scratch(width * LANES, F32) for _ in range(2)] for _ in ends]
+    logits, only = scratch(width * LANES, F32), scratch(constant(LANES), I64)
+    only.store(0, constant(0, I64, LANES))
     drawn = scratch(constant(LANES), I32)
     for first in loop(start, stop, _BLOCK):
         count = minimum(stop - first, _BLOCK)
@@ -188,74 +192,81 @@ def _potts_sweeps(
                 own[group + lane] = component[row] * sites * width
                 for site in loop(0, sites):
                     offset = states.row(row)[site].to(I64) * (width // 2)
-                    offsets[group * sites + site * LANES + lane] = offset.to(I16)
+                    offsets[group * places + site * LANES + lane] = offset.to(I16)
+            for site in loop(0, sites, 2):
+                _join_twins(offsets + group * places, site, sites, levels)
         for sweep in loop(0, out.shape[0]):
             for group in loop(0, count, LANES):
                 _positions(positions, sweep, first + group, LANES, late + group)
                 sums.store(group, constant(0.0, F64, LANES))
             for site in loop(0, sites):
                 for group in loop(0, count, LANES):
-                    chains = offsets + group * sites, own + group, late + group
-                    _potts_logits(ends, site, levels, *chains, logits, visited)
+                    chains = offsets + group * places
+                    for end, models, out_fields in zip(
+                        ends, (own + group, only), fields, strict=True
+                    ):
+                        _potts_fields(end, site, chains, models, out_fields)
+                    _mix(fields[0][1], fields[1][1], width, late + group, logits)
                     random.load(generators + 4 * group)
                     drawn.store(0, state := _categories(logits, levels, random))
                     random.save(generators + 4 * group)
-                    chains[0].store(site * LANES, (state * (width // 2).to(I32)).to(I16))
+                    chains.store(site * LANES, (state * (width // 2).to(I32)).to(I16))
+                    _join_twins(chains, site, sites, levels)
                     for lane in loop(0, LANES):
-                        sums[group + lane] += visited[lane * width + drawn[lane].to(I64)].to(F64)
+                        at = lane * width + drawn[lane].to(I64)
+                        sums[group + lane] += (fields[1][0][at] - fields[0][0][at]).to(F64)
             for lane in loop(0, count):
                 out.row(sweep)[first + lane] = sums[lane]
         for chain in loop(0, count):
-            mine = offsets + (chain - chain % LANES) * sites + chain % LANES
+            mine = offsets + (chain - chain % LANES) * places + chain % LANES
             for site in loop(0, sites):
                 state = mine[site * LANES].to(I32) // (width // 2).to(I32)
                 states.row(first + chain)[site] = state.to(I8)
 
 
-def _potts_logits(
-    ends: list[_End],
-    site: Value,
-    levels: Value,
-    offsets: Array,
-    own: Array,
-    late: Array,
-    logits: Array,
-    visited: Array,
-) -> None:
-    """Write a group's logits as (state, chain), and its terms of the gap as (chain, state)."""
-    width, chains = ends[1].fields.shape[2], range(WIDTH)
+def _join_twins(offsets: Array, site: Value, sites: Value, levels: Value) -> None:
+    """Write the offsets of the joint state of a site and its twin."""
+    first, second = (offsets.load(n * LANES) for n in (site & -2, minimum(site | 1, sites - 1)))
+    offsets.store((sites + site // 2) * LANES, first * levels.to(I16) + second)
 
-    def add(fields: list[Variable], end: _End, later: int, lane: Value, state: Value) -> None:
-        for slot in end.slots(site, later):
-            rows = Array((end.couplings + (slot * levels * width + state)).pointer, F64)
-            neighbour = offsets + (end.neighbours[slot] * LANES + lane)
-            for chain, field in enumerate(fields):
-                row = Array((rows + neighbour[chain]).pointer, F32)
-                field.set(field + row.load(0, lanes=WIDTH))
 
+def _potts_fields(end: _End, site: Value, offsets: Array, models: Array, out: list[Array]) -> None:
+    """Sum a site's fields for a group of chains. Loads bound this, so each offset serves much."""
+    width = end.fields.shape[2]
+    block, wide = end.couplings.shape[1] * width, width - width % (3 * WIDTH)
+    for chains, lanes, first, last in (4, 3 * WIDTH, 0, wide), (8, WIDTH, wide, width):
+        for state in loop(first, last, lanes):
+            for lane in loop(0, LANES, chains):
+                own = end.fields + (site * width + state)
+                parts = [
+                    (chain, part) for chain in range(chains) for part in range(0, lanes, WIDTH)
+                ]
+                sums = [Variable(own.load(models[lane + c] + p, lanes=WIDTH)) for c, p in parts]
+                for later in range(2):
+                    for slot in end.slots(site, later):
+                        rows = Array((end.couplings + (slot * block + state)).pointer, F64)
+                        fours = Array(
+                            (offsets + (end.neighbours[slot] * LANES + lane)).pointer, I64
+                        )
+                        for (chain, part), total in zip(parts, sums, strict=True):
+                            row = rows + (fours[chain // 4] >> 16 * (chain % 4) & 0xFFFF)
+                            total.set(total + Array(row.pointer, F32).load(part, lanes=WIDTH))
+                    for (chain, part), total in zip(parts, sums, strict=True):
+                        out[later].store((lane + chain) * width + state + part, total)
+
+
+def _mix(start: Array, end: Array, width: Value, late: Array, logits: Array) -> None:
+    """Write ``(1 − t) start + t end`` of a group of chains as (state, chain)."""
     for lane in loop(0, LANES, WIDTH):
         for state in loop(0, width, WIDTH):
-            at = site * width + state
-            gaps = [visited + ((lane + chain) * width + state) for chain in chains]
-            spare = [logits + ((state + chain) * LANES + lane) for chain in chains]
-            fields = [
-                Variable(ends[0].fields.load(own[lane + c] + at, lanes=WIDTH)) for c in chains
-            ]
-            for later, places in enumerate([gaps, spare]):
-                add(fields, ends[0], later, lane, state)
-                for place, field in zip(places, fields, strict=True):
-                    place.store(0, field)
-            fields = [Variable(ends[1].fields.load(at, lanes=WIDTH)) for _ in chains]
-            add(fields, ends[1], 0, lane, state)
-            for place, field in zip(gaps, fields, strict=True):
-                place.store(0, field - place.load(0, lanes=WIDTH))
-            add(fields, ends[1], 1, lane, state)
-            mixed = [
-                fma(field, late[lane + c], place.load(0, lanes=WIDTH) * (1.0 - late[lane + c]))
-                for c, place, field in zip(chains, spare, fields, strict=True)
-            ]
-            for place, column in zip(spare, _transposed(mixed), strict=True):
-                place.store(0, column)
+            rows = []
+            for chain in (lane + number for number in range(WIDTH)):
+                one, other = (
+                    each.load(chain * width + state, lanes=WIDTH) for each in (start, end)
+                )
+                rows.append(fma(other, late[chain], one * (1.0 - late[chain])))
+            for number, column in enumerate(_transposed(rows)):
+                logits.store((state + number) * LANES + lane, column)
 
 
 def _transposed(rows: list[Value]) -> list[Value]:
@@ -288,28 +299,33 @@ def _local_fields(
     fields: Panels,
     bounds: Integers,
     neighbours: Integers,
-    couplings: Floats,
+    couplings: Panels,
     levels: Integer,
     out: Panels,
     start: Integer,
     stop: Integer,
 ) -> None:
     sites, width = out.shape[1:]
-    for site in loop(0, sites):
-        for row in loop(start, stop):
+    places = scratch(sites + (sites + 1) // 2, I64)
+    for row in loop(start, stop):
+        for site in loop(0, sites):
+            places[site] = states.row(row)[site].to(I64)
+        for site in loop(0, sites, 2):
+            places[sites + site // 2] = places[site] * levels + places[minimum(site + 1, sites - 1)]
+        for site in loop(0, sites):
             for state in loop(0, width, WIDTH):
                 field = Variable(fields.load(site * width + state, lanes=WIDTH))
                 for slot in loop(bounds[2 * site], bounds[2 * site + 2]):
-                    other = states.row(row)[neighbours[slot]].to(I64)
-                    at = (slot * levels + other) * width + state
+                    at = (slot * couplings.shape[1] + places[neighbours[slot]]) * width + state
                     field.set(field + couplings.load(at, lanes=WIDTH))
                 out.store((row * sites + site) * width + state, field)
 
 
 def sweep_cost(sites: int, pairs: int, levels: int, spins: bool) -> float:
     """Return the rough nanoseconds that one sweep of one chain takes."""
-    vectors = -(-levels // WIDTH)
-    return 0.5 * sites + 0.08 * pairs if spins else vectors * (5 * sites + 0.6 * pairs)
+    if spins:
+        return 0.7 * sites + 0.05 * pairs
+    return -(-levels // WIDTH) * (6 * sites + (0.4 if levels <= MOST_TWINNED else 0.9) * pairs)
 
 
 def sweep(
