@@ -29,6 +29,10 @@ class Backend(Generic[M]):
     ----------
     breadth : int
         How many times the usual number of particles it moves in about the same time.
+    effort : float
+        The share of the usual sweeps that a run's tracking and audit spend.
+    curved : bool
+        Whether the path through a run's earlier models may beat its own, so that runs keep some.
     rounding : float
         The relative error that its arithmetic leaves in log Z.
     sweep_seconds : float
@@ -42,6 +46,8 @@ class Backend(Generic[M]):
     """
 
     breadth = 1
+    effort = 1.0
+    curved = True
     rounding = FLOAT32
     threaded = narrow = False
     log_jacobian = 0.0

@@ -246,7 +246,7 @@ class Family(Generic[T]):
     def learner(self, task: Task) -> Learner:
         """Return a first model with its update rule."""
         refuse_pairwise_settings(task)
-        model = task.init or self.first_model(task.visible, task.rows, task.rng)
+        model: Any = task.init or self.first_model(task.visible, task.rows, task.rng)
         rows = self.visible(model).rows(task.rows, "the training data")
         backend = self.backend(model, rows, task.device)
         return GradientLearner(backend, model, rows, self.gradient, task.settings)

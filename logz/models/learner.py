@@ -246,7 +246,7 @@ def refuse_pairwise_settings(task: Task) -> None:
     """Refuse a graph, and the pseudo-likelihood."""
     if task.graph is not None or task.settings.objective == "pseudo-likelihood":
         name = "graph" if task.graph is not None else "objective"
-        raise InputError(f"That {option(name)} needs {passing('model', 'pairwise')}.")
+        raise InputError(f"That {option(name)} needs {passing('model', 'pairwise', 'pairwise')}.")
 
 
 def needs_rbm(name: str, value: Any) -> InputError:

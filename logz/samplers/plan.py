@@ -52,7 +52,9 @@ class Planner:
         lent: bool = False,
         borrowed: bool = False,
     ) -> None:
-        usual = _NARROW_BUDGET if backend.narrow else _BUDGET * backend.breadth
+        usual = (
+            _NARROW_BUDGET if backend.narrow else round(_BUDGET * backend.breadth * backend.effort)
+        )
         self.budget = budget or (
             _ASKED_BUDGET * backend.breadth if tolerance else round(usual * _STRETCH)
         )

@@ -86,7 +86,8 @@ class Trajectory(Sampler):
         log_ratio = _carry(
             self.particles, self.backend.path(self.model, target), steps, context.rng
         )
-        if context.step >= 2 * max(self.checkpoints, default=_FIRST_CHECKPOINT // 2):
+        last = max(self.checkpoints, default=_FIRST_CHECKPOINT // 2)
+        if self.backend.curved and context.step >= 2 * last:
             self.checkpoints[context.step] = copied(target)  # without its packed weights
         # An ancestor's errors last from move to move, so only their sum has a variance of its own.
         added = max(self.particles.variance - self._reported, 0.0)

@@ -69,7 +69,8 @@ class Subject:
         if self.latest is not None:
             return self.latest.rebuild(parameters)
         family = family_named(kind["family"])
-        return family.named(family.build(parameters, kind["labels"]), None, kind["alphabet"])
+        model = family.build(parameters | kind.get("fixed", {}), kind["labels"])
+        return family.named(model, None, kind["alphabet"])
 
     def named(self, estimate: Estimate) -> Estimate:
         """Give an estimate's model the names of the columns."""
@@ -79,10 +80,10 @@ class Subject:
     def bound(self, model: Model, step: int) -> Estimate:
         """Return all that can be said of a diverged model: a lower bound, of unknown slack."""
         family, bound = family_of(model), 0.0
-        if all(np.isfinite(each).all() for each in parameters_of(model).values()):
+        if all((each < np.inf).all() for each in parameters_of(model).values()):
             with np.errstate(all="ignore"), catch_warnings(action="ignore"):
                 log_q = family.log_q(model, family.visible(model).rows(self.rows[:100], "rows"))
-            bound = float(np.nan_to_num(log_q.max()))
+            bound = float(np.nan_to_num(log_q.max(), neginf=0.0))
         warnings = [doubt] if (doubt := family.divergence(model)) else []
         return Estimate(
             log_z=bound, sd=math.inf, warnings=warnings, model=model, method="running", step=step
@@ -93,4 +94,5 @@ def kind_of(model: Model) -> dict[str, Any]:
     """Return what it takes to build such a model from its parameters."""
     family = family_of(model)
     alphabet = family.visible(model).units.alphabet if family.name else None
-    return {"family": family.name, "labels": family.labels(model), "alphabet": alphabet}
+    described = {"labels": family.labels(model), "fixed": family.fixed_arrays(model)}
+    return {"family": family.name, "alphabet": alphabet, **described}

@@ -20,6 +20,7 @@ from logz.training import ending
 from logz.training.run import Run
 
 _AUDIT_SWEEPS = 25  # per update, so that the audit stays a small part of the run
+_LEAST_SWEEPS = 50_000
 _TUNED_SD, _TUNED_SWEEPS = 0.06, 12_000_000  # a tuned run's audit works for this sd, within these
 _LAST_SD = 0.25  # of a second look at the last model: half of that at which an estimate warns
 
@@ -37,12 +38,14 @@ def audited(run: Run) -> xr.Dataset:
     ranked = run.monitor.selection.ranked
     if not ranked:  # it was not tracked
         return so_far(run)
-    budget = min(max(_AUDIT_SWEEPS * run.trainer.step, 50_000), DEFAULT_BUDGET)
+    budget = min(max(_AUDIT_SWEEPS * run.trainer.step, _LEAST_SWEEPS), DEFAULT_BUDGET)
+    backend = run.trainer.learner.backend
     checkpoints, tolerance = run.monitor.recorder.checkpoints, run.settings.tolerance
     auditor = Auditor(run.trainer.rows, checkpoints, run.settings.seed, device=run.device)
     if run.settings.tune and not tolerance:
-        auditor, budget = auditor._replace(most=_TUNED_SWEEPS, aim=_TUNED_SD), DEFAULT_BUDGET
-    budget *= run.trainer.learner.backend.breadth
+        most = round(_TUNED_SWEEPS * backend.effort)
+        auditor, budget = auditor._replace(most=most, aim=_TUNED_SD), DEFAULT_BUDGET
+    budget = max(round(budget * backend.breadth * backend.effort), _LEAST_SWEEPS)
     best, tracked = run.monitor.selection.audit(auditor, budget, tolerance)
     troubles = _troubles(run, cleared=bool(tracked.warnings))
     if troubles and run.settings.tune and _ended_well(run, troubles, auditor, best):
@@ -96,7 +99,7 @@ def _ended_well(run: Run, troubles: list[Doubt], auditor: Auditor, best: Estimat
     if not all(each.code in CURABLE for each in troubles):
         return False
     trainer, model = run.trainer, run.monitor.recorder.averaged
-    last = auditor.fresh(model, trainer.step, _TUNED_SWEEPS, _LAST_SD)
+    last = auditor.fresh(model, trainer.step, auditor.most, _LAST_SD)
     training = trainer.rows, run.weights.rows
     watched = training if run.valid is None else (run.valid, run.weights.valid)
     lead = last.likelihood(*watched).mean - best.likelihood(*watched).mean

@@ -1,5 +1,7 @@
 """The back end of pairwise models."""
 
+import math
+
 import numpy as np
 
 from logz.kernels.pairwise.sweeps import sweep_cost
@@ -14,11 +16,13 @@ from logz.models.pairwise.tables import numbers_of, rows_of
 from logz.models.paths import Path, TemperedPath
 from logz.models.search import ModeSearch
 
+_USUAL_SECONDS = 4e-6  # of a sweep; a larger model pays for its size half in time, half in error
+
 
 class PairwiseBackend(Backend[CompiledPairwise]):
     """Serves models with the graph, the units and the forbidden states of this one."""
 
-    threaded = True
+    threaded, curved = True, False
 
     def __init__(self, model: Pairwise) -> None:
         pairs, _, fields = tables_of(model)
@@ -27,6 +31,7 @@ class PairwiseBackend(Backend[CompiledPairwise]):
         # A model with no couplings yet is about to be trained on its whole graph.
         coupled = len(pairs) or len(model.pairs)
         self.sweep_seconds = 1e-9 * sweep_cost(len(fields), coupled, model.levels, spins)
+        self.effort = min(math.sqrt(_USUAL_SECONDS / self.sweep_seconds), 1)
 
     def compile(self, model: Pairwise) -> CompiledPairwise:
         return compiled_of(model)

@@ -23,7 +23,7 @@ from logz.models.pairwise.start import first_model, stiffness_of
 from logz.rows.weights import effective_count
 from logz.settings import L1_KNEE, RIDGE
 
-_USUAL_STIFFNESS = 100.0  # at which a natural step is the rate times the scaled gradient
+_USUAL_STIFFNESS = 250.0  # at which a natural step is the rate times the scaled gradient
 _TURNS, _MANY = 5, 100_000  # with so many couplings, each is penalised at one update in five
 _STAGE, _CHAINS, _SWEEPS = 300, 256, 2
 _OF_LADDER = {"rungs", "max_rungs", "beta_rate", "swaps", "reference", "recycle"}

@@ -18,7 +18,7 @@ from logz.settings import RIDGE
 
 _BYTES = 110  # for each coupling: the live, averaged and leading models, and their layouts
 _CELLS = 2**23  # of the rows' features that show their strongest correlation
-_LEAST_STIFFNESS = 10.0
+_LEAST_STIFFNESS, _PER_NEIGHBOUR = 25.0, 2.5
 
 
 def first_model(task: Task) -> tuple[Pairwise, np.ndarray, np.ndarray]:
@@ -82,4 +82,4 @@ def stiffness_of(
         largest = float(np.linalg.norm(vector))
     sites = len(frequencies)
     degree = 2 * len(features.pairs) / sites
-    return max(_LEAST_STIFFNESS, degree, min(largest, degree + 1) ** 2)
+    return max(_LEAST_STIFFNESS, _PER_NEIGHBOUR * degree, min(largest, degree + 1) ** 2)

@@ -1,0 +1,218 @@
+"""Pairwise models, against sums over all their states."""
+
+import itertools
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.special import gammaln, logsumexp, softmax
+from scipy.stats import chisquare
+from tiny_pairwise import KINDS, every_row, lattice, plain_log_q, random_arrays, random_pairwise
+
+import logz
+from logz.models import families
+from logz.numerics.threads import limit
+
+
+def assert_drawn_from(samples, rows, log_q):
+    counts = (samples[:, None] == rows).all(axis=2).sum(axis=0)
+    expected = len(samples) * softmax(log_q)
+    assert not counts[np.isinf(log_q)].any()
+    common = expected > 5
+    cells = [np.append(each[common], each[~common].sum() + 1e-9) for each in (counts, expected)]
+    assert chisquare(*cells).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_log_q_and_exact_log_z_of_random_models(seed):
+    rng = np.random.default_rng(seed)
+    units = rng.choice(["potts", "spin", "binary"]).item()
+    sites, states = rng.integers(1, 7), rng.integers(2, 5)
+    barred = rng.choice([0, 0.15]) * (units != "spin")
+    arrays = random_arrays(units, sites, states, rng, rng.random(), barred, rng.choice([1, 30]))
+    model = logz.Pairwise(*arrays, units, constant=1.5)
+    log_q = plain_log_q(*arrays, rows := every_row(model)) + 1.5
+    np.testing.assert_allclose(model.log_q(rows), log_q, atol=1e-9)
+    np.testing.assert_array_equal(model.couplings, arrays[0])
+    assert model.exact_log_z() == pytest.approx(logsumexp(log_q), abs=1e-9)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_sampled_log_z_and_samples(kind):
+    model = random_pairwise(kind)
+    log_q = plain_log_q(model.couplings, model.fields, rows := every_row(model))
+    for method in "combined", "ais":
+        found = logz.estimate_log_z(model, method=method, budget=200_000)
+        assert found.sd < 0.03
+        assert found.log_z == pytest.approx(logsumexp(log_q), abs=4 * found.sd)
+    assert_drawn_from(np.asarray(logz.sample(model, 5000, sweeps=10)), rows, log_q)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_sweep_keeps_each_density_between_two_models(kind):
+    """Each chain has its own position, and the gap that the kernel reports is that of its state."""
+    models = random_pairwise(kind), random_pairwise(kind)
+    models = models[0], models[1].rebuild({n: p / 3 for n, p in models[1].parameters().items()})
+    backend, end = families.compiled(models[1])
+    path, rng = backend.path(backend.compile(models[0]), end), np.random.default_rng(0)
+    ends = np.array([each.log_q(rows := every_row(each)) for each in models])
+    allowed, positions = np.isfinite(ends[0]), np.tile([0.25, 0.9], 3001)
+    chains = path.place(backend.encode(rows[rng.choice(np.flatnonzero(allowed), len(positions))]))
+    for _ in range(60):
+        chains = path.move(chains, positions, rng)
+    drawn = backend.decode(chains.states)
+    gaps = models[1].log_q(drawn) - models[0].log_q(drawn)
+    np.testing.assert_allclose(chains.cache[0], gaps, atol=1e-4)
+    for position in 0.25, 0.9:
+        log_q = (1 - position) * ends[0] + position * ends[1]
+        assert_drawn_from(drawn[positions == position], rows, log_q)
+
+
+@pytest.mark.parametrize("kind", ["potts", "spin", "lacking"])
+def test_the_path_from_a_mixture_gives_log_z(kind):
+    model, rng = random_pairwise(kind), np.random.default_rng(0)
+    backend, compiled = families.compiled(model)
+    starts = compiled.gibbs(compiled.reference(None).draw(64, rng), rng, 3)
+    (_, _, draw), path = backend.search(starts[:0], rng).mixture(compiled, starts, 1000).proposal
+    log_weights = path.ais(draw(4000, rng), np.linspace(0, 1, 21), rng)[1]
+    assert logsumexp(log_weights) - np.log(4000) == pytest.approx(model.exact_log_z(), abs=0.03)
+
+
+@pytest.mark.parametrize("kind", ["potts", "spin"])
+def test_sweeps_do_not_depend_on_the_threads(kind):
+    rows, moved = every_row(model := random_pairwise(kind))[np.arange(1001) % 30], []
+    for threads in 1, 2:
+        with limit(threads):
+            moved.append(model.gibbs(rows, 70, seed=3))
+    np.testing.assert_array_equal(*moved)
+
+
+@pytest.mark.parametrize("kind", ["potts", "spin", "forbidding", "hard-core"])
+def test_samples_given_some_sites(kind):
+    model = random_pairwise(kind)
+    log_q = plain_log_q(model.couplings, model.fields, rows := every_row(model))
+    row, known = rows[log_q.argmax()], np.arange(model.n_visible) % 3 == 1
+    drawn = logz.sample(model, 3000, given=np.where(known, row, np.nan), sweeps=10)
+    possible = (rows[:, known] == row[known]).all(axis=1)
+    assert_drawn_from(np.asarray(drawn), rows, np.where(possible, log_q, -np.inf))
+
+
+def test_both_phases_of_a_first_order_transition_are_weighed():
+    sites, coupling = 60, 4.0 / 60
+    agree = np.einsum("ij,ab->iajb", 1 - np.eye(sites), np.eye(5))
+    counts = np.array([c for c in itertools.product(range(61), repeat=3) if sum(c) <= sites])
+    rest = np.arange(sites + 1)
+    term = coupling * rest * (rest - 1) / 2 - gammaln(rest + 1)
+    last_two = np.array([logsumexp(term[: n + 1] + term[n::-1]) for n in rest])
+    truth = logsumexp(term[counts].sum(1) + last_two[sites - counts.sum(1)]) + gammaln(sites + 1)
+    found = logz.estimate_log_z(logz.Pairwise(coupling * agree, np.zeros((sites, 5))))
+    assert found.method == "combined"
+    assert found.sd <= 0.05
+    assert found.log_z == pytest.approx(truth, abs=4 * found.sd)
+
+
+def test_colourings_are_counted():
+    """A ring of n sites has (q − 1)^n + (−1)^n (q − 1) proper colourings."""
+    pairs, clash = np.c_[np.arange(31), np.arange(1, 32) % 31], np.where(np.eye(3), -np.inf, 0)
+    model = logz.Pairwise(np.tile(clash, (31, 1, 1)), np.zeros((31, 3)), pairs=pairs)
+    assert logz.estimate_log_z(model).log_z == pytest.approx(np.log(2**31 - 2))
+    found = logz.estimate_log_z(model, method="combined")
+    assert found.log_z == pytest.approx(np.log(2**31 - 2), abs=4 * found.sd)
+    assert logz.score(model, np.zeros((1, 31), int)).log_likelihood.item() == -np.inf
+
+
+@pytest.mark.parametrize("method", ["exact", "combined", "ais"])
+def test_a_model_that_forbids_every_state_is_refused(method):
+    clashes = np.tile(np.where(np.eye(2), -np.inf, 0), (3, 1, 1))
+    triangle = logz.Pairwise(clashes, np.zeros((3, 2)), pairs=[[0, 1], [1, 2], [2, 0]])
+    with pytest.raises(logz.InputError, match="forbid"):
+        logz.estimate_log_z(triangle, method=method, budget=5000)
+
+
+def test_a_shuffled_grid_of_width_16_is_exact_by_default():
+    """The couplings between its rows are tiny, so it has the log Z of separate chains."""
+    rng, pairs = np.random.default_rng(0), lattice(16, periodic=False)
+    couplings = np.where(pairs[:, 1] - pairs[:, 0] == 1, 9 * rng.normal(size=len(pairs)), 1e-12)
+    model = logz.Pairwise(couplings, np.zeros(256), "spin", pairs=rng.permutation(256)[pairs])
+    found = logz.estimate_log_z(model)
+    assert (found.method, found.sd) == ("exact", 0)
+    assert found.log_z == pytest.approx(256 * np.log(2) + np.log(np.cosh(couplings)).sum())
+
+
+def test_a_dense_model_has_no_exact_log_z():
+    model = logz.Pairwise(*random_arrays("potts", 30, 4, np.random.default_rng(0)))
+    with pytest.raises(logz.InputError, match="graph so thin"):
+        logz.estimate_log_z(model, method="exact")
+
+
+def test_a_sparse_model_needs_memory_in_proportion_to_its_edges():
+    pairs, sites = lattice(150), 150**2
+    upper = sparse.coo_array((np.full(len(pairs), 0.01), pairs.T), (sites, sites))
+    logz.estimate_log_z(
+        random_pairwise("spin"), method="combined", budget=2000
+    )  # loads the kernels
+    tracemalloc.start()
+    model = logz.Pairwise(upper + upper.T, np.zeros(sites), "spin")
+    found = logz.estimate_log_z(model, method="combined", budget=20_000)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < sites**2 / 2
+    assert sparse.issparse(model.couplings)
+    series = sites * (np.log(2) + 2 * np.log(np.cosh(0.01)) + np.tanh(0.01) ** 4)
+    assert found.log_z == pytest.approx(series, abs=4 * found.sd)
+    assert found.sd < 0.1
+
+
+def test_every_way_to_give_the_couplings_gives_one_model():
+    couplings, fields = random_arrays("potts", 4, 3, np.random.default_rng(0))
+    pairs = np.array([[3, 0], [1, 2], [0, 1], [2, 0], [1, 3], [3, 2]])
+    listed = logz.Pairwise(couplings[pairs[:, 0], :, pairs[:, 1]], fields, pairs=pairs)
+    np.testing.assert_array_equal(listed.couplings, couplings)
+    couplings, fields = random_arrays("spin", 7, 2, np.random.default_rng(0), density=0.4)
+    model = logz.Pairwise(sparse.csr_matrix(couplings), fields, "spin")
+    np.testing.assert_array_equal(model.couplings.toarray(), couplings)
+
+
+def test_a_model_is_saved_and_copied_whole(tmp_path):
+    some = random_pairwise("forbidding")
+    about = {"alphabet": "ACG", "positions": [4, 5, 9, 10, 11], "target": "GGCAA", "constant": 2.0}
+    about |= {"columns": tuple("vwxyz"), "frequencies": np.full((5, 3), 1 / 3)}
+    model = logz.Pairwise(some.pair_couplings[2:], some.fields, pairs=some.pairs[2:], **about)
+    logz.save_model(model, tmp_path / "m.nc")
+    for other in logz.load_model(tmp_path / "m.nc"), pickle.loads(pickle.dumps(model)):
+        for name in "couplings", "fields", "pairs", *about:
+            np.testing.assert_array_equal(getattr(other, name), getattr(model, name))
+        with pytest.raises(ValueError, match="read-only"):
+            other.fields[0] = 0
+    with pytest.raises(AttributeError, match="cannot be changed"):
+        model.fields = model.fields
+
+
+J, H = random_arrays("potts", 4, 3, np.random.default_rng(0))
+S, B = random_arrays("spin", 4, 2, np.random.default_rng(0))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "words"),
+    [
+        ((S, B), {}, "units='spin'"),
+        ((J.swapaxes(1, 2), H), {}, r"Transpose them with \(0, 2, 1, 3\)"),
+        ((np.triu(S), B, "spin"), {}, "add its transpose"),
+        ((sparse.csr_array(np.triu(S)), B, "spin"), {}, "add its transpose"),
+        ((J.swapaxes(1, 3) + J * (np.arange(4) == 1)[:, None, None, None], H), {}, "symmetric"),
+        ((S + np.eye(4), B, "binary"), {}, "0 on the diagonal"),
+        ((S, B * np.nan, "spin"), {}, "NaN"),
+        ((np.where(S > 0, -np.inf, S), B, "spin"), {}, "infinite"),
+        ((J, np.where(np.arange(4)[:, None] == 2, -np.inf, H)), {}, "Every state of site 2"),
+        (([1.0, 2.0], B, "spin"), {"pairs": [[0, 1], [1, 0]]}, r"\(0, 1\) twice"),
+        (([1.0], B, "spin"), {"pairs": [[0, 4]]}, "from 0 to 3"),
+        (([1.0], B, "spin"), {"pairs": [[0.5, 1]]}, "whole numbers"),
+        ((S, B, "spin"), {"alphabet": "AB"}, "Only Potts"),
+        ((J, H), {"positions": [1, 2, 2, 3]}, "different whole numbers"),
+    ],
+)
+def test_bad_arrays_are_refused(arguments, options, words):
+    with pytest.raises(logz.InputError, match=words):
+        logz.Pairwise(*arguments, **options)

@@ -1,0 +1,223 @@
+"""Training and tracking pairwise models, against sums over all their states."""
+
+import json
+
+import numpy as np
+import pytest
+import xarray as xr
+from scipy import sparse
+from scipy.optimize import approx_fprime
+from scipy.special import logsumexp, softmax
+from tiny_pairwise import every_row, random_pairwise
+
+import logz
+from logz.cli.main import main
+from logz.models.pairwise.arguments import all_pairs
+from logz.models.pairwise.prior import Prior
+
+PLAIN = {"model": "pairwise", "sampler": "pcd", "tracking": None, "batch_size": 200}
+
+
+def source(kind, count=20_000):
+    """Return a model's every row, their probabilities, and rows drawn from them."""
+    rows = every_row(model := random_pairwise(kind))
+    chances = softmax(model.log_q(rows))
+    return rows, chances, rows[np.random.default_rng(1).choice(len(rows), count, p=chances)]
+
+
+def divergence(chances, model, rows):
+    log_q = model.log_q(rows)[(possible := chances > 0)]
+    return chances[possible] @ (np.log(chances[possible]) - log_q) + model.exact_log_z()
+
+
+@pytest.mark.parametrize("kind", ["potts", "spin", "binary"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"optimizer": "natural"},
+        {"optimizer": "natural", "objective": "pseudo-likelihood"},
+        {"optimizer": "natural", "sampler": "cd", "sweeps": 3},
+        {"optimizer": "adam", "learning_rate": 0.02},
+        {"optimizer": "momentum", "learning_rate": 0.5},
+        {"optimizer": "sgd", "learning_rate": 0.5},
+    ],
+    ids=lambda options: " ".join(map(str, options.values())),
+)
+def test_every_rule_finds_the_source(kind, options):
+    rows, chances, data = source(kind)
+    run = logz.train(data, visible=kind, updates=1200, **PLAIN | options)
+    averaged = logz.load_model(run).rebuild(
+        {n: run[f"averaged_{n}"] for n in ("pair_couplings", "fields")}
+    )
+    assert divergence(chances, averaged, rows) < 0.01  # independent sites have over 0.2
+
+
+def test_weights_count_as_copies_and_a_stream_serves_too():
+    rows, chances, data = source("potts")
+    options = PLAIN | {
+        "visible": "potts",
+        "optimizer": "natural",
+        "updates": 800,
+        "decay_after": 100,
+    }
+    weighted = logz.train(np.tile(rows, (100, 1)), row_weights=np.tile(chances, 100), **options)
+    streamed = logz.train(lambda rng, count: rng.choice(data, count), **options)
+    assert max(divergence(chances, logz.load_model(r), rows) for r in (weighted, streamed)) < 0.02
+
+
+@pytest.mark.parametrize("kind", ["potts", "spin"])
+def test_weight_decay_balances_the_gradient(kind):
+    rows, _, data = source(kind)
+    options = PLAIN | {
+        "optimizer": "natural",
+        "decay_after": 50,
+        "learning_rate": 0.01,
+        "chains": 1000,
+    }
+    model = logz.load_model(
+        logz.train(data, visible=kind, weight_decay=0.2, updates=1500, **options)
+    )
+    values = np.eye(3)[rows].reshape(len(rows), -1) if kind == "potts" else rows
+    shares = (data[:, None] == rows).all(axis=2).mean(axis=0) - softmax(model.log_q(rows))
+    slopes = ((values.T * shares) @ values).reshape(model.couplings.shape)
+    coupled = model.couplings != 0
+    assert np.abs(slopes[coupled]).max() > 0.02
+    np.testing.assert_allclose(slopes[coupled], 0.2 * model.couplings[coupled], atol=0.006)
+
+
+def test_the_prior_has_the_gradient_of_its_formula():
+    rng, pairs = np.random.default_rng(0), all_pairs(4)
+    prior = Prior(rng.dirichlet(np.ones(3), 4))
+    couplings = rng.normal(size=(6, 3, 3)) * np.array([0.1, 0.1, 0.2, 0.2, 0.5, 3])[:, None, None]
+
+    def norms(flat):
+        weights = prior._weights[pairs[:, 0], :, None] * prior._weights[pairs[:, 1], None, :]
+        scaled = (flat / (1 + 4 * flat**2) ** 0.25).reshape(6, 3, 3) * weights
+        return np.trace(scaled @ prior._inverse @ scaled.swapaxes(1, 2) @ prior._inverse, 0, 1, 2)
+
+    knee = 9 * np.median(norms(couplings.ravel()))
+    slopes = approx_fprime(couplings.ravel(), lambda x: knee / 2 * np.log1p(norms(x) / knee).sum())
+    np.testing.assert_allclose(prior.slopes(pairs, couplings).ravel(), slopes, atol=1e-4)
+
+
+def test_a_run_with_no_settings_chooses_a_penalty_and_stops():
+    rows, chances, data = source("potts", 600)
+    run = logz.train(data[:300], data[300:], model="pairwise", visible="potts")
+    model, free = (
+        logz.load_model(run),
+        logz.train(data[:300], visible="potts", **PLAIN, optimizer="natural", updates=3000),
+    )
+    assert run.step[-1] < 5000
+    assert len(set(run.tuning_l1.values)) > 1
+    assert divergence(chances, model, rows) < 0.8 * divergence(chances, logz.load_model(free), rows)
+    assert run.attrs["audit"] == "exact"
+    exact = logz.filter_log(run, [logz.LevelObserver(), logz.ExactObserver()])
+    tracked, exact = logz.evaluations(run), logz.evaluations(exact)
+    errors = (tracked.log_z_averaged - exact.log_z_averaged) / tracked.log_z_averaged_sd
+    assert tracked.log_z_averaged_sd.max() < 0.02
+    assert abs(errors).max() < 4
+
+
+def test_the_papers_observers_follow_sml_with_adaptive_tempering():
+    options = {"model": "pairwise", "visible": "spin", "optimizer": "sgd", "learning_rate": 0.05}
+    run = logz.train(source("spin", 500)[2], updates=600, tracking="paper", rungs=4, **options)
+    truth = logz.load_model(run, step=600).exact_log_z()
+    assert abs(truth - run.log_z[0]) > 0.3  # there is something to follow
+    assert run.log_z[-1] == pytest.approx(truth, abs=0.06)
+
+
+@pytest.mark.parametrize("kind", ["spin", "forbidding"])
+def test_a_tracker_follows_a_loop_from_zero_couplings_and_is_saved(kind, tmp_path):
+    goal, data = random_pairwise(kind), source(kind, 300)[2]
+    tracker = logz.Tracker(data)
+    for step in range(200):
+        couplings = np.where(
+            np.isinf(goal.couplings), -np.inf, np.nan_to_num(goal.couplings) * (step / 200)
+        )
+        tracker.update(model := logz.Pairwise(couplings, goal.fields, goal.units))
+        if step == 120:
+            tracker.save(tmp_path / "t.nc")
+            tracker = logz.Tracker.load(tmp_path / "t.nc")
+    found = tracker.estimate()
+    assert found.sd < 0.03
+    assert found.log_z == pytest.approx(logsumexp(model.log_q(every_row(model))), abs=4 * found.sd)
+
+
+def test_a_graph_is_kept_and_needs_no_repeating_on_resume(tmp_path):
+    data, pairs = source("potts", 500)[2], np.array([[0, 1], [1, 2], [2, 4]])
+    options = {
+        "model": "pairwise",
+        "visible": "potts",
+        "sampler": "pcd",
+        "eval_every": 50,
+        "l1": 0.01,
+    }
+    matrix = sparse.coo_array((np.ones(3), pairs.T), (5, 5))
+    whole = logz.train(data, graph=matrix + matrix.T, updates=100, **options)
+    logz.train(data, graph=pairs[::-1, ::-1], updates=50, out=tmp_path, **options).close()
+    with pytest.raises(logz.InputError, match="graph is not that"):
+        logz.train(data, graph=[[0, 1], [1, 2], [2, 3]], updates=100, out=tmp_path, resume=True)
+    run = logz.train(data, updates=100, out=tmp_path, resume=True)
+    xr.testing.assert_identical(run.log_z, whole.log_z)
+    np.testing.assert_array_equal(logz.load_model(tmp_path).pairs, pairs)
+
+
+def test_the_command_takes_a_graph_that_counts_from_one(tmp_path):
+    np.save(tmp_path / "rows.npy", source("binary", 200)[2])
+    (tmp_path / "graph.csv").write_text("i,j,score\n1,2,0.5\n7,3,0.1\n")
+    flags = ["--model", "pairwise", "--updates", "20", "--graph", str(tmp_path / "graph.csv")]
+    assert main(["train", str(tmp_path / "rows.npy"), "--out", str(tmp_path / "run"), *flags]) == 0
+    assert logz.load_model(tmp_path / "run").pairs.tolist() == [[0, 1], [2, 6]]
+
+
+def test_columns_with_fewer_labels_lack_the_other_states():
+    rng = np.random.default_rng(0)
+    table = np.stack([rng.choice([*letters], 200) for letters in ("ab", "cdef", "xyz")], axis=1)
+    model = logz.load_model(logz.train(table, visible="potts", updates=50, **PLAIN))
+    assert np.isfinite(model.fields).sum(axis=1).tolist() == [2, 4, 3]
+    assert logz.score(model, table).log_likelihood.mean() == pytest.approx(-np.log(24), abs=0.05)
+
+
+def test_training_goes_on_from_a_model_with_forbidden_pairs():
+    rows, chances, data = source("forbidding")
+    goal = random_pairwise("forbidding")
+    init = goal.rebuild({n: np.where(np.isinf(p), p, 0) for n, p in goal.parameters().items()})
+    options = {"sampler": "pcd", "optimizer": "natural", "l1": 1e-5, "chains": 200}
+    run = logz.train(data, init=init, updates=600, **options)
+    model = logz.load_model(run)
+    assert divergence(chances, model, rows) < 0.02
+    np.testing.assert_array_equal(np.isinf(model.couplings), np.isinf(goal.couplings))
+    assert not json.loads(run.attrs["warnings"])
+
+
+def test_a_sweep_ranks_penalties(tmp_path, no_cluster):
+    data = source("binary", 400)[2]
+    options = {"model": "pairwise", "sampler": "pcd", "updates": 100, "optimizer": "natural"}
+    found = logz.sweep(data[:300], data[300:], {"l1": [0.001, 0.09]}, out=tmp_path, **options)
+    best = logz.load_model(found)
+    assert np.abs(best.couplings).max() > 0.5  # the strong penalty leaves under 0.1
+    assert logz.score(best, data[300:]).log_likelihood.mean() == pytest.approx(
+        found.best_valid_likelihood.max()
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"graph": [[0, 1]]}, "graph needs model='pairwise'"),
+        ({"objective": "pseudo-likelihood"}, "objective needs model='pairwise'"),
+        ({"model": "pairwise", "n_hidden": 3}, "only for an RBM"),
+        ({"model": "pairwise", "objective": "ratio-matching"}, "only for an RBM"),
+        ({"model": "pairwise", "visible": "gaussian"}, "not gaussian"),
+        ({"model": "pairwise", "graph": [[0, 7]]}, "graph must join two different sites"),
+    ],
+)
+def test_what_does_not_fit_is_refused(options, words):
+    with pytest.raises(logz.InputError, match=words):
+        logz.train(source("binary", 50)[2], updates=10, **options)
+
+
+def test_a_run_too_large_for_memory_is_refused_at_once():
+    rows = np.random.default_rng(0).integers(21, size=(30, 3000))
+    with pytest.raises(logz.InputError, match="GiB"):
+        logz.train(rows, model="pairwise", visible="potts", updates=1)
