@@ -1,4 +1,4 @@
-"""`estimate_log_z` and `sample` on RBMs of many kinds, against their exact answers.
+"""`estimate_log_z` and `sample` on models of many kinds, against their exact answers.
 
 python benchmarks/zoo.py                      # every section, in about two CPU-hours
 python benchmarks/zoo.py default samples      # chosen sections
@@ -17,10 +17,11 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import zoo_pairwise
 from ablations import OF_ESTIMATOR, without
 from scipy.special import expit
 from summaries import held, rmse, show
-from zoo_models import DENSE, GRIDS, HOSTILE, USUAL, case, hidden_means
+from zoo_models import DENSE, GRIDS, HOSTILE, USUAL, case, hidden_means, published
 
 import logz
 
@@ -30,17 +31,25 @@ SAMPLES = 2000
 
 @cache
 def _load_the_kernels():
-    logz.estimate_log_z(case("band", 0).model, budget=20_000, threads=1)
+    for each in case("band", 0), zoo_pairwise.case("chain", 0), zoo_pairwise.case("glass", 0):
+        logz.estimate_log_z(each.model, None, "combined", budget=20_000, threads=1)
 
 
 def estimated(kind, seed, budget, part):
-    model, rows, log_z, _ = case(kind, seed)
-    start = time.process_time()
     with without(part):
-        found = logz.estimate_log_z(model, rows, seed=seed, budget=budget, threads=1)
+        return _estimate(case(kind, seed), "auto", seed, budget)
+
+
+def pairwise(kind, seed, budget, method):
+    return _estimate(zoo_pairwise.case(kind, seed), method, seed, budget)
+
+
+def _estimate(of, method, seed, budget):
+    start = time.process_time()
+    found = logz.estimate_log_z(of.model, of.rows, method, seed, budget=budget, threads=1)
     cpu = time.process_time() - start
     return {
-        "error": found.log_z - log_z,
+        "error": found.log_z - of.log_z,
         "sd": found.sd,
         "warned": bool(found.warnings),
         "cpu": cpu,
@@ -90,7 +99,7 @@ def table(rows, by):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    sections = "default", "budgets", "samples", "hostile", "ablations"
+    sections = "default", "budgets", "samples", "hostile", "ablations", "pairwise", "uai"
     parser.add_argument("sections", nargs="*", default=sections, help=", ".join(sections))
     parser.add_argument("--first-seed", type=int, default=200)
     parser.add_argument("--seeds", type=int, default=20, help="of each kind of random model")
@@ -119,6 +128,14 @@ def main():
             for part, of_part in rows.groupby("part", sort=False)
         ]
         show(["RMSE without", *rows.kind.unique()], lines)
+    if "pairwise" in options.sections:
+        cases = [(kind, seed) for kind in zoo_pairwise.KINDS for seed in seeds]
+        table(measured(pairwise, cases, parts=["combined"]), "kind")
+        table(measured(pairwise, cases, (50_000, 500_000), ["combined"]), "budget")
+    for method in ("combined", "auto") if "uai" in options.sections else ():
+        rows = measured(pairwise, [(name, s) for name in published() for s in few], parts=[method])
+        print(f"{method}: at most {rows.cpu.max():.1f} CPU s\n")
+        table(rows.assign(kind=rows.kind.str.replace(r"(?<!Grids)_\d+", "", regex=True)), "kind")
     if "hostile" in options.sections:
         table(measured(estimated, [(k, s) for k in HOSTILE for s in seeds[:5]]), "kind")
     if "samples" in options.sections:

@@ -4,7 +4,6 @@ The hidden units come shuffled, and no sampler may look for the structure of the
 """
 
 import csv
-import gzip
 import os
 import pickle
 from pathlib import Path
@@ -29,7 +28,7 @@ class Case(NamedTuple):
     parts: tuple = ()  # narrow models side by side, which have the same visible distribution
 
 
-def _between(rng, low, high):
+def between(rng, low, high):
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 
@@ -67,10 +66,9 @@ def _two_colours(couplings, fields, log_z, black):
     return Case(model, None, log_z - w.sum() + fields.sum())
 
 
-def lattice(rng, side=12):
-    """A ferromagnet or a spin glass on a cylinder, from hot to frozen; summed by transfer."""
-    length, glass = int(rng.integers(side - 2, 2 * side + 1)), rng.random() < 0.7
-    scale, shape = _between(rng, 0.3, 6), (2, length, side)
+def cylinder(rng, side, length, glass, scale):
+    """Return the couplings, the fields and the log Z of ±1 spins; summed by transfer."""
+    shape = 2, length, side
     right, down = scale * (rng.normal(size=shape) if glass else np.ones(shape))
     field = scale * rng.choice([0.01, 0.3]) * rng.normal(size=shape[1:])
     spins, index = 2 * grid(side) - 1, np.arange(length * side).reshape(length, side)
@@ -84,15 +82,21 @@ def lattice(rng, side=12):
         j[index[row], np.roll(index[row], -1)] = right[row]
         if row:
             j[index[row], index[row - 1]] = down[row]
+    return j + j.T, field.ravel(), logsumexp(table)
+
+
+def lattice(rng, side=12):
+    """A ferromagnet or a spin glass on a cylinder, from hot to frozen."""
+    length, glass = int(rng.integers(side - 2, 2 * side + 1)), rng.random() < 0.7
     black = (np.add.outer(np.arange(length), np.arange(side)) % 2 == 0).ravel()
-    return _two_colours(j + j.T, field.ravel(), logsumexp(table), black)
+    return _two_colours(*cylinder(rng, side, length, glass, between(rng, 0.3, 6)), black)
 
 
 def band(rng):
     """Random, overlapping stretches and a few hubs."""
     n = int(rng.integers(150, 500))
     family = Band(n, int(rng.integers(60, 160)), 10, 6)
-    w = _between(rng, 0.5, 3) * rng.normal(size=family.mask.shape) * family.mask
+    w = between(rng, 0.5, 3) * rng.normal(size=family.mask.shape) * family.mask
     b, c = rng.normal(size=n) - w.sum(1) / 2, rng.normal(size=family.n_free) - w.sum(0) / 2
     return Case((w, b, c), None, family.log_z(w, b, c))
 
@@ -100,7 +104,7 @@ def band(rng):
 def patterns(rng):
     """A Hopfield net: a few stored patterns, each held by a group of like units."""
     n, r = int(rng.integers(100, 400)), int(rng.integers(12, 20))
-    w = _between(rng, 3, 14) * rng.normal(size=(n, 4)) * rng.uniform(0.8, 1.2, 4)
+    w = between(rng, 3, 14) * rng.normal(size=(n, 4)) * rng.uniform(0.8, 1.2, 4)
     w *= 2 / np.sqrt(n * r)
     b, c = 0.2 * rng.normal(size=n) - r * w.sum(1) / 2, -w.sum(0) / 2
     return Case((np.repeat(w, r, 1), b, np.repeat(c, r)), None, Tied(n, 4, r).log_z(w, b, c))
@@ -125,7 +129,7 @@ def needles(rng):
 def _trained(rng, units, batch=20):
     """Train a narrow model on real data by centred PCD-1, often at too high a rate."""
     rows = np.load(DATA / f"{rng.choice(SETS)}.npz")["train"][:5000]
-    rate, rng = F4(_between(rng, 0.03, 0.6)), np.random.default_rng(int(rng.integers(2**31)))
+    rate, rng = F4(between(rng, 0.03, 0.6)), np.random.default_rng(int(rng.integers(2**31)))
 
     def draw(fields):
         return (rng.random(fields.shape, dtype=F4) < sigmoid(fields)).astype(F4)
@@ -198,25 +202,19 @@ DENSE, DENSE_LOG_Z = "dense-silhouettes", 1716.2  # it has no exact answer: this
 GRIDS = [f"Grids_{number}" for number in range(11, 19)]
 
 
+def published():
+    """Return the log Z of each UAI instance, by its name."""
+    with (DATA / "uai" / "answers.csv").open() as file:
+        return {row["name"]: np.log(10) * float(row["log10_z"]) for row in csv.DictReader(file)}
+
+
 def uai_grid(name):
     """Return an Ising grid of the UAI 2014 competition, with its published log Z."""
-    words = iter(gzip.decompress((DATA / "uai" / f"{name}.uai.gz").read_bytes()).split()[1:])
-
-    def take(kind):
-        return [kind(next(words)) for _ in range(int(next(words)))]
-
-    sites = len(take(int))
-    couplings, fields = np.zeros((sites, sites)), np.zeros(sites)
-    with (DATA / "uai" / "answers.csv").open() as file:
-        log_z = np.log(10) * next(
-            float(r["log10_z"]) for r in csv.DictReader(file) if r["name"] == name
-        )
-    for scope in [take(int) for _ in range(int(next(words)))]:
-        table, spins = np.log(take(float)), 2 * grid(len(scope))[:, ::-1] - 1
-        fields[scope] += table @ spins / len(table)
-        log_z -= table.mean()
-        if len(scope) == 2:
-            couplings[scope, scope[::-1]] += table @ spins.prod(axis=1) / 4
+    model, log_z = logz.load_model(DATA / "uai" / f"{name}.uai.gz"), published()[name]
+    sign, mean, sites = np.array([-0.5, 0.5]), np.array([0.5, 0.5]), model.n_visible
+    tables = np.einsum("iajb,xa,yb->xyij", model.couplings, [sign, mean], [sign, mean])
+    couplings, fields = tables[0, 0], model.fields @ sign + tables[0, 1].sum(1)
+    log_z -= (model.fields @ mean).sum() + tables[1, 1].sum() / 2 + (model.constant or 0)
     colour = np.eye(sites)[0]
     while not colour.all():
         colour = np.sign(colour - (couplings != 0) @ colour)
