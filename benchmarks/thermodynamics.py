@@ -6,6 +6,7 @@ short runs.
 
 import argparse
 import time
+from collections import defaultdict
 
 import numpy as np
 from scipy.special import logsumexp
@@ -13,6 +14,7 @@ from scipy.special import logsumexp
 import logz
 
 NAMES = "log_z", "energy", "entropy", "heat_capacity"
+CRITICAL = 0.44
 
 
 def ferromagnet(side):
@@ -47,8 +49,9 @@ def main():
     args = parser.parse_args()
     model, betas = ferromagnet(16), np.linspace(0.2, 0.7, 21)
     truth = exact(lambda beta: kaufman(beta, 16), betas)
+    at_critical = exact(lambda beta: kaufman(beta, 16), np.array([CRITICAL]))["entropy"][0]
     logz.thermodynamics(model, 0.1, budget=20_000, threads=1)  # loads the kernels
-    scores, worst, seconds = {name: [] for name in NAMES}, [], []
+    scores, worst, seconds = defaultdict(list), [], []
     for seed in range(args.seeds):
         start = time.process_time()
         curve = logz.thermodynamics(model, betas, budget=args.budget, seed=seed, threads=1)
@@ -56,6 +59,9 @@ def main():
         worst.append(abs(curve.heat_capacity.values / truth["heat_capacity"] - 1).max())
         for name in NAMES:
             scores[name].append((curve[name].values - truth[name]) / curve[f"{name}_sd"].values)
+        near = logz.Pairwise(CRITICAL * model.couplings, model.fields, units="spin")
+        found = logz.estimate_log_z(near, method="combined", budget=300_000, seed=seed, threads=1)
+        scores["entropy of estimate_log_z"].append((found.entropy - at_critical) / found.entropy_sd)
     print(f"CPU seconds: median {np.median(seconds):.1f}, most {max(seconds):.1f}")
     print(f"worst heat capacity of a curve: median {np.median(worst):.2%}, most {max(worst):.2%}")
     for name, each in scores.items():

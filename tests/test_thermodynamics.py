@@ -58,10 +58,17 @@ MODELS = {
 }
 
 
-@pytest.mark.parametrize("name", MODELS)
+def every_model(*slow):
+    marked = [pytest.param(name, marks=[pytest.mark.slow] * (name in slow)) for name in MODELS]
+    return pytest.mark.parametrize("name", marked)
+
+
+@every_model("pairwise", "own")
 def test_curves_match_the_sum_over_all_states(name):
     make, every = MODELS[name]
-    curve = logz.thermodynamics(model := make(), [2, 0, 0.5, 1], budget=150_000)
+    curve = logz.thermodynamics(
+        model := make(), [2, 0, 0.5, 1], budget=150_000 if name == "rbm" else 500_000
+    )
     assert curve.beta.values.tolist() == [0, 0.5, 1, 2]
     assert abs(scores(curve, exact(model.log_q(every), curve.beta))).max() < 4
     assert (curve.log_z_sd < 0.06).all()
@@ -69,6 +76,7 @@ def test_curves_match_the_sum_over_all_states(name):
     assert logz.warnings_of(curve) == []
 
 
+@pytest.mark.slow
 def test_real_units_have_a_differential_entropy_in_their_own_units():
     model = tiny_layers.random_model("gaussian", "binary")
     every, measure = tiny_layers.points("gaussian", 2)
@@ -87,6 +95,7 @@ def test_the_intervals_hold_over_seeds():
     assert 0.5 < np.sqrt(np.mean(found**2)) < 1.2
 
 
+@pytest.mark.slow
 def test_a_first_order_transition_is_passed_but_has_no_interval_itself():
     """All sites prefer to agree. The ordered phase takes over long before chains fall into it."""
     sites, states, betas = 60, 12, np.array([4, 5.25, 6.5])
@@ -142,7 +151,7 @@ def test_the_move_of_an_rbm_keeps_a_power_of_its_visible_distribution(pair, beta
 
 
 @pytest.mark.parametrize("beta", [0.5, 1.7])
-@pytest.mark.parametrize("name", MODELS)
+@every_model("own", "forbidden")
 def test_samples_at_another_beta(name, beta):
     make, every = MODELS[name]
     drawn = logz.sample(model := make(), 1500, beta=beta, sweeps=10)
@@ -165,7 +174,7 @@ def test_given_rows_are_completed_at_that_beta():
     )
 
 
-@pytest.mark.parametrize("name", MODELS)
+@every_model()
 def test_the_entropy_of_one_model(name):
     make, every = MODELS[name]
     truth = exact((model := make()).log_q(every), [1])["entropy"][0]

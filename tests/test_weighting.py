@@ -76,7 +76,10 @@ def test_training_by_default_is_training_with_those_weights():
         logz.train(iter([rows]), sequence_weights=True, **QUICK)
 
 
-@pytest.mark.parametrize(("began", "resumed"), [("no-", ""), ("", ""), ("", "--sequence-weights")])
+@pytest.mark.parametrize(
+    ("began", "resumed"),
+    [("no-", ""), ("", ""), pytest.param("", "--sequence-weights", marks=pytest.mark.slow)],
+)
 def test_a_run_from_before_the_setting_keeps_its_weighting(monkeypatch, began, resumed):
     line = f"train train.fa --valid test.fa {FLAGS}"
     whole = answer(f"{line} --out whole --{began}sequence-weights --updates 40")

@@ -30,7 +30,7 @@ def place(model: Any, written: str, alphabet: str, first: int | None) -> Placeme
     family = family_of(model)
     sites, letters = family.visible(model).width, residues_of(written, alphabet)
     columns = [each for each in written if each != "." and (each in alphabet or not each.islower())]
-    if len(columns) == sites and written != letters:
+    if len(columns) == sites and (len(written) > sites or GAP in written):
         is_letter = np.array([each not in (GAP, ".") for each in written])
         is_column = np.array([each in columns for each in written])
         return Placement(np.where(is_letter, is_letter.cumsum() - 1, -1)[is_column], "as written")

@@ -91,7 +91,7 @@ def run(args: Namespace) -> Result:
         warnings = [f"{text} (update {c['step']:,})" for c in curve for text in c["warnings"]]
     lines += weighting_note(kinds, is_alignment(visible) and bool(splits))
     lines += outputs.save_dataset(_as_dataset(curve, warnings), args, "evaluation")
-    details = {
+    about = {
         "model": args.model,
         "step": last["step"] or args.step,
         "method": last["method"],
@@ -102,7 +102,7 @@ def run(args: Namespace) -> Result:
         "out": args.out,
         **details,
     }
-    return Result(lines, last["log_z"], last["log_z_sd"], warnings, details)
+    return Result(lines, last["log_z"], last["log_z_sd"], warnings, about)
 
 
 def _models(path: str, step: int | None, how: dict[str, Any]) -> "tuple[dict[int, AnyModel], Any]":

@@ -22,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     outputs.add_output(parser, "save the curves, as .csv or .nc")
     outputs.add_plot(parser, "the four curves")
     add("--data", metavar="DATA", help="training rows, which show the samplers where to look")
-    add("--budget", type=int, metavar="N", help="sweeps (default: to 0.7%% of a heat capacity)")
+    add("--budget", type=int, metavar="N", help="sweeps (default: to 0.8%% of a heat capacity)")
     options.add_model_flags(parser)
     options.add_seed(parser)
     options.add_threads(parser)

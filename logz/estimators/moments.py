@@ -21,6 +21,8 @@ def mean_over(
         Σ_groups (Σ w (f − f̄))² / (1 − Σ W²)
 
     The sd is the largest that any grouping gives, and is wider where few groups hold the weight.
+    Skewed values look least varied when their tail is unseen, so it also grows by the skewness of
+    their mean, which is the first-order error of a normal interval.
     """
     weights = normalised(particles.log_weights)
     values = np.where(weights > 0, values, 0.0)  # a forbidden state may have any value
@@ -34,4 +36,6 @@ def mean_over(
             return mean, math.inf
         variance = np.square(np.bincount(groups, errors)).sum() / (1 - shared)
         sd = max(sd, math.sqrt(variance) * (1 + _STUDENT * shared / (1 - shared)))
-    return mean, sd
+    errors = np.bincount(particles.ancestors, errors)
+    skewness = abs((errors**3).sum()) / max(errors @ errors, 1e-200) ** 1.5
+    return mean, float(sd * (1 + skewness))

@@ -4,7 +4,7 @@ import inspect
 import math
 import os
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -96,10 +96,10 @@ def score(
     pandas.DataFrame
         With the column ``log_likelihood``, behind a DataFrame's columns that are not units, and
         with the index of `rows`. Its ``attrs`` are ``mean``, with its ``weighting`` as in
-        `Comparison`; ``log_z``; ``log_z_sd``, an error that all rows
-        share; ``lower_bound``, which is true for a net; ``upper_bound``, which is true if log Z is
-        only a lower bound; and ``warnings``, which are given as Python warnings too. The scores of
-        a net with such a log Z are neither kind of bound.
+        `Comparison`; ``log_z``; ``log_z_sd``, an error that all rows share; ``lower_bound``, which
+        is true for a net; ``upper_bound``, which is true if log Z is only a lower bound; and
+        ``warnings``, which are given as Python warnings too. The scores of a net with such a log Z
+        are neither kind of bound.
     """
     units = in_order(rows, (visible := visible_of(_model_of(model))).columns, "the data")
     choice = chosen(sequence_weights, [model])
@@ -184,7 +184,7 @@ def estimate_for(given: Any, guide: Any, options: dict[str, Any], keep: bool = F
     )
     afresh = budgeted or options.get("method", "auto") != "auto"
     if known and not afresh and known.sd <= (options.get("tolerance") or math.inf):
-        return known
+        return replace(known, sequence_weights=chosen(None, [given]))
     return estimate_log_z(model if isinstance(given, Estimate) else given, guide, **options)
 
 

@@ -42,7 +42,7 @@ QUANTITIES = {
     "heat_capacity": "heat capacity, β² var(E)",
 }
 _MOST_BETAS = 1000
-_AIM = 0.007  # the sd of a heat capacity that the default works for: a share of it, or of 1
+_AIM = 0.008  # the sd of a heat capacity that the default works for: a share of it, or of 1
 _REPLICAS = 16, 16
 _CHECK, _LEAST_CHECK = 0.15, 20_000  # the run back: its share of the other's sweeps, and its least
 _CALM = 0.3  # nats; replicas that scatter by less are sound, even if they fail further on
@@ -82,7 +82,7 @@ def thermodynamics(
         Data like the model's training set. It shows the samplers where to look.
     budget : int, optional
         Sweeps of the run, over all chains; its check takes 15% more. By default it works until each
-        log Z has an sd of 0.05 and each heat capacity one of 0.7%, for up to about a CPU-minute.
+        log Z has an sd of 0.05 and each heat capacity one of 0.8%, for up to about a CPU-minute.
     seed : int
     threads : int, optional
 

@@ -75,5 +75,6 @@ def _of_run(source: Any) -> bool | None:
             source = read_dataset(ranking) if is_logz_file(ranking) else run_at(folder)
     if not isinstance(source, xr.Dataset):
         return getattr(source, SETTING, None) if hasattr(source, "log_z") else None
-    # A run from before the setting had no such weights by default.
-    return json.loads(source.attrs.get("settings", f'{{"{SETTING}": null}}')).get(SETTING, False)
+    settings = json.loads(source.attrs.get("settings", "{}"))
+    # A run lists every setting, so one that lacks this is from when it was off by default.
+    return settings.get(SETTING, False if settings and "rank" not in source else None)
