@@ -1,4 +1,5 @@
 from .analysis.coupling import contacts as contacts
+from .analysis.curves import plot_entropy as plot_entropy
 from .analysis.curves import plot_innovations as plot_innovations
 from .analysis.curves import plot_likelihood as plot_likelihood
 from .analysis.curves import plot_log_z as plot_log_z

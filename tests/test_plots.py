@@ -178,3 +178,13 @@ def test_the_fit_shows_a_model_that_has_learned_its_rows_by_heart():
         f"held-out rows, mean {(valid != rows[0]).sum(1).mean():.3g}",
         "samples, mean 0",
     ]
+
+
+def test_a_long_logo_shows_each_units_strongest_sites():
+    weights = np.random.default_rng(0).normal(0, 0.01, (90, 4, 1))
+    weights[[4, 77], [1, 2], 0] = 3, -3
+    model = logz.RBM(weights, np.zeros((90, 4)), [0.0], visible="potts", alphabet="ACGU")
+    ax = logz.plot_weights(model, ax=axes())
+    assert {"5", "78"} <= {text.get_text() for text in ax.texts}
+    assert len(ax.texts) == 30
+    assert len(ax.collections[0].get_paths()) <= 8  # none of the noise

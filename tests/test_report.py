@@ -15,7 +15,9 @@ from matplotlib.image import imread
 
 import logz
 from logz.analysis import findings
+from logz.analysis.page import Page
 from logz.diagnostics import FLAGGED
+from logz.io.data.export import as_fasta
 from logz.io.files import write_dataset
 from logz.numerics.cluster import Failure
 from logz.sweeping.grid import Grid
@@ -24,7 +26,7 @@ from logz.sweeping.ranking import rank
 ROWS = np.random.default_rng(0).random((100, 7)) < 0.3
 QUICK = {"n_hidden": 3, "updates": 60, "eval_every": 30, "batch_size": 10, "learning_rate": 0.01}
 MODEL = ["Weights", "Samples"]
-TRACKED = ["Likelihood", "log Z", "Innovations"]
+TRACKED = ["Likelihood", "Entropy", "log Z", "Innovations"]
 LADDER = ["Ladder", "f_up by rung", "f_up by β", "Swap rates", "Return time"]
 THESIS = "Filtered, smoothed and bridge-only log Z"
 MARKUP = "<script>&amp;$_{$"
@@ -96,7 +98,7 @@ def test_a_run_in_progress_is_not_disturbed(tmp_path):
     xr.testing.assert_equal(run.log_z, alone.log_z)
     assert "unfinished" in pages[0].text
     assert "Recommended model" not in pages[0].text
-    assert pages[0].plots == [TRACKED[0], *MODEL, *TRACKED[1:]]
+    assert pages[0].plots == [*TRACKED[:2], *MODEL, *TRACKED[2:]]
 
 
 def test_filtered_logs(run, tmp_path):
@@ -247,5 +249,31 @@ def test_a_saved_tracker_is_reported_with_its_own_rows(tmp_path):
     tracker.update(logz.RBM(np.ones((7, 2)), np.full(7, -2), np.zeros(2)))
     tracker.save(tmp_path / "t.nc")
     page = Read(logz.report(tmp_path / "t.nc"))
-    assert page.plots[:4] == ["Likelihood", FIT, *MODEL]
+    assert page.plots[:5] == [*TRACKED[:2], FIT, *MODEL]
     assert "details" in page.tags
+
+
+@pytest.mark.parametrize("settings", [{"n_hidden": 3}, {"model": "pairwise"}], ids=["rbm", "potts"])
+def test_an_alignment_has_its_own_figures(tmp_path, settings):
+    codes = np.random.default_rng(0).integers(5, size=(30, 45)).repeat(2, axis=0)
+    (tmp_path / "a.fa").write_text(as_fasta(codes, "-ACGU"))
+    run = logz.train(logz.load_data(tmp_path / "a.fa"), updates=2, sampler="pcd", **settings)
+    page = Read(logz.report(run, tmp_path / "a.html"))
+    assert {"Entropy", "Sequence logo", "Contact map"} <= {*page.plots}
+    assert "effective number of training sequences is 30." in page.text
+    assert f"a site is {run.best_train_likelihood / 45:.3f} in training" in page.text
+    assert f"10^{run.best_entropy / np.log(10):.1f} equally likely sequences" in page.text
+
+
+@pytest.mark.parametrize(("penalties", "explained"), [([1, 1, 2, 2], True), ([2, 2, 1, 1], False)])
+def test_a_fall_in_training_is_explained_only_by_a_rising_penalty(penalties, explained):
+    steps, falling = [0, 10, 20, 30], [-9.0, -5.0, -6.0, -5.8]
+    run = xr.Dataset(
+        {f"log_z{each}_sd": ("step", [0.01] * 4) for each in ("", "_averaged")}
+        | {f"train_likelihood{each}": ("eval_step", falling) for each in ("", "_averaged")}
+        | {"tuning_l1": ("tuning_step", penalties)},
+        dict.fromkeys(["step", "eval_step", "tuning_step"], steps),
+    )
+    findings.penalty(page := Page("run"), run)
+    words = "falls by 1.00 nats from update 10 to 20. That is no fault: the tuning raised"
+    assert (words in "".join(page._parts)) == explained

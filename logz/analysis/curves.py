@@ -73,6 +73,36 @@ def plot_likelihood(run: xr.Dataset, *, start: int = 0, ax: Axes | None = None) 
     return ax
 
 
+def plot_entropy(run: xr.Dataset, *, ax: Axes | None = None) -> Axes:
+    """Plot the entropy of the live and the averaged model, with 95% bands.
+
+    Parameters
+    ----------
+    run : xarray.Dataset
+        A tracked run, a tracker's history, or what `filter_log` makes of either.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    drawing.need(run, "entropy", ("eval_step",), "Only the default tracking gives it.")
+    curve, ax = evaluations(run), drawing.axes(ax)
+    steps, drawn = curve["step"].values, []
+    for suffix, label, color in ("", "live", GREY), ("_averaged", "averaged", BLUE):
+        if f"entropy{suffix}" in curve:
+            values, sd = curve[f"entropy{suffix}"].values, curve[f"entropy{suffix}_sd"].values
+            drawing.band(ax, steps, values, sd, color)
+            drawing.line(ax, steps, values, color=color, label=label)
+            drawn.append((steps, values, sd))
+    x, y, sd = map(np.concatenate, zip(*drawn, strict=True))
+    drawing.frame(ax, y, sd)
+    drawing.mark_warned(ax, x[np.isinf(sd)], y[np.isinf(sd)])
+    drawing.over_updates(ax, "entropy (nats)")
+    drawing.legend_above(ax)
+    return ax
+
+
 def plot_log_z(
     run: xr.Dataset,
     bridge: xr.Dataset | None = None,

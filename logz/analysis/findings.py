@@ -1,6 +1,7 @@
 """The words and numbers of a report."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,12 @@ import xarray as xr
 from logz.analysis.drawing import parsed
 from logz.analysis.page import Page
 from logz.analysis.ranking import groups_of, runs_of
+from logz.analysis.reading import evaluations, is_aligned
 from logz.diagnostics import FLAGGED, Doubt
+from logz.estimators.entropy import in_words
+from logz.estimators.weighting import NOTES, SETTING
 from logz.settings import Settings
+from logz.training.ending import WORTH
 
 PLAIN_WORDS = {
     "no-overlap": "Two neighbouring rungs had no samples in common, so the step in log Z between "
@@ -69,6 +74,11 @@ def figures(page: Page, run: xr.Dataset) -> None:
                 sample = _sd(run.get(f"best_{name}_sample_sd", math.nan))
                 rows.append([f"{words} log-likelihood", at_most + _number(value), _sd(sd), sample])
         page.table(["", "value", "sd from log Z", "sd from the sample of rows"], rows)
+        if words := " ".join(_of_rows(run, at_most)):
+            page.text(words)
+        if "best_entropy" in run:
+            entropy = float(run["best_entropy"]), float(run["best_entropy_sd"])
+            page.text(f"The model's entropy is {in_words(*entropy, is_aligned(run))}.")
     elif "log_z" in run and run["log_z"].dims == ("step",) and run.sizes["step"]:
         page.heading("Latest estimate")
         log_z, sd = (float(run[name][-1]) for name in ("log_z", "log_z_sd"))
@@ -80,6 +90,47 @@ def figures(page: Page, run: xr.Dataset) -> None:
             if run.attrs.get("logz_kind") != "evaluation":
                 words += " No independent estimate has audited this figure."
             page.text(words)
+
+
+def _of_rows(run: xr.Dataset, at_most: str) -> Iterator[str]:
+    """Say how the rows were weighed, and for an alignment how many and how likely they are."""
+    if weighting := run.attrs.get("weighting"):
+        yield NOTES[weighting]
+    if not is_aligned(run):
+        return
+    if parsed(run, "settings", {}).get(SETTING) is False:
+        yield "Means do not use sequence weights."
+    if "effective_sequences" in run:
+        yield f"The effective number of training sequences is {run['effective_sequences']:,.0f}."
+    sites = run.sizes["visible"]
+    each = [
+        f"{at_most}{run[key] / sites:.3f} in {words}"
+        for name, words in _ROWS.items()
+        if (key := f"best_{name}_likelihood") in run
+    ]
+    yield f"Over {sites:,} sites, the log-likelihood a site is {', '.join(each)}."
+
+
+def penalty(page: Page, run: xr.Dataset) -> None:
+    """Explain a training likelihood that fell while the tuning raised the penalty."""
+    if not (run.sizes.get("tuning_step") and "train_likelihood_averaged" in run):
+        return
+    curve = evaluations(run)
+    curve = curve.isel(step=(curve["warning_averaged"] == "").values)
+    values, sd = (curve[f"train_likelihood_averaged{each}"].values for each in ("", "_sd"))
+    if len(values) < 2:
+        return
+    low = int((np.maximum.accumulate(values) - values).argmax())
+    top = int(values[: low + 1].argmax())
+    steps, fall = curve["step"].values[[top, low]], values[top] - values[low]
+    before, after = run["tuning_l1"].sel(tuning_step=steps, method="nearest").values
+    if after > before and fall > max(WORTH, 2 * math.hypot(sd[top], sd[low])):
+        page.text(
+            f"The training likelihood falls by {fall:.2f} nats from update {steps[0]:,} to "
+            f"{steps[1]:,}. That is no fault: the tuning raised the penalty from {before:.2g} to "
+            f"{after:.2g} meanwhile, which gives up some fit to the training rows for a model that "
+            "does better on new ones. The validation likelihood shows whether it did."
+        )
 
 
 def warnings(page: Page, run: xr.Dataset) -> None:

@@ -31,7 +31,8 @@ def plot_weights(
     """Show the weights of the hidden units, those with the largest norm first.
 
     Those of Potts units are sequence logos, at most six: a letter's height is its weight, less the
-    site's mean. Those of Gaussian visible units are per sd of the unit.
+    site's mean. Small letters are left out, and beyond 40 sites each unit shows its 30 strongest.
+    Those of Gaussian visible units are per sd of the unit.
 
     Parameters
     ----------
@@ -52,7 +53,7 @@ def plot_weights(
     if (filters := family.filters(model)) is None:
         raise drawing.NothingToPlotError(f"A {type(model).__name__} has no weights to show.")
     if (units := filters.weights).ndim == 3:
-        count, ax = min(whole(count, "count"), logos.MOST_UNITS), drawing.axes(ax, SIZE)
+        count, ax = min(whole(count, "count"), logos.MOST_UNITS), drawing.axes(ax, logos.SIZE)
         logos.draw_logos(ax, filters, family.visible(model), count)
         return ax
     order = np.argsort(-np.linalg.norm(units, axis=1), kind="stable")[: whole(count, "count")]
@@ -138,7 +139,9 @@ def _units_in(rows: Any) -> Units:
     values = as_numbers(rows, "the samples")
     if values.dtype == np.uint8 and values.max() > 1:
         return Units.of("potts", rows)
-    return Units("binary" if np.isin(values, (-1, 0, 1)).all() else "gaussian")
+    if np.isin(values, (0, 1)).all():
+        return Units("binary")
+    return Units("spin" if np.isin(values, (-1, 1)).all() else "gaussian")
 
 
 def picture_shape(shape: Any, width: int) -> tuple[int, int] | None:

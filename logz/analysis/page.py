@@ -28,6 +28,7 @@ table { display: block; overflow-x: auto; border-collapse: collapse;
 th, td { text-align: left; vertical-align: top; padding: .25rem 1.2rem .25rem 0;
          border-bottom: 1px solid #dde2e6; }
 figure { margin: 1.5rem 0; } img { max-width: 100%; }
+.detailed { overflow-x: auto; } .detailed img { min-width: 36rem; }
 figcaption { color: #505a62; font-size: .9rem; }
 .answer { border-left: 4px solid #0072b2; background: #eef5fa; padding: .5rem .8rem; }
 summary { font-size: 1.2rem; font-weight: bold; margin-top: 1.4rem; cursor: pointer; }
@@ -73,13 +74,15 @@ class Page:
         lines += ["".join(_tag("td", cell) for cell in row) for row in rows]
         self._parts += ["<table>", *(f"<tr>{line}</tr>" for line in lines), "</table>"]
 
-    def figure(self, figure: Figure, name: str, caption: str) -> None:
-        """Add a picture."""
+    def figure(self, figure: Figure, name: str, caption: str, detailed: bool = False) -> None:
+        """Add a picture. On a narrow screen, a `detailed` one scrolls instead of shrinking."""
         png = io.BytesIO()
         figure.savefig(png, format="png", dpi=115, metadata={"Software": None})
         source = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
+        image = f'<img alt="{escape(name)}" src="{source}">'
+        image = f'<div class="detailed" tabindex="0">{image}</div>' if detailed else image
         self._parts.append(
-            f'<figure><img alt="{escape(name)}" src="{source}">\n'
+            f"<figure>{image}\n"
             f"<figcaption>{_tag('strong', name + '.')} {escape(caption)}</figcaption></figure>"
         )
 

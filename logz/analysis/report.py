@@ -12,11 +12,25 @@ import xarray as xr
 from matplotlib import style
 from matplotlib.figure import Figure
 
-from logz.analysis import curves, drawing, findings, fit, images, ranking, tempering, verdicts
+from logz.analysis import (
+    curves,
+    drawing,
+    findings,
+    fit,
+    images,
+    logos,
+    maps,
+    ranking,
+    tempering,
+    verdicts,
+)
+from logz.analysis.coupling import APART, contacts
 from logz.analysis.drawing import NothingToPlotError
 from logz.analysis.page import Page, check_target
 from logz.analysis.reading import SWEEP, as_tracker, opened
+from logz.analysis.typical import typical_rows
 from logz.diagnostics import InputError, worded
+from logz.estimators.weighting import chosen, is_alignment
 from logz.io.files import PathLike, is_logz_file
 from logz.io.models import load_model
 from logz.io.models.audits import is_stale
@@ -195,6 +209,9 @@ def _run(page: Page, run: xr.Dataset) -> None:
     if run.sizes.get("eval_step", 0) >= 10:
         half = int(run["eval_step"][run.sizes["eval_step"] // 2])
         draw("Likelihood, second half", "The same, closer up.", curves.plot_likelihood, start=half)
+    findings.penalty(page, run)
+    caption = "exp(entropy) is the number of equally likely rows that would be as varied."
+    draw("Entropy", caption, curves.plot_entropy)
     if "eval_step" not in run.dims:
         _log_z(page, run)
 
@@ -282,6 +299,7 @@ def _model(
         return
     page.heading("The model")
     family = family_of(model)
+    weighted = chosen(None, [result])
     which = (
         "the recommended model"
         if "best_log_z" in result
@@ -297,16 +315,25 @@ def _model(
             "A good model's points lie as near the diagonal as the training rows' do, and its "
             "samples cover the held-out rows. Samples that are nearer to the training rows than "
             "held-out rows are have been learned by heart.",
-            lambda figure: fit.plot_fit(model, rows, valid, figure=figure),
+            lambda figure: fit.plot_fit(
+                model, rows, valid, sequence_weights=weighted, figure=figure
+            ),
             fit.SIZE,
         )
+    if is_alignment(family.visible(model)) and not family.divergence(model):
+        try:
+            _family(page, model)
+        except InputError as error:
+            page.text(f"Its contacts cannot be shown: {error}")
     if filters := family.filters(model):
+        are_logos = filters.weights.ndim == 3
         _draw(
             page,
             "Weights",
             f"The {filters.noun}s of {which}, largest first. {filters.key}".strip(),
             lambda figure: images.plot_weights(model, shape, ax=figure.add_subplot()),
-            images.SIZE,
+            logos.SIZE if are_logos else images.SIZE,
+            are_logos,
         )
     black = ", with 1 in black" * (family.visible(model).units.kind in ("binary", "spin"))
     if not family.divergence(model):
@@ -319,12 +346,37 @@ def _model(
         )
 
 
+def _family(page: Page, model: Any) -> None:
+    """Show what a model of an alignment says of its family."""
+    visible = visible_of(model)
+    _draw(
+        page,
+        "Sequence logo",
+        "The letters in the model's samples. A stack is as high as its site is conserved.",
+        lambda figure: logos.draw_conservation(
+            figure, typical_rows(model), str(visible.units.alphabet)
+        ),
+        (drawing.SIZE[0], 0.4 + 1.4 * logos.lines_for(visible.width)),
+        detailed=True,
+    )
+    if visible.width > APART:
+        _draw(
+            page,
+            "Contact map",
+            "Below the diagonal is each pair's coupling score. Dots above it mark the pairs that "
+            "are most likely to touch in the folded molecule.",
+            lambda figure: maps.plot_contacts(contacts(model), ax=figure.add_subplot()),
+            maps.CONTACTS_SIZE,
+        )
+
+
 def _draw(
     page: Page,
     name: str,
     caption: str,
     plot: Callable[[Figure], Any],
     size: tuple[float, float] = drawing.SIZE,
+    detailed: bool = False,
 ) -> None:
     """Add a plot, unless the Dataset is of a kind that has nothing to show in it."""
     figure = Figure(size, layout="constrained")
@@ -332,4 +384,4 @@ def _draw(
         plot(figure)
     except NothingToPlotError:
         return
-    page.figure(figure, name, caption)
+    page.figure(figure, name, caption, detailed)

@@ -94,14 +94,9 @@ def equals(log_z: float, sd: float) -> str:
 
 def entropy_line(entropy: float | None, sd: float, aligned: bool) -> list[str]:
     """Return a line on a model's entropy, if it has one."""
-    from logz.estimators.entropy import as_sequences
+    from logz.estimators.entropy import in_words
 
-    if entropy is None:
-        return []
-    if math.isinf(sd):
-        return [f"entropy about {entropy:.1f}, with no interval: its samples have not converged"]
-    sequences = f", as of {as_sequences(entropy)} equally likely sequences" * aligned
-    return [f"entropy = {plus_minus(entropy, sd)}{sequences}"]
+    return [] if entropy is None else [f"entropy = {in_words(entropy, sd, aligned)}"]
 
 
 def at_most(mean: float, log_z_sd: float) -> Any:

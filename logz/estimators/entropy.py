@@ -82,7 +82,12 @@ def entropy_of(log_z: float, log_z_sd: float, mean: float, mean_sd: float) -> di
     return {"entropy": float(log_z - mean), "entropy_sd": math.hypot(log_z_sd, mean_sd)}
 
 
-def as_sequences(entropy: float) -> str:
-    """Word ``exp(entropy)``, the number of equally likely rows that have this entropy."""
+def in_words(entropy: float, sd: float, aligned: bool) -> str:
+    """Word an entropy, and for an alignment ``exp(entropy)``, which is a number of sequences."""
+    if math.isinf(sd):
+        return f"about {entropy:.1f}, with no interval: its samples have not converged"
     digits = entropy / math.log(10)
-    return f"{math.exp(entropy):,.0f}" if digits < 4 else f"10^{digits:.1f}"
+    count = f"{math.exp(entropy):,.0f}" if digits < 4 else f"10^{digits:.1f}"
+    return (
+        f"{entropy:.3f} ± {sd:.3f}" + f", like that of {count} equally likely sequences" * aligned
+    )

@@ -36,7 +36,8 @@ if TYPE_CHECKING:
     from logz.models.rbm.compiled import CompiledRBM
 
 _KEYS = {
-    "potts": "A letter's height is its weight, less the site's mean.",
+    "potts": "A letter's height is its weight, less the site's mean. Small ones are left out, and "
+    "a box is a gap.",
     "gaussian": "Weights are per sd of the visible unit.",
 }
 

@@ -31,7 +31,7 @@ class RBMPowers(Powers):
     """Powers of q(v), with the hidden layer summed out. Those of the joint are other models."""
 
     def slowdown(self, beta: float) -> float:
-        return 8 + beta
+        return 4 + beta
 
     def log_q(self, states: np.ndarray) -> np.ndarray:
         return self.model.log_q(states) - self.backend.log_jacobian
