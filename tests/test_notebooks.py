@@ -1,4 +1,4 @@
-"""The notebooks run from top to bottom, and are stored without outputs."""
+"""The notebooks run from top to bottom. Only the worked examples are stored with outputs."""
 
 import shutil
 from pathlib import Path
@@ -23,7 +23,18 @@ assert abs(latest.log_z - latest.model.exact_log_z()) < 4 * latest.sd
     "3-a-run-and-a-sweep": """
 assert result["rank"].count() == 4 and (result.status.sel(learning_rate=1e5) == "diverged").all()
 """,
+    "4-a-protein-family": """
+assert {*zip(pairs.i[:8], pairs.j[:8])} == {*true_contacts}
+assert scan.attrs["row"] == wild_type
+assert scored.fitness.corr(scored.delta_log_likelihood, "spearman") > 0.7
+assert truth.log_q(designs).mean() > truth.log_q(test).mean() + 3
+""",
+    "5-thermodynamics": """
+assert abs(curve.heat_capacity.idxmax() - 0.44) < 0.02
+assert frustrated.entropy[-1] > 10 > curve.entropy[-1]
+""",
 }
+WITH_OUTPUTS = "4-a-protein-family", "5-thermodynamics"
 
 
 def test_every_notebook_is_checked():
@@ -33,7 +44,8 @@ def test_every_notebook_is_checked():
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 def test_notebook(path, tmp_path, monkeypatch):
     notebook = nbformat.read(path, 4)
-    assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
+    stored = any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
+    assert stored == (path.stem in WITH_OUTPUTS)
 
     shutil.copytree(ROOT / "data", tmp_path / "data")
     (folder := tmp_path / "notebooks").mkdir()
