@@ -23,7 +23,7 @@ class Scores(Stateless):
         **of_both("train", "", "mean log q of the training rows under the {} model"),
         **of_both("valid", "", "mean log q of the validation rows under the {} model"),
         **of_both("bound", "", "log of the total q of distinct rows under the {} model"),
-        # The monitor adds these two, once the other samplers have their particles.
+        # These two are NaN until the monitor has the other samplers' particles, if there are any.
         **of_both("mean_log_q", "", "mean log q of samples of the {} model"),
         **of_both("mean_log_q_sd", "", "sd of that mean for the {} model"),
         "n_visible": ("", "visible units"),
@@ -53,6 +53,7 @@ class Scores(Stateless):
         for suffix, model in _models(context).items():
             log_q = self.backend.score(model, self.train)
             record[f"train{suffix}"] = np.average(log_q, weights=self.weights)
+            record[f"mean_log_q{suffix}"] = record[f"mean_log_q_sd{suffix}"] = np.nan
             # Densities, unlike probabilities, may add up to anything.
             record[f"bound{suffix}"] = log_sum_exp(log_q[self.distinct]) if levels else -np.inf
             if self.valid is not None:

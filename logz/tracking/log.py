@@ -116,7 +116,7 @@ def likelihoods(record: Record, outcome: Outcome, entry: str) -> dict[str, float
 def tracked_entropy(record: Record, outcome: Outcome, entry: str) -> dict[str, Any]:
     """Return one model's entropy and its sd, if a refinement has had samples of it."""
     data, suffix = record.get("data", {}), SUFFIX[entry]
-    if f"mean_log_q{suffix}" not in data:
+    if np.isnan(data.get(f"mean_log_q{suffix}", np.nan)):
         return {}
     log_z, sd = mean_and_sd(outcome.belief, entry, rounding_of(record))
     sd = np.inf if outcome.warnings(entry) else sd
