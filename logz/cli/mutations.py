@@ -36,7 +36,7 @@ def run(args: Namespace) -> Result:
     lines = [scan.attrs["placement"], f"As a row of the alignment: {scan.attrs['row']}"]
     lines += [f"Scored {count - unscored:,} of {count:,} variants."]
     if unscored:
-        lines[-1] += f" The other {unscored:,} have a residue or a letter outside the model."
+        lines[-1] += f" With a residue or a letter outside the model: {unscored:,}."
     lines += outputs.save_table(scan, args, "variants")
     if plot:
         from logz.analysis.maps import MUTATIONS_SIZE as SIZE

@@ -37,5 +37,5 @@ def mean_over(
         variance = np.square(np.bincount(groups, errors)).sum() / (1 - shared)
         sd = max(sd, math.sqrt(variance) * (1 + _STUDENT * shared / (1 - shared)))
     errors = np.bincount(particles.ancestors, errors)
-    skewness = abs((errors**3).sum()) / max(errors @ errors, 1e-200) ** 1.5
+    skewness = abs((errors**3).sum()) / max(float(errors @ errors), 1e-200) ** 1.5
     return mean, float(sd * (1 + skewness))
