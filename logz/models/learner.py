@@ -80,6 +80,8 @@ class Pace(NamedTuple):
         By which one stage changes the penalty.
     carried : float
         The share of a gain in training that must reach the validation rows, for it to ease.
+    negligible : float
+        A gain in a stage that is too small to go on for, as a share of the likelihood.
     halvings : int
         Of the rate.
     slowing : float
@@ -90,6 +92,7 @@ class Pace(NamedTuple):
     least_penalty: float = 0.35  # less makes modes sharp
     factor: float = 2**0.5
     carried: float = 0.5
+    negligible: float = 0.0
     halvings: int = 5  # the last still gains a tenth of a nat where modes are sharp
     slowing: float = 1.0
 

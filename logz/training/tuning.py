@@ -95,7 +95,8 @@ class Tuning:
         stages.append(best_of(self.since)._replace(step=score.step))
         last, now, self.since = stages[-2:][0], stages[-1], []
         learnt, gain = now.train - last.train, now.valid - last.valid
-        self.halvings += last is not now and gain - (now.sd - last.sd) < _LEAST_GAIN
+        least = max(_LEAST_GAIN, pace.negligible * abs(now.valid))
+        self.halvings += last is not now and gain - (now.sd - last.sd) < least
         overfit = overfits(stages, _OVERFIT)
         # The modes are too sharp for the ladder. Without one, a run is too noisy to tell.
         sharp = self.settings.tempered and learnt < -_OVERFIT and not overfit

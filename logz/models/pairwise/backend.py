@@ -16,7 +16,8 @@ from logz.models.pairwise.tables import numbers_of, rows_of
 from logz.models.paths import Path, TemperedPath
 from logz.models.search import ModeSearch
 
-_USUAL_SECONDS = 4e-6  # of a sweep; a larger model pays for its size half in time, half in error
+# Of a sweep. A larger model pays for its size half in time and half in error, down to a floor.
+_USUAL_SECONDS, _LEAST_EFFORT = 1e-6, 0.25
 
 
 class PairwiseBackend(Backend[CompiledPairwise]):
@@ -31,7 +32,7 @@ class PairwiseBackend(Backend[CompiledPairwise]):
         # A model with no couplings yet is about to be trained on its whole graph.
         coupled = len(pairs) or len(model.pairs)
         self.sweep_seconds = 1e-9 * sweep_cost(len(fields), coupled, model.levels, spins)
-        self.effort = min(math.sqrt(_USUAL_SECONDS / self.sweep_seconds), 1)
+        self.effort = min(max(math.sqrt(_USUAL_SECONDS / self.sweep_seconds), _LEAST_EFFORT), 1)
 
     def compile(self, model: Pairwise) -> CompiledPairwise:
         return compiled_of(model)

@@ -25,6 +25,7 @@ from logz.settings import L1_KNEE, RIDGE
 
 _USUAL_STIFFNESS = 250.0  # at which a natural step is the rate times the scaled gradient
 _TURNS, _MANY = 5, 100_000  # with so many couplings, each is penalised at one update in five
+_CACHED = 150_000  # couplings that are penalised at a time
 _STAGE, _CHAINS, _SWEEPS = 300, 256, 2
 _OF_LADDER = {"rungs", "max_rungs", "beta_rate", "swaps", "reference", "recycle"}
 
@@ -33,7 +34,9 @@ class PairwiseLearner(Learner):
     """Changes a compiled pairwise model in place."""
 
     # The problem is convex but for the prior's tails, so the penalty eases as long as that gains.
-    pace = Pace(first_penalty=12.0, least_penalty=0.4, factor=1.6, carried=0.0, halvings=2)
+    pace = Pace(
+        first_penalty=12.0, least_penalty=0.4, factor=1.6, carried=0.0, negligible=1e-3, halvings=2
+    )
 
     def __init__(self, task: Task) -> None:
         self.settings, self._rng, self._steps = task.settings, task.rng, 0
@@ -115,14 +118,16 @@ class PairwiseLearner(Learner):
 
     def _penalise(self, slopes: np.ndarray, couplings: np.ndarray, l1: float, unit: int) -> None:
         """Take the penalties' gradient from the slopes of the pairs whose turn it is."""
-        decay, turn = (
-            self.settings.weight_decay,
-            slice(self._steps % self._turns, None, self._turns),
-        )
-        if (l1 or decay) and len(some := couplings[turn]):
-            some = np.where(np.isinf(some), 0, some) if self.model.forbids else some
-            pulls = self._prior.slopes(self._features.pairs[turn], unit**2 * some) if l1 else 0
-            slopes[turn] -= self._turns * (l1 / L1_KNEE * pulls + decay / unit**2 * some)
+        decay, turns = self.settings.weight_decay, self._turns
+        stride = turns * (1 + slopes.size // (turns * _CACHED))
+        for first in range(
+            self._steps % turns, min(stride, len(slopes)) if l1 or decay else 0, turns
+        ):
+            some, pairs = couplings[first::stride].copy(), self._features.pairs[first::stride]
+            if self.model.forbids:
+                some[np.isinf(some)] = 0
+            pulls = self._prior.slopes(pairs, unit**2 * some) if l1 else 0
+            slopes[first::stride] -= turns * (l1 / L1_KNEE * pulls + decay / unit**2 * some)
 
     def _steps_along(self, slopes: np.ndarray, name: str, rate: float) -> np.ndarray:
         if not (memory := self._memory[name]).size:
