@@ -17,6 +17,18 @@ def add_couplings(
 
 
 @jit
+def field_sums(fields: np.ndarray, states: np.ndarray) -> np.ndarray:
+    """Return ``Σ h_i(s_i)`` in float64, for states that are given as (chain, site)."""
+    totals = np.zeros(len(states))
+    for chain in range(len(states)):
+        total = 0.0
+        for site in range(len(fields)):
+            total += fields[site, states[chain, site]]
+        totals[chain] = total
+    return totals
+
+
+@jit
 def coupled(blocks: np.ndarray) -> np.ndarray:
     """Say which rows of flattened blocks are not all 0."""
     found = np.zeros(len(blocks), np.bool_)

@@ -192,9 +192,9 @@ class Pairwise(Model):
 
     @cached_property
     def _tables(self) -> Tables:
-        wide = np.promote_types(self.pair_couplings.dtype, np.float32)  # numba has no float16
-        couplings = self.pair_couplings.astype(wide, copy=False)
-        return Tables.of(self.units, self.pairs, couplings, self.fields)
+        arrays = self.pair_couplings, self.fields  # numba has no float16
+        wide = (each.astype(np.promote_types(each.dtype, "f4"), copy=False) for each in arrays)
+        return Tables.of(self.units, self.pairs, *wide)
 
     def _numbers(self, states: ArrayLike) -> np.ndarray:
         return numbers_of(visible_of(self).rows(states, "states"), self.units)

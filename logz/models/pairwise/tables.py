@@ -44,13 +44,12 @@ class Tables(NamedTuple):
 
     def log_q(self, states: np.ndarray) -> np.ndarray:
         """Return log q of each row of checked numbers, summed in float64."""
-        from logz.kernels.pairwise.pairs import add_couplings
+        from logz.kernels.pairwise.pairs import add_couplings, field_sums
 
-        totals, size = np.empty(len(states)), min(max(_CELLS // len(self.fields), 16), 2048)
-        for start in range(0, len(states), size):
-            some, part = np.ascontiguousarray(states[start:][:size].T), totals[start:][:size]
-            np.take_along_axis(self.fields, some, 1).sum(axis=0, dtype=float, out=part)
-            add_couplings(some, self.pairs, self.blocks, part)
+        totals, size = field_sums(self.fields, states), min(_CELLS // len(self.fields) + 16, 2048)
+        for start in range(0, len(states) if len(self.pairs) else 0, size):
+            some = np.ascontiguousarray(states[start:][:size].T)
+            add_couplings(some, self.pairs, self.blocks, totals[start:][:size])
         return totals
 
     def given(self, states: np.ndarray, known: np.ndarray) -> tuple[Self, float]:
