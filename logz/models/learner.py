@@ -13,6 +13,7 @@ from logz.diagnostics import InputError, option, passing
 from logz.models import algebra
 from logz.models.backend import Backend
 from logz.models.base import Model, parameters_of, size_of
+from logz.models.unlearning import Unlearning
 from logz.models.visible import Visible
 from logz.numerics.device import Device
 from logz.settings import L1_KNEE, Settings
@@ -114,18 +115,6 @@ class NegativeSampler(Resumable, Protocol):
         """Return samples of the model, to set against this batch."""
 
 
-class ModeScreen(Resumable, Protocol):
-    """Looks for heavy modes that the training chains lack."""
-
-    def lacking(
-        self, model: Any, chains: np.ndarray, log_z: float, found: np.ndarray
-    ) -> np.ndarray:
-        """Return states of modes that hold much of Z, and outweigh any that a chain is in.
-
-        `log_z` is a rough estimate from the known modes. `found` are more states to screen.
-        """
-
-
 class Learner(ABC):
     """A compiled model, and its update rule.
 
@@ -167,7 +156,7 @@ class Learner(ABC):
         """Return persistent chains as fast PCD runs them."""
         raise needs_rbm("sampler", "fpcd")
 
-    def mode_screen(self, rng: np.random.Generator) -> ModeScreen:
+    def mode_screen(self, rng: np.random.Generator) -> Unlearning:
         """Return the screen that ``unlearn`` uses."""
         raise needs_rbm("unlearn", True)
 

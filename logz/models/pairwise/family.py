@@ -131,7 +131,7 @@ class PairwiseFamily(Family[Pairwise]):
         return f"{model.units} {zlib.crc32(model.pairs.astype('<i4').data)}"
 
     def tuned(self, settings: Settings, visible: Visible, rows: int, given: set[str]) -> Settings:
-        return settings.naturally(given)
+        return settings.naturally(given).choosing(given, unlearn=settings.can_unlearn)
 
     def check_memory(self, settings: Settings, visible: Visible) -> None:
         """Count only the chains. The couplings depend on the graph, so the learner checks them."""

@@ -5,6 +5,7 @@ centred, so that the couplings do not repeat the work of the fields. The natural
 ``var_i var_j + ridge``, the diagonal of the Fisher information if the sites were independent.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,9 @@ from logz.models.learner import Learner, Negative, Pace, Task, refuse_rbm_settin
 from logz.models.pairwise.backend import PairwiseBackend
 from logz.models.pairwise.features import Features, Moments
 from logz.models.pairwise.prior import Prior
+from logz.models.pairwise.search import mode_masses
 from logz.models.pairwise.start import first_model, stiffness_of
+from logz.models.unlearning import Unlearning
 from logz.rows.weights import effective_count
 from logz.settings import L1_KNEE, RIDGE
 
@@ -27,6 +30,7 @@ _USUAL_STIFFNESS = 250.0  # at which a natural step is the rate times the scaled
 _TURNS, _MANY = 5, 100_000  # with so many couplings, each is penalised at one update in five
 _CACHED = 150_000  # couplings that are penalised at a time
 _STAGE, _CHAINS, _SWEEPS = 300, 256, 2
+_SCREENED = 256  # rows at a time; with few rows, any one may grow a mode of its own
 _OF_LADDER = {"rungs", "max_rungs", "beta_rate", "swaps", "reference", "recycle"}
 
 
@@ -103,6 +107,13 @@ class PairwiseLearner(Learner):
             model.fields.shape
         )
         model.changed()
+
+    def mode_screen(self, rng: np.random.Generator) -> Unlearning:
+        # Neighbours that favour a run of one state, such as gaps, can make a mode of a whole row.
+        runs = np.arange(self.model.levels, dtype=np.uint8)[:, None].repeat(
+            len(self.model.fields), 1
+        )
+        return Unlearning(self.states, _SCREENED, mode_masses, math.inf, rng, runs)
 
     def _gradient(self, batch: np.ndarray, negative: Negative | None) -> Moments:
         features, even = self._features, np.full(len(batch), 1 / len(batch))

@@ -13,8 +13,10 @@ frequencies, shrunk towards the identity.
 import numpy as np
 
 _KNEE = 3.0  # times the median norm, which is that of the noise in a pair that is not coupled
-_RARE = 0.02  # a frequency; rarer states have about the same weight
-_ALIKE = 0.65  # the share of K that the sites' frequencies decide
+_LARGE = 0.5  # a coupling, above which its penalty is linear
+_RARE = 0.1  # a frequency; rarer states have about the same weight
+_UNSEEN = 0.005  # a frequency, added before the logarithm
+_ALIKE = 0.7  # the share of K that the sites' frequencies decide
 
 
 class Prior:
@@ -25,7 +27,7 @@ class Prior:
         self._weights, self._inverse = np.ones_like(frequencies), np.eye(states, dtype=np.float32)
         if states > 1:
             self._weights = ((frequencies + _RARE) / (1 / states + _RARE)) ** 0.25
-            profiles = np.log(frequencies + _RARE / 2)
+            profiles = np.log(frequencies + _UNSEEN)
             profiles -= profiles.mean(axis=1, keepdims=True)
             profiles -= profiles.mean(axis=0)
             # One more site, with no preference, keeps it regular where sites are few or alike.
@@ -41,7 +43,7 @@ class Prior:
 
     def slopes(self, pairs: np.ndarray, couplings: np.ndarray) -> np.ndarray:
         """Return its gradient at a strength of 1, for a fair sample of the pairs."""
-        squares = 2 * np.square(couplings)
+        squares = np.square(couplings) / (2 * _LARGE**2)
         spread = 1 + 2 * squares
         scales = self._weights[pairs[:, 0], :, None] * self._weights[pairs[:, 1], None, :]
         scales /= np.sqrt(np.sqrt(spread))

@@ -21,12 +21,15 @@ _SLACK = 3.0  # nats; about the error of a mode's rough weight
 _MARGIN = 0.01  # half of the chance that a component leaves a site to any state
 
 
-class PairwiseSearch(ModeSearch[CompiledPairwise]):
-    """Ranks modes by ``log q(s) − Σ_i log p(s_i | the rest)``, and offers a mixture over them.
+def mode_masses(model: CompiledPairwise, states: np.ndarray) -> np.ndarray:
+    """Return ``log q(s) − Σ_i log p(s_i | the rest)``: a mode's log mass, were it a product."""
+    logits = log_softmax(model.local_fields(states), axis=2)
+    own = np.take_along_axis(logits, states[..., None], 2).sum(axis=(1, 2), dtype=float)
+    return model.log_q(states) - own
 
-    That is a mode's log mass if its sites are independent. It is no bound, so the mixture is always
-    worth a trial.
-    """
+
+class PairwiseSearch(ModeSearch[CompiledPairwise]):
+    """Offers a mixture over the modes. No bound shows their masses, so it is always tried."""
 
     def explore(
         self, model: CompiledPairwise, count: int, more: int, hints: np.ndarray, thorough: bool
@@ -40,9 +43,7 @@ class PairwiseSearch(ModeSearch[CompiledPairwise]):
         if len(rows):
             starts.append(rows[rng.choice(len(rows), min(count, len(rows)), replace=False)])
         ends = model.gibbs(np.concatenate(starts), rng, 2 * SEARCH_SWEEPS)
-        logits = log_softmax(model.local_fields(ends), axis=2)
-        own = np.take_along_axis(logits, ends[..., None], 2).sum(axis=(1, 2), dtype=float)
-        weights = model.log_q(ends) - own
+        weights = mode_masses(model, ends)
         favoured = ends[resample(weights / _SLACK, min(_FAVOURED, len(ends)), rng)]
         return Found(ends, favoured, self.lower_bound(model, ends), slack=math.inf)
 

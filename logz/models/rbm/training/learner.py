@@ -9,7 +9,6 @@ from logz.diagnostics import InputError, option
 from logz.models.base import restored
 from logz.models.learner import (
     Learner,
-    ModeScreen,
     Negative,
     NegativeSampler,
     Task,
@@ -19,13 +18,15 @@ from logz.models.rbm.backend import RBMBackend
 from logz.models.rbm.coding import Parts
 from logz.models.rbm.compiled import CompiledRBM
 from logz.models.rbm.compiling import compile_rbm
+from logz.models.rbm.mean_field import Modes, slack_of
 from logz.models.rbm.training import shapes, start
 from logz.models.rbm.training.objectives import WITHOUT_SAMPLES, ascend, contrast
 from logz.models.rbm.training.recipe import pace_of
-from logz.models.rbm.training.unlearning import Unlearning
 from logz.models.rbm.training.updates import UpdateRule
+from logz.models.unlearning import Unlearning
 
 _FAST_DECAY = 0.95
+_SCREENED = 96  # rows at a time
 
 
 class RBMLearner(Learner):
@@ -65,8 +66,8 @@ class RBMLearner(Learner):
     def with_fast_weights(self, chains: NegativeSampler, rate: float) -> NegativeSampler:
         return FastPersistent(chains, self.model, rate)
 
-    def mode_screen(self, rng: np.random.Generator) -> ModeScreen:
-        return Unlearning(self.states, rng)
+    def mode_screen(self, rng: np.random.Generator) -> Unlearning:
+        return Unlearning(self.states, _SCREENED, _bounds, slack_of(self.model), rng)
 
 
 class FastPersistent:
@@ -96,3 +97,7 @@ class FastPersistent:
         chains, fast = unpack(state, "the chains", "chains", "fast")
         self.chains.restore(chains)
         self.fast = restored(self.fast, fast)
+
+
+def _bounds(model: CompiledRBM, states: np.ndarray) -> np.ndarray:
+    return Modes.of(model, states).bounds
