@@ -16,9 +16,9 @@ from tiny_models import (
 import logz
 from logz.models.families import compiled
 from logz.models.learner import Negative
+from logz.models.rbm.mean_field import excess_of
 from logz.models.rbm.training.learner import FastPersistent
 from logz.models.rbm.training.objectives import ascend, contrast
-from logz.models.rbm.mean_field import SLACK, Modes
 from logz.models.unlearning import Unlearning
 from logz.training.chains import Contrastive, Persistent, Recycling, TrajectoryTempering
 
@@ -159,9 +159,7 @@ def test_recycling_keeps_the_mean_and_lowers_the_variance():
 @pytest.mark.parametrize(("lead", "lacking"), [(8, True), (-30, False)])
 def test_a_mode_is_offered_only_if_it_is_heavy_and_has_no_chain(lead, lacking):
     rows, rbm = np.repeat(np.uint8([[0], [1]]), 20, axis=1), two_wells(lead)
-    unlearning = Unlearning(
-        rows, 96, lambda *a: Modes.of(*a).bounds, SLACK, np.random.default_rng(0)
-    )
+    unlearning = Unlearning(excess_of, rows, 96, np.random.default_rng(0))
     found = unlearning.lacking(sampled_form(rbm), rows[:1], rbm.exact_log_z(), rows[:0])
     assert (len(found) > 0) == lacking
     assert (found.mean(axis=1) > 0.9).all()

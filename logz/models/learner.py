@@ -85,6 +85,8 @@ class Pace(NamedTuple):
         A gain in a stage that is too small to go on for, as a share of the likelihood.
     halvings : int
         Of the rate.
+    confirming : bool
+        Whether overfitting counts only once a second stage has shown it.
     slowing : float
         A factor on the rate of the natural gradient.
     """
@@ -95,6 +97,7 @@ class Pace(NamedTuple):
     carried: float = 0.5
     negligible: float = 0.0
     halvings: int = 5  # the last still gains a tenth of a nat where modes are sharp
+    confirming: bool = False
     slowing: float = 1.0
 
 

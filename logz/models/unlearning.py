@@ -14,44 +14,40 @@ from logz.checks import unpack
 from logz.models.base import Model
 
 _WATCHED = 32  # modes; one that has been unlearned soon grows again
-_CHAINS = 32  # that stand for what the chains have
 _SHARE = 16  # one chain in so many may be moved at a time
 
 
-class Unlearning:
-    """Screens so many data rows at a time, and the modes that have been too heavy before.
+# From a model, some states, the chains and a rough log Z: the nats by which the mode around each
+# state is too heavy for the chains that are in it.
+Excess = Callable[[Any, np.ndarray, np.ndarray, float], np.ndarray]
 
-    `weigh` gives about the log mass of the mode around each state, up to `slack` nats too low. The
-    states `always` are screened too.
-    """
+
+class Unlearning:
+    """Screens so many data rows at a time, the modes that were too heavy before, and `always`."""
 
     def __init__(
         self,
+        excess: Excess,
         rows: np.ndarray,
         count: int,
-        weigh: Callable[[Any, np.ndarray], np.ndarray],
-        slack: float,
         rng: np.random.Generator,
         always: np.ndarray | None = None,
     ) -> None:
-        self.rows, self.count, self.weigh, self.slack, self.rng = rows, count, weigh, slack, rng
+        self.excess, self.rows, self.count, self.rng = excess, rows, count, rng
         self.watched, self.always = rows[:0], rows[:0] if always is None else always
 
     def lacking(
         self, model: Model, chains: np.ndarray, log_z: float, found: np.ndarray
     ) -> np.ndarray:
-        """Return states of modes that hold much of Z, and outweigh any that a chain is in.
+        """Return states of modes that hold much of Z, and that the chains lack.
 
         `log_z` is a rough estimate from the known modes. `found` are more states to screen.
         """
         some = self.rows[self.rng.integers(len(self.rows), size=self.count)]
         ends = model.move(np.concatenate([self.watched, found, some, self.always]), self.rng)
-        masses, least = self.weigh(model, ends), log_z - self.slack
-        if masses.max() < least:
-            return ends[:0]
-        least = max(least, self.weigh(model, chains[:_CHAINS]).max() + 1)
-        heaviest = np.argsort(-masses)[: math.ceil(len(chains) / _SHARE)]
-        heavy = heaviest[masses[heaviest] > least]
+        excess = self.excess(model, ends, chains, log_z)
+        heaviest = np.argsort(-excess)[: math.ceil(len(chains) / _SHARE)]
+        heavy = heaviest[excess[heaviest] > 0]
         others = self.watched[np.setdiff1d(np.arange(len(self.watched)), heavy)]
         self.watched = np.concatenate([ends[heavy], others])[:_WATCHED]
         return ends[heavy]

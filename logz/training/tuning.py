@@ -98,6 +98,7 @@ class Tuning:
         least = max(_LEAST_GAIN, pace.negligible * abs(now.valid))
         self.halvings += last is not now and gain - (now.sd - last.sd) < least
         overfit = overfits(stages, _OVERFIT)
+        overfit = overfit and (not pace.confirming or overfits(stages[:-1], _OVERFIT))
         # The modes are too sharp for the ladder. Without one, a run is too noisy to tell.
         sharp = self.settings.tempered and learnt < -_OVERFIT and not overfit
         if overfit or sharp:

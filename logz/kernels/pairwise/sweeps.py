@@ -306,17 +306,21 @@ def _local_fields(
     stop: Integer,
 ) -> None:
     sites, width = out.shape[1:]
-    places = scratch(sites + (sites + 1) // 2, I64)
+    count = sites + (sites + 1) // 2
+    places = scratch((stop - start) * count, I8)
     for row in loop(start, stop):
+        own = places + (row - start) * count
         for site in loop(0, sites):
-            places[site] = states.row(row)[site].to(I64)
+            own[site] = states.row(row)[site]
         for site in loop(0, sites, 2):
-            places[sites + site // 2] = places[site] * levels + places[minimum(site + 1, sites - 1)]
-        for site in loop(0, sites):
+            own[sites + site // 2] = own[site] * levels.to(I8) + own[minimum(site + 1, sites - 1)]
+    for site in loop(0, sites):
+        for row in loop(start, stop):
+            own = places + (row - start) * count
             for state in loop(0, width, WIDTH):
                 field = Variable(fields.load(site * width + state, lanes=WIDTH))
                 for slot in loop(bounds[2 * site], bounds[2 * site + 2]):
-                    at = (slot * couplings.shape[1] + places[neighbours[slot]]) * width + state
+                    at = (slot * couplings.shape[1] + own[neighbours[slot]].to(I64)) * width + state
                     field.set(field + couplings.load(at, lanes=WIDTH))
                 out.store((row * sites + site) * width + state, field)
 

@@ -5,7 +5,6 @@ centred, so that the couplings do not repeat the work of the fields. The natural
 ``var_i var_j + ridge``, the diagonal of the Fisher information if the sites were independent.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from logz.models.learner import Learner, Negative, Pace, Task, refuse_rbm_settin
 from logz.models.pairwise.backend import PairwiseBackend
 from logz.models.pairwise.features import Features, Moments
 from logz.models.pairwise.prior import Prior
-from logz.models.pairwise.search import mode_masses
+from logz.models.pairwise.search import excess_of
 from logz.models.pairwise.start import first_model, stiffness_of
 from logz.models.unlearning import Unlearning
 from logz.rows.weights import effective_count
@@ -39,7 +38,13 @@ class PairwiseLearner(Learner):
 
     # The problem is convex but for the prior's tails, so the penalty eases as long as that gains.
     pace = Pace(
-        first_penalty=12.0, least_penalty=0.4, factor=1.6, carried=0.0, negligible=1e-3, halvings=2
+        first_penalty=12.0,
+        least_penalty=0.4,
+        factor=1.6,
+        carried=0.0,
+        negligible=1e-3,
+        halvings=3,
+        confirming=True,
     )
 
     def __init__(self, task: Task) -> None:
@@ -113,7 +118,7 @@ class PairwiseLearner(Learner):
         runs = np.arange(self.model.levels, dtype=np.uint8)[:, None].repeat(
             len(self.model.fields), 1
         )
-        return Unlearning(self.states, _SCREENED, mode_masses, math.inf, rng, runs)
+        return Unlearning(excess_of, self.states, _SCREENED, rng, runs)
 
     def _gradient(self, batch: np.ndarray, negative: Negative | None) -> Moments:
         features, even = self._features, np.full(len(batch), 1 / len(batch))

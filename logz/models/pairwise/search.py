@@ -18,6 +18,7 @@ from logz.numerics.weights import far_apart, resample
 _MOST_CELLS = 2**23  # sites × states, over the chains that are looked at together
 _FAVOURED = 256  # states; as many as the samples that they are weighed beside
 _SLACK = 3.0  # nats; about the error of a mode's rough weight
+_CHAINS, _LIGHT = 64, 0.15  # that stand for all; a share of Z that may go without any
 _MARGIN = 0.01  # half of the chance that a component leaves a site to any state
 
 
@@ -26,6 +27,19 @@ def mode_masses(model: CompiledPairwise, states: np.ndarray) -> np.ndarray:
     logits = log_softmax(model.local_fields(states), axis=2)
     own = np.take_along_axis(logits, states[..., None], 2).sum(axis=(1, 2), dtype=float)
     return model.log_q(states) - own
+
+
+def excess_of(
+    model: CompiledPairwise, states: np.ndarray, chains: np.ndarray, log_z: float
+) -> np.ndarray:
+    """Return the log of each mode's share of Z, over twice the share of the chains that it has.
+
+    A chain counts if its own mode is about as heavy. Chains hardly pass between subfamilies, so a
+    mode can outgrow the few that are in it.
+    """
+    masses, of_chains = mode_masses(model, states), mode_masses(model, chains[:_CHAINS])
+    held = (of_chains > masses[:, None] - _SLACK).mean(axis=1)
+    return np.where(2 * held + _LIGHT < 1, masses - log_z - np.log(2 * held + _LIGHT), -np.inf)
 
 
 class PairwiseSearch(ModeSearch[CompiledPairwise]):

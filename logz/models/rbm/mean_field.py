@@ -12,6 +12,7 @@ _MAY_COUNT = 3 * SLACK  # a mode whose bound is further behind holds under 1% of
 _RANKED = 256  # states; the rest are too far behind to matter
 _SAME_MODE = 2.0  # squared distance of hidden means; that is two units
 _FLIPPED = 0.3  # at most, of the hidden units: enough to leave a mode, but not its neighbourhood
+_CHAINS = 32  # that stand for what the chains of a training have
 _SETTLE = 10  # sweeps
 
 # A large model's bounds fall further short: by so many nats for each unit past so many.
@@ -76,3 +77,13 @@ class Modes(NamedTuple):
         chosen = rng.random(fields.shape) < _FLIPPED * rng.random((count, 1)) ** 0.5
         starts = model.sample_visible(model.hidden.turned(fields, chosen), rng)
         return self.of(model, model.gibbs(starts, rng, _SETTLE))
+
+
+def excess_of(
+    model: CompiledRBM, states: np.ndarray, chains: np.ndarray, log_z: float
+) -> np.ndarray:
+    """Return by how much each state's mode nears log Z, and outweighs those of the chains."""
+    bounds, least = Modes.of(model, states).bounds, log_z - slack_of(model)
+    if bounds.max() >= least:
+        least = max(least, Modes.of(model, chains[:_CHAINS]).bounds.max() + 1)
+    return bounds - least

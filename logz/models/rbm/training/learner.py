@@ -18,7 +18,7 @@ from logz.models.rbm.backend import RBMBackend
 from logz.models.rbm.coding import Parts
 from logz.models.rbm.compiled import CompiledRBM
 from logz.models.rbm.compiling import compile_rbm
-from logz.models.rbm.mean_field import Modes, slack_of
+from logz.models.rbm.mean_field import excess_of
 from logz.models.rbm.training import shapes, start
 from logz.models.rbm.training.objectives import WITHOUT_SAMPLES, ascend, contrast
 from logz.models.rbm.training.recipe import pace_of
@@ -67,7 +67,7 @@ class RBMLearner(Learner):
         return FastPersistent(chains, self.model, rate)
 
     def mode_screen(self, rng: np.random.Generator) -> Unlearning:
-        return Unlearning(self.states, _SCREENED, _bounds, slack_of(self.model), rng)
+        return Unlearning(excess_of, self.states, _SCREENED, rng)
 
 
 class FastPersistent:
@@ -97,7 +97,3 @@ class FastPersistent:
         chains, fast = unpack(state, "the chains", "chains", "fast")
         self.chains.restore(chains)
         self.fast = restored(self.fast, fast)
-
-
-def _bounds(model: CompiledRBM, states: np.ndarray) -> np.ndarray:
-    return Modes.of(model, states).bounds
