@@ -150,3 +150,11 @@ def test_split_writes_files_that_train_reads():
     )
     assert all(part.duplicated([*"ab"], keep=False).all() for part in parts)
     assert logz.load_data("real/test.csv", visible="gaussian").columns == (*"abcde",)
+
+
+@pytest.mark.slow
+def test_a_sweep_is_ranked_with_the_weights_of_its_runs():
+    rows, valid = logz.load_data("train.fa"), logz.load_data("test.fa")
+    found = logz.sweep(rows, valid, {"seed": [0]}, workers=1, **QUICK)
+    assert found.best_valid_likelihood == pytest.approx(logz.score(found, valid).attrs["mean"])
+    assert logz.score(found, valid).attrs["weighting"] == "sequence"

@@ -35,8 +35,8 @@ class Grid:
                 f"{{'learning_rate': [0.01, 0.1], 'seed': [0, 1]}}; got {grid!r:.60}."
             )
         given = {str(name): _values(name, values) for name, values in grid.items()}
-        if "visible" in given:
-            raise InputError(f"{option('visible')} says what the rows are, so it cannot be varied.")
+        for name in given.keys() & {"visible", "sequence_weights"}:
+            raise InputError(f"{option(name)} says what the rows are, so it cannot be varied.")
         if both := sorted(given.keys() & fixed.keys()):
             raise InputError(f"{both[0]} is both in the grid and fixed. Give it once.")
         self.shape = tuple(map(len, given.values()))

@@ -11,6 +11,7 @@ import xarray as xr
 
 from logz.checks import whole
 from logz.diagnostics import InputError, worded
+from logz.estimators.weighting import weighting
 from logz.io.files import PathLike
 from logz.models.families import family_named
 from logz.models.visible import Visible
@@ -102,8 +103,13 @@ def sweep(
     valid, test = units.held_out(valid, test, shown.shape[1], columns)
     weights = Weights(row_weights, valid_weights, test_weights)
     weights = weights.checked(None if callable(rows) else shown, valid, test)
+    visible, choice = Visible(units, shown.shape[1]), cells.cells[0].sequence_weights
+    if not callable(rows):  # as the runs would, so that the ranking has their weights
+        splits = zip((shown, valid, test), weights, strict=True)
+        weights = Weights(
+            *(w if x is None else weighting(x, visible, choice, w)[0] for x, w in splits)
+        )
     for cell in cells.cells:
-        visible = Visible(units, shown.shape[1])
         family_named(cell.model).check_memory(replace(cell, visible=units.kind), visible)
     cluster.check(scheduler, rows)
 
