@@ -165,7 +165,7 @@ def _pten(seed):
 
 def _lattice(seed, beta):
     found = logz.estimate_log_z(ferromagnet(256, beta), seed=seed)
-    return f"{found.log_z - kaufman(256, beta):.2f}", found.sd
+    return f"{found.log_z - kaufman(beta, 256):.2f}", found.sd
 
 
 def _measured(work, *arguments):

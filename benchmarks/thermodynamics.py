@@ -17,10 +17,12 @@ NAMES = "log_z", "energy", "entropy", "heat_capacity"
 CRITICAL = 0.44
 
 
-def ferromagnet(side):
-    ring = np.roll(np.eye(side), 1, axis=0) + np.roll(np.eye(side), -1, axis=0)
-    couplings = np.kron(ring, np.eye(side)) + np.kron(np.eye(side), ring)
-    return logz.Pairwise(couplings, np.zeros(side**2), units="spin")
+def ferromagnet(side, coupling=1.0):
+    sites = np.arange(side**2).reshape(side, side)
+    pairs = np.concatenate(
+        [np.c_[sites.ravel(), np.roll(sites, 1, axis).ravel()] for axis in (0, 1)]
+    )
+    return logz.Pairwise(np.full(len(pairs), coupling), np.zeros(side**2), "spin", pairs=pairs)
 
 
 def kaufman(beta, side):
@@ -29,8 +31,11 @@ def kaufman(beta, side):
     gammas = np.arccosh(np.cosh(2 * beta) / np.tanh(2 * beta) - np.cos(angles))
     gammas[0] = 2 * beta + np.log(np.tanh(beta))
     halves = side * gammas[1::2] / 2, side * gammas[::2] / 2
-    factors = np.array([2 * each(half) for half in halves for each in (np.cosh, np.sinh)])
-    total = logsumexp(np.log(abs(factors)).sum(axis=1), b=np.sign(factors).prod(axis=1))
+    # 2 cosh and 2 sinh, over exp |x|, which would overflow on a large lattice.
+    sizes = np.abs(halves).repeat(2, axis=0)
+    factors = 1 + np.array([1, -1, 1, -1])[:, None] * np.exp(-2 * sizes)
+    signs = [1, 1, 1, np.sign(gammas[0])]
+    total = logsumexp((sizes + np.log(factors)).sum(axis=1), b=signs)
     return side**2 / 2 * np.log(2 * np.sinh(2 * beta)) + total - np.log(2)
 
 

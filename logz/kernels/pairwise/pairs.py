@@ -64,26 +64,40 @@ def centre(pairs: np.ndarray, slopes: np.ndarray, means: np.ndarray, singles: np
 
 
 @jit
-def add_steps(
-    pairs: np.ndarray,
-    steps: np.ndarray,
-    variances: np.ndarray,
-    ridge: np.float32,
-    means: np.ndarray,
-    couplings: np.ndarray,
+def scale(
+    pairs: np.ndarray, steps: np.ndarray, scales: np.ndarray, means: np.ndarray
 ) -> np.ndarray:
-    """Add ``step / (var_i var_j + ridge)`` to each coupling; return the fields' mean gains."""
+    """Multiply each step by ``scales_i scales_j``; return ``Σ_j step_ij means_j`` for each i."""
     gains = np.zeros_like(means)
     for pair in range(len(pairs)):
         first, second = pairs[pair, 0], pairs[pair, 1]
-        other_variances, other_means, other_gains = variances[second], means[second], gains[second]
+        other_scales, other_means, other_gains = scales[second], means[second], gains[second]
         for state in range(means.shape[1]):
-            variance, mean, gain = variances[first, state], means[first, state], np.float32(0)
-            row, out = steps[pair, state], couplings[pair, state]
+            own, mean, row = scales[first, state], means[first, state], steps[pair, state]
+            gain = np.float32(0)
             for other in range(len(row)):
-                change = row[other] / (variance * other_variances[other] + ridge)
-                out[other] += change
-                other_gains[other] += change * mean
-                gain += change * other_means[other]
+                row[other] = step = row[other] * own * other_scales[other]
+                other_gains[other] += step * mean
+                gain += step * other_means[other]
             gains[first, state] += gain
     return gains
+
+
+@jit
+def gram_matrix(
+    states: np.ndarray, tables: np.ndarray, pairs: np.ndarray, complete: bool
+) -> np.ndarray:
+    """Return ``Σ_ij k_i k_j`` for each two rows s and s′, with ``k_i = tables[i, s_i, s′_i]``."""
+    gram, factors = np.empty((len(states), len(states))), np.empty(len(tables))
+    for one in range(len(states)):
+        for other in range(one + 1):
+            total = before = 0.0
+            for site in range(len(tables)):
+                factors[site] = factor = tables[site, states[one, site], states[other, site]]
+                total, before = total + factor * before, before + factor
+            if not complete:
+                total = 0.0
+                for pair in range(len(pairs)):
+                    total += factors[pairs[pair, 0]] * factors[pairs[pair, 1]]
+            gram[one, other] = gram[other, one] = total
+    return gram

@@ -1,8 +1,7 @@
 """The training of a pairwise model.
 
 The gradient of the likelihood is the data's one- and two-site frequencies less the model's. It is
-centred, so that the couplings do not repeat the work of the fields. The natural step divides it by
-``var_i var_j + ridge``, the diagonal of the Fisher information if the sites were independent.
+centred, so that the couplings do not repeat the work of the fields.
 """
 
 from typing import Any
@@ -12,20 +11,19 @@ from scipy.special import softmax
 
 from logz.checks import unpack
 from logz.diagnostics import InputError, option
-from logz.kernels.pairwise.pairs import add_steps, centre
 from logz.models import algebra
 from logz.models.base import copied
 from logz.models.learner import Learner, Negative, Pace, Task, refuse_rbm_settings, step_constants
 from logz.models.pairwise.backend import PairwiseBackend
 from logz.models.pairwise.features import Features, Moments
+from logz.models.pairwise.natural import NaturalStep
 from logz.models.pairwise.prior import Prior
 from logz.models.pairwise.search import excess_of
-from logz.models.pairwise.start import first_model, stiffness_of
+from logz.models.pairwise.start import first_model
 from logz.models.unlearning import Unlearning
 from logz.rows.weights import effective_count
-from logz.settings import L1_KNEE, RIDGE
+from logz.settings import L1_KNEE
 
-_USUAL_STIFFNESS = 250.0  # at which a natural step is the rate times the scaled gradient
 _TURNS, _MANY = 5, 100_000  # with so many couplings, each is penalised at one update in five
 _CACHED = 150_000  # couplings that are penalised at a time
 _STAGE, _CHAINS, _SWEEPS = 300, 256, 2
@@ -69,15 +67,14 @@ class PairwiseLearner(Learner):
         allowed = self.model.allowed
         self._uniform = (allowed / allowed.sum(axis=1, keepdims=True))[:, -features.shape[1] :]
         self._frequencies = self._smoothed(features.singles(self.states, shares))
-        self._variances = self._frequencies * (1 - self._frequencies)
         self._offsets = self._frequencies * np.float32(task.settings.centered)
         self._prior = Prior(self._frequencies)
         self._turns = _TURNS if self.weight_count > _MANY else 1
-        self._stiffness = stiffness_of(features, self.states, shares, self._frequencies)
+        self._natural = NaturalStep(features, self._frequencies, self.states, shares)
         remembers = task.settings.optimizer in ("momentum", "adam")
         self._memory = {
             name: np.zeros((2, 1, size * remembers), np.float32)
-            for name, size in (("couplings", self.weight_count), ("fields", self._variances.size))
+            for name, size in (("couplings", self.weight_count), ("fields", self._frequencies.size))
         }
 
     def choices(self, given: set[str]) -> dict[str, Any]:
@@ -88,9 +85,9 @@ class PairwiseLearner(Learner):
         return pace | {"sampler": "pcd", "chains": _CHAINS, "sweeps": _SWEEPS}
 
     def update(self, batch: np.ndarray, negative: Negative | None, rate: float, l1: float) -> None:
-        model, pairs, self._steps = self.model, self._features.pairs, self._steps + 1
-        singles, slopes = self._gradient(batch, negative)
-        centre(pairs, slopes, self._offsets, singles)
+        model, features, self._steps = self.model, self._features, self._steps + 1
+        singles, slopes = gradient = self._gradient(batch, negative)
+        features.centre(gradient, self._offsets)
         # A spin is 2 x − 1, so a coupling of spins is a quarter of that of their features.
         unit = 2 if model.units == "spin" else 1
         couplings = model.couplings.reshape(slopes.shape)
@@ -98,19 +95,21 @@ class PairwiseLearner(Learner):
         # One more row of uniform states keeps the field of a state that no row has finite.
         singles += self._row_share * (self._uniform - self._frequencies).astype(np.float32)
 
-        variances, ridge = np.zeros_like(self._variances), 1.0
         if self.settings.optimizer == "natural":
-            rate *= _USUAL_STIFFNESS / self._stiffness
-            stiffest = self._turns * (l1 / L1_KNEE * self._prior.curvature)
-            stiffest += self._turns * self.settings.weight_decay
-            variances, ridge = self._variances, max(RIDGE, rate * stiffest)
-            singles /= variances + RIDGE
-        steps = self._steps_along(slopes, "couplings", rate / unit**2)
-        means = self._offsets * unit - (unit - 1)
-        gains = add_steps(pairs, steps, variances, np.float32(ridge), means, couplings)
-        model.fields += (self._steps_along(singles, "fields", rate / unit) - gains).reshape(
-            model.fields.shape
-        )
+            stiffness = l1 / L1_KNEE * self._prior.curvature + self.settings.weight_decay
+            singles, steps, gains = self._natural.steps(
+                singles, slopes, rate, self._turns * stiffness
+            )
+        else:
+            singles = self._steps_along(singles, "fields", rate)
+            steps = self._steps_along(slopes, "couplings", rate)
+            gains = features.scale(steps, np.ones_like(singles), self._offsets)
+        fields = (singles - gains) / unit
+        if unit > 1:
+            steps /= unit**2
+            np.add.at(fields, features.pairs, steps)
+        couplings += steps
+        model.fields += fields.reshape(model.fields.shape)
         model.changed()
 
     def mode_screen(self, rng: np.random.Generator) -> Unlearning:

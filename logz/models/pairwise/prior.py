@@ -14,7 +14,7 @@ import numpy as np
 
 _KNEE = 3.0  # times the median norm, which is that of the noise in a pair that is not coupled
 _LARGE = 0.5  # a coupling, above which its penalty is linear
-_RARE = 0.1  # a frequency; rarer states have about the same weight
+_RARE = 0.05  # a frequency; rarer states have about the same weight
 _UNSEEN = 0.005  # a frequency, added before the logarithm
 _ALIKE = 0.7  # the share of K that the sites' frequencies decide
 

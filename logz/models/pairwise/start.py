@@ -1,4 +1,4 @@
-"""What the training of a pairwise model starts from: its graph, its fields and its step size."""
+"""What the training of a pairwise model starts from: its graph and its fields."""
 
 from typing import Any
 
@@ -14,11 +14,8 @@ from logz.models.pairwise.model import Pairwise, labels_of
 from logz.models.pairwise.tables import VALUES, numbers_of
 from logz.rows.labels import per_site
 from logz.rows.weights import effective_count
-from logz.settings import RIDGE
 
 _BYTES = 110  # for each coupling: the live, averaged and leading models, and their layouts
-_CELLS = 2**23  # of the rows' features that show their strongest correlation
-_LEAST_STIFFNESS, _PER_NEIGHBOUR = 25.0, 2.5
 
 
 def first_model(task: Task) -> tuple[Pairwise, np.ndarray, np.ndarray]:
@@ -61,25 +58,3 @@ def _pairs_of(graph: Any, sites: int) -> np.ndarray:
         graph = np.transpose(sparse.coo_array(graph).nonzero())
         graph = graph[graph[:, 0] != graph[:, 1]]
     return np.unique(np.sort(checked_pairs(graph, sites, "graph"), axis=1), axis=0)
-
-
-def stiffness_of(
-    features: Features, states: np.ndarray, shares: np.ndarray, frequencies: np.ndarray
-) -> float:
-    """Return about the largest curvature of the likelihood along a natural step.
-
-    A site's field takes a step from each of its neighbours. And if the sites' scaled covariance has
-    the eigenvalue λ, the products of their features have one of about λ², if the graph has them.
-    """
-    step = 1 + len(states) * frequencies.size // _CELLS
-    states, shares = states[::step], shares[::step] / max(shares[::step].sum(), 1e-30)
-    scales = (np.square(frequencies * (1 - frequencies)) + RIDGE) ** -0.25
-    scaled = ((features.of(states) - frequencies) * scales).reshape(len(states), -1)
-    scaled *= np.sqrt(shares, dtype=np.float32)[:, None]
-    vector, largest = np.random.default_rng(0).standard_normal(frequencies.size, np.float32), 0.0
-    for _ in range(20):
-        vector = scaled.T @ (scaled @ (vector / (np.linalg.norm(vector) + 1e-30)))
-        largest = float(np.linalg.norm(vector))
-    sites = len(frequencies)
-    degree = 2 * len(features.pairs) / sites
-    return max(_LEAST_STIFFNESS, _PER_NEIGHBOUR * degree, min(largest, degree + 1) ** 2)
