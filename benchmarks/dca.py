@@ -10,6 +10,7 @@ benchmarks/results/dca/. The figures are in docs/pairwise.md.
 import argparse
 import json
 import resource
+import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 
@@ -159,8 +160,10 @@ def speed(seed):
 
 
 def _pten(seed):
-    run = logz.train(logz.load_data(DATA / "other/PTEN.a2m"), model="pairwise", seed=seed)
-    return "", run.best_log_z_sd.item()
+    with tempfile.TemporaryDirectory() as folder:
+        rows = logz.load_data(DATA / "other/PTEN.a2m")
+        with logz.train(rows, model="pairwise", out=folder, seed=seed) as run:
+            return "", run.best_log_z_sd.item()
 
 
 def _lattice(seed, beta):

@@ -49,7 +49,7 @@ def splits(name):
 def tuned(name, seed):
     (rows, valid, test), start = splits(name), time.process_time()
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        run = logz.train(rows, valid, test=test, seed=seed)
+        run = logz.train(rows, valid, test=test, seed=seed, sequence_weights=False)
     settings = json.loads(run.settings)
     (folder := RESULTS / "likelihood").mkdir(parents=True, exist_ok=True)
     logz.save_model(logz.load_model(run), folder / f"{name}-{seed}.nc", overwrite=True)

@@ -37,6 +37,7 @@ def kept(run, step, suffix):
 
 def narrow(name, seed):
     rows, settings = NARROW[name]()
+    settings = settings | {"sequence_weights": False}
     run = logz.train(rows, n_hidden=20, updates=5000, keep_models=True, seed=seed, **settings)
     return pd.DataFrame(
         {

@@ -34,6 +34,7 @@ def chosen(rows=5000, n_visible=100, **given):
         return first
     first = family_named("rbm").tuned(first, Visible(Units("binary"), n_visible), rows, {*given})
     learner = SimpleNamespace(weight_count=n_visible * first.n_hidden, states=np.array(0.2))
+    learner.choices = lambda given: {}
     return recipe.sized(first, {*given}, rows * n_visible, learner)
 
 

@@ -11,6 +11,7 @@ from logz.diagnostics import InputError
 from logz.models.families import family_of
 
 APART = 5  # sites; nearer ones touch anyway, so the field leaves them out of its rankings
+_UNSEEN = 0.002  # added to each frequency
 
 
 def contacts(model: Any, *, apart: int = 1) -> pd.DataFrame:
@@ -18,7 +19,9 @@ def contacts(model: Any, *, apart: int = 1) -> pd.DataFrame:
 
     Each block ``J_ij`` is put in the zero-sum gauge, and ``F_ij`` is its Frobenius norm without the
     gap state. The score has the average product correction, ``F_ij − F_i· F_·j / F_··``, where a
-    dot is a mean over the other sites. An RBM has the effective couplings
+    dot is a mean over the other sites. If the model has the `frequencies` f of its training rows,
+    the gauge and the norm weigh each state by ``√f``, since a rare state's couplings are mostly
+    noise. An RBM has the effective couplings
     ``J_ij(a, b) = Σ_μ w_iμ(a) w_jμ(b) E[var(h_μ | v)]``, with the mean over its own samples.
 
     Parameters
@@ -42,15 +45,21 @@ def contacts(model: Any, *, apart: int = 1) -> pd.DataFrame:
     fits(50 * sites**2, f"The scores of all pairs of {sites:,} sites")
     alphabet, norms = visible.units.alphabet, np.zeros((sites, sites))
     gap = alphabet.find(GAP) if isinstance(alphabet, str) and len(alphabet) > 2 else -1
+    weights = np.ones((sites, model.levels))
+    if (frequencies := family.fixed_arrays(model).get("frequencies")) is not None:
+        weights = np.sqrt(frequencies + _UNSEEN)
+        weights /= weights.mean(axis=1, keepdims=True)
     for site, blocks in enumerate(family.couplings(model, lambda: typical_rows(model))):
         if np.isinf(blocks).any():
             raise InputError("The model forbids some states, so their coupling has no strength.")
-        for axis in 1, 2:
-            known = np.isfinite(blocks).sum(axis, keepdims=True)
-            blocks = blocks - np.nansum(blocks, axis, keepdims=True) / np.maximum(known, 1)
+        own, later = weights[site, :, None], weights[site + 1 :, None, :]
+        known, blocks = np.isfinite(blocks), np.nan_to_num(blocks)
+        for axis, shares in (1, own * known), (2, later * known):
+            total = np.maximum(shares.sum(axis, keepdims=True), 1e-30)
+            blocks = blocks - (shares * blocks).sum(axis, keepdims=True) / total
         if gap >= 0:
             blocks[:, gap] = blocks[:, :, gap] = 0
-        norms[site, site + 1 :] = np.sqrt(np.nansum(np.square(blocks), axis=(1, 2)))
+        norms[site, site + 1 :] = np.sqrt((own * later * known * blocks**2).sum(axis=(1, 2)))
     means = (norms.sum(axis=0) + norms.sum(axis=1)) / (sites - 1)
     first, second = np.triu_indices(sites, apart)
     scores = norms[first, second] - means[first] * means[second] / (means.mean() or 1)

@@ -27,6 +27,7 @@ from logz.settings import L1_KNEE
 _TURNS, _MANY = 5, 100_000  # with so many couplings, each is penalised at one update in five
 _CACHED = 150_000  # couplings that are penalised at a time
 _STAGE, _CHAINS, _SWEEPS = 300, 256, 2
+_LARGE = 2_500_000  # couplings; with more, stages are shorter
 _SCREENED = 256  # rows at a time; with few rows, any one may grow a mode of its own
 _OF_LADDER = {"rungs", "max_rungs", "beta_rate", "swaps", "reference", "recycle"}
 
@@ -78,8 +79,9 @@ class PairwiseLearner(Learner):
         }
 
     def choices(self, given: set[str]) -> dict[str, Any]:
-        pace = {"stage": _STAGE, "averaging": _STAGE // 3}
-        pace |= {"eval_every": _STAGE, "checkpoint_every": 4 * _STAGE}
+        third = 10 * round(_STAGE / 30 * min(_LARGE / max(self.weight_count, 1), 1) ** 0.25)
+        pace = {"stage": 3 * third, "averaging": third}
+        pace |= {"eval_every": 3 * third, "checkpoint_every": 12 * third}
         if not given.isdisjoint({"sampler", *_OF_LADDER}):
             return pace
         return pace | {"sampler": "pcd", "chains": _CHAINS, "sweeps": _SWEEPS}

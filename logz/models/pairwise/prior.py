@@ -12,7 +12,9 @@ frequencies, shrunk towards the identity.
 
 import numpy as np
 
-_KNEE = 3.0  # times the median norm, which is that of the noise in a pair that is not coupled
+# Times the median norm, which is that of a pair that is not coupled. Among many states, a moderate
+# excess is more often a clade than a contact, so there it is this factor times their root.
+_KNEE, _PER_ROOT = 3.0, 1.7
 _LARGE = 0.5  # a coupling, above which its penalty is linear
 _RARE = 0.05  # a frequency; rarer states have about the same weight
 _UNSEEN = 0.005  # a frequency, added before the logarithm
@@ -25,6 +27,7 @@ class Prior:
     def __init__(self, frequencies: np.ndarray) -> None:
         states = frequencies.shape[1]
         self._weights, self._inverse = np.ones_like(frequencies), np.eye(states, dtype=np.float32)
+        self._knee = max(_KNEE, _PER_ROOT * (states - 1) ** 0.5)
         if states > 1:
             self._weights = ((frequencies + _RARE) / (1 / states + _RARE)) ** 0.25
             profiles = np.log(frequencies + _UNSEEN)
@@ -52,5 +55,5 @@ class Prior:
             scaled.shape
         )
         norms = np.einsum("nab,nab->n", scaled, pulls)
-        pulls /= (1 + norms / (_KNEE**2 * np.median(norms) + 1e-12))[:, None, None]
+        pulls /= (1 + norms / (self._knee**2 * np.median(norms) + 1e-12))[:, None, None]
         return pulls * scales * (1 + squares) / spread
