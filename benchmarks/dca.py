@@ -17,6 +17,7 @@ from concurrent.futures import ProcessPoolExecutor
 import numpy as np
 import pandas as pd
 from dca_peer import RESULTS, model_after
+from scipy.io import loadmat
 from summaries import held, rmse, show, silent
 from thermodynamics import ferromagnet, kaufman
 from zoo_models import DATA
@@ -87,6 +88,18 @@ def peers(seed):
             models = [model_after(name, rows, weights, limit / part) for part in (1, 2, 4)]
             lines[-1].append(_worded(*max(judged(each, name) for each in models)))
     show(["adabmDCA", "at equal CPU time", "at ten times"], lines)
+
+
+def contacts(seed):
+    """Train on the whole Kunitz file, and judge the top pairs that are five or more sites apart."""
+    rows, lines = logz.load_data(DATA / "other" / FAMILIES["kunitz"]), []
+    touching = loadmat(DATA / "pairwise/kunitz_contacts.mat")["cm"]
+    for each in range(seed, seed + 2):
+        model = logz.load_model(logz.train(rows, model="pairwise", seed=each, threads=1))
+        plain = logz.Pairwise(model.couplings, model.fields, alphabet=model.alphabet)
+        tops = [logz.contacts(one, apart=5)[:53] for one in (model, plain)]
+        lines.append([each, *(np.count_nonzero(touching[top.i - 1, top.j - 1]) for top in tops)])
+    show(["seed", "true contacts of 53", "without the frequencies"], lines)
 
 
 def tracking(seed):
@@ -189,7 +202,7 @@ def large(seed):
 
 
 def main():
-    sections = {each.__name__: each for each in (fit, rbm, peers, tracking, speed, large)}
+    sections = {each.__name__: each for each in (fit, rbm, peers, contacts, tracking, speed, large)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sections", nargs="*", default=sections, help=", ".join(sections))
     parser.add_argument("--seed", type=int, default=30)

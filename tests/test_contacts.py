@@ -51,6 +51,15 @@ def test_scores_follow_the_formula_in_any_gauge(seed, shift):
     assert_scores(pairs, by_formula(potts(seed).couplings, [0, 1, 3]), atol=1e-9)
 
 
+def test_the_couplings_of_a_rare_state_count_for_little():
+    blocks, often = np.zeros((3, 3, 3)), np.tile([0.499, 0.499, 0.002], (3, 1))
+    blocks[0, 2, 2], blocks[1, :2, :2] = 5, [[1, -1], [-1, 1]]
+    for frequencies, best in (None, [1, 2]), (often, [1, 3]):
+        given = {"pairs": [[0, 1], [0, 2], [1, 2]], "frequencies": frequencies}
+        pairs = logz.contacts(logz.Pairwise(blocks, np.zeros((3, 3)), **given))
+        assert pairs.loc[0, ["i", "j"]].tolist() == best
+
+
 def test_a_users_model_gets_the_scores_of_the_same_pairwise_one():
     own = random_ising(6)
     same = logz.Pairwise(own.couplings, own.fields, "spin")

@@ -13,6 +13,8 @@ from tiny_pairwise import every_row, random_pairwise
 import logz
 from logz.cli.main import main
 from logz.models.pairwise.arguments import all_pairs
+from logz.models.pairwise.features import Features
+from logz.models.pairwise.natural import NaturalStep
 from logz.models.pairwise.prior import Prior
 
 PLAIN = {"model": "pairwise", "sampler": "pcd", "tracking": None, "batch_size": 200}
@@ -98,6 +100,37 @@ def test_the_prior_has_the_gradient_of_its_formula():
     knee = 9 * np.median(norms(couplings.ravel()))
     slopes = approx_fprime(couplings.ravel(), lambda x: knee / 2 * np.log1p(norms(x) / knee).sum())
     np.testing.assert_allclose(prior.slopes(pairs, couplings).ravel(), slopes, atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["potts", "binary"])
+@pytest.mark.parametrize("kept", [slice(None), slice(1, None, 2)])
+def test_the_natural_step_solves_its_equation(kind, kept):
+    data, rng = source(kind, 512)[2].astype(np.uint8), np.random.default_rng(0)
+    features = Features(
+        pairs := all_pairs(data.shape[1])[kept], data.shape[1], 3 * (kind == "potts")
+    )
+    means = features.of(data).mean(axis=0)
+    slopes = rng.normal(size=features.zeros().products.shape).astype(np.float32)
+    natural = NaturalStep(features, means, data, np.full(512, 1 / 512))
+    steps = natural.steps(0 * means, slopes.copy(), 0.02, 0.0)[1]
+
+    centred, variances = features.of(data) - means, means * (1 - means) + 0.06
+    products = (centred[:, pairs[:, 0], :, None] * centred[:, pairs[:, 1], None]).reshape(512, -1)
+    diagonal = (variances[pairs[:, 0], :, None] * variances[pairs[:, 1], None]).ravel() / 0.2
+    curvature = np.diag(diagonal) + np.cov(products.T, bias=True)
+    np.testing.assert_allclose(curvature @ steps.ravel(), slopes.ravel(), atol=1e-3)
+
+
+def test_a_subfamily_keeps_its_share_though_no_chain_can_reach_it():
+    rng = np.random.default_rng(0)
+    founders = rng.integers(8, size=(2, 30))[(rng.random(1200) < 0.08).astype(int)]
+    rows = np.where(
+        rng.random(founders.shape) < 0.25, rng.integers(8, size=founders.shape), founders
+    )
+    options = {"model": "pairwise", "visible": "potts", "tune": True, "updates": 900}
+    run = logz.train(rows[:900], rows[900:], **options)
+    # The source has -33.3, and independent sites -39.2.
+    assert run.best_valid_likelihood > -34.5
 
 
 def test_a_run_with_no_settings_chooses_a_penalty_and_stops():

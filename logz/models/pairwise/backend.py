@@ -29,10 +29,11 @@ class PairwiseBackend(Backend[CompiledPairwise]):
         pairs, _, fields = tables_of(model)
         self._units, self._levels, self._labels = model.units, model.levels, labels_of(model)
         spins = model.levels == 2 and bool(np.isfinite(fields).all())
-        # A model with no couplings yet is about to be trained on its whole graph.
-        coupled = len(pairs) or len(model.pairs)
-        self.sweep_seconds = 1e-9 * sweep_cost(len(fields), coupled, model.levels, spins)
-        self.effort = min(max(math.sqrt(_USUAL_SECONDS / self.sweep_seconds), _LEAST_EFFORT), 1)
+        self.sweep_seconds, whole = (
+            1e-9 * sweep_cost(len(fields), len(each), model.levels, spins)
+            for each in (pairs, model.pairs)  # training may couple any pair of its graph
+        )
+        self.effort = min(max(math.sqrt(_USUAL_SECONDS / whole), _LEAST_EFFORT), 1)
 
     def compile(self, model: Pairwise) -> CompiledPairwise:
         return compiled_of(model)

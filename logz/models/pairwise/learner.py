@@ -52,14 +52,10 @@ class PairwiseLearner(Learner):
         if task.device:
             raise InputError(f"{option('device')} serves RBMs. A pairwise model runs on the CPU.")
         model, self.states, shares = first_model(task)
-        self.backend = PairwiseBackend(model)
-        self.model, self.weight_count = (
-            copied(self.backend.compile(model)),
-            model.pair_couplings.size,
-        )
-        self._features = features = Features(
-            model.pairs, model.n_visible, task.visible.units.states
-        )
+        self.backend, self.weight_count = PairwiseBackend(model), model.pair_couplings.size
+        self.model = copied(self.backend.compile(model))
+        features = Features(model.pairs, model.n_visible, task.visible.units.states)
+        self._features = features
         self._row_share = 1 / effective_count(shares)
         self._data: Moments | None = None  # the positive phase, if that is the same at every update
         if task.shares is not None and task.settings.objective == "likelihood":
@@ -99,9 +95,8 @@ class PairwiseLearner(Learner):
 
         if self.settings.optimizer == "natural":
             stiffness = l1 / L1_KNEE * self._prior.curvature + self.settings.weight_decay
-            singles, steps, gains = self._natural.steps(
-                singles, slopes, rate, self._turns * stiffness
-            )
+            stiffness *= self._turns
+            singles, steps, gains = self._natural.steps(singles, slopes, rate, stiffness)
         else:
             singles = self._steps_along(singles, "fields", rate)
             steps = self._steps_along(slopes, "couplings", rate)
@@ -116,9 +111,8 @@ class PairwiseLearner(Learner):
 
     def mode_screen(self, rng: np.random.Generator) -> Unlearning:
         # Neighbours that favour a run of one state, such as gaps, can make a mode of a whole row.
-        runs = np.arange(self.model.levels, dtype=np.uint8)[:, None].repeat(
-            len(self.model.fields), 1
-        )
+        sites, levels = self.model.allowed.shape
+        runs = np.arange(levels, dtype=np.uint8)[:, None].repeat(sites, 1)
         return Unlearning(excess_of, self.states, _SCREENED, rng, runs)
 
     def _gradient(self, batch: np.ndarray, negative: Negative | None) -> Moments:
@@ -136,10 +130,10 @@ class PairwiseLearner(Learner):
     def _penalise(self, slopes: np.ndarray, couplings: np.ndarray, l1: float, unit: int) -> None:
         """Take the penalties' gradient from the slopes of the pairs whose turn it is."""
         decay, turns = self.settings.weight_decay, self._turns
+        if not (l1 or decay):
+            return
         stride = turns * (1 + slopes.size // (turns * _CACHED))
-        for first in range(
-            self._steps % turns, min(stride, len(slopes)) if l1 or decay else 0, turns
-        ):
+        for first in range(self._steps % turns, min(stride, len(slopes)), turns):
             some, pairs = couplings[first::stride].copy(), self._features.pairs[first::stride]
             if self.model.forbids:
                 some[np.isinf(some)] = 0

@@ -20,6 +20,7 @@ from logz.models.pairwise.features import Features
 from logz.numerics.weights import resample
 
 _ROWS, _GRAM_WORK = 512, 2e9  # M, unless a large sparse graph makes that too much work
+_RATE = 0.01  # the default; this times a power of two is a round rate
 _GAIN = 1.0  # γ
 _LEAST_VARIANCE = 0.06  # added to each, so that rare states take no wild steps
 _NEIGHBOURS, _FEWEST = 200.0, 20  # at which η is the learning rate; each adds to a site's field
@@ -47,7 +48,11 @@ class NaturalStep:
 
         The penalty, whose second derivative is at most `stiffness`, never overshoots.
         """
-        features, means, rate = self._features, self._frequencies, rate * self._factor
+        # The matrix is costly, so a falling rate takes a part of the step of the next round rate.
+        round_rate = _RATE * 2.0 ** math.ceil(math.log2(max(rate / _RATE, 1e-9)))
+        if rate != round_rate:
+            singles, slopes = (np.float32(rate / round_rate) * each for each in (singles, slopes))
+        features, means, rate = self._features, self._frequencies, round_rate * self._factor
         if self._made_for != (rate, stiffness):
             self._prepare(rate, stiffness)
         gains = features.scale(slopes, self._scales, means)
