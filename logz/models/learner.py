@@ -18,6 +18,7 @@ from logz.models.visible import Visible
 from logz.numerics.device import Device
 from logz.settings import L1_KNEE, Settings
 
+MILD_PENALTY = 0.01  # on a few rows, more would hold the first small weights at 0
 _ADAM_DECAY, _ADAM_EPSILON = 0.999, 1e-8
 
 
@@ -77,6 +78,8 @@ class Pace(NamedTuple):
     ----------
     first_penalty, least_penalty : float
         The L1 penalty, times the number of rows.
+    most_first : float
+        The most that the first penalty may be.
     factor : float
         By which one stage changes the penalty.
     carried : float
@@ -93,6 +96,7 @@ class Pace(NamedTuple):
 
     first_penalty: float = 3.0
     least_penalty: float = 0.35  # less makes modes sharp
+    most_first: float = MILD_PENALTY
     factor: float = 2**0.5
     carried: float = 0.5
     negligible: float = 0.0

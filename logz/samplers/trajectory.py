@@ -54,7 +54,8 @@ class Trajectory(Sampler):
 
     def __init__(self, backend: Backend, borrowed: bool = False) -> None:
         self.backend, self.borrowed = backend, borrowed
-        self.count = _NARROW_PARTICLES if backend.narrow else _PARTICLES * backend.breadth
+        usual = round(_PARTICLES * backend.breadth * backend.effort)
+        self.count = _NARROW_PARTICLES if backend.narrow else usual
 
     def start(self, context: Context) -> None:
         self.model, log_z, draw = context.reference

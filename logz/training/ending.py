@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from logz.diagnostics import Code, Doubt, passing
-from logz.training.tuning import MILD_PENALTY, Score, best_of, overfits
+from logz.models.learner import MILD_PENALTY
+from logz.training.tuning import Score, best_of, overfits
 
 RECENT = 0.15  # of the updates
 WORTH = 0.1  # nats; a smaller change is no reason to train again

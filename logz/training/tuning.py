@@ -13,7 +13,6 @@ from logz.statespace.outcome import Outcome
 from logz.tracking.log import likelihoods
 
 _LEAST_GAIN, _OVERFIT = 0.005, 0.03  # nats: won in a stage, and lost since the best
-MILD_PENALTY = 0.01  # on a few rows, more would hold the first small weights at 0
 
 
 class Score(NamedTuple):
@@ -64,7 +63,7 @@ class Tuning:
             self._rate *= pace.slowing
         # A penalty that took half of a weight in one update would be near to unstable.
         self._most = 0.5 * (1 - settings.stiffness(0)) / max(settings.stiffness(1, 0), 1e-30)
-        self.l1 = self._first = min(pace.first_penalty / rows, MILD_PENALTY, self._most)
+        self.l1 = self._first = min(pace.first_penalty / rows, pace.most_first, self._most)
         self.least, self.halvings = min(pace.least_penalty / rows, self.l1), 0
         # The best evaluation of each stage, at the step of its end; and those since.
         self.stages: list[Score] = []

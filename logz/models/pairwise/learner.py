@@ -37,7 +37,8 @@ class PairwiseLearner(Learner):
 
     # The problem is convex but for the prior's tails, so the penalty eases as long as that gains.
     pace = Pace(
-        first_penalty=12.0,
+        first_penalty=8.0,
+        most_first=1.0,
         least_penalty=0.4,
         factor=1.6,
         carried=0.0,
