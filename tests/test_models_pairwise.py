@@ -4,6 +4,7 @@ import csv
 import gzip
 import importlib.util
 import itertools
+import json
 import math
 import runpy
 import struct
@@ -448,3 +449,18 @@ def test_real_files(real_data):
     for name in "Grids_12", "ObjectDetection_11", "Segmentation_12":
         log_z = logz.load_model(real_data / f"uai/{name}.uai.gz").exact_log_z()
         assert log_z / math.log(10) == pytest.approx(float(answers[name]), abs=1e-3)
+
+
+def test_compare_gives_the_units_to_the_files_that_state_none(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("a.coo").write_text("0 1 -1\n")
+    np.savez("b.npz", couplings=np.zeros((2, 2)), fields=np.zeros(2))
+    logz.save_model(logz.Pairwise(np.zeros((2, 2)), np.zeros(2), "binary"), "c.nc")
+    np.save("rows.npy", np.ones((3, 2)))
+    for other in "b.npz", "c.nc":
+        command = ["compare", "a.coo", other, "--data", "rows.npy", "--json"]
+        assert main([*command, "--model-units", "spin"]) == 0
+        found = json.loads(capsys.readouterr().out)["difference"]
+        assert found == pytest.approx(1 - math.log(math.cosh(1)))
+    assert main(command) == 2
+    assert "--model-units spin" in capsys.readouterr().err

@@ -3,10 +3,12 @@
 import math
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
+from typing import Any
 
 import logz
 from logz.cli import options, score
 from logz.cli.printing import Result, at_most, table, weighting_note
+from logz.diagnostics import InputError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -25,16 +27,10 @@ def run(args: Namespace) -> Result:
     """Score the rows under both models, and give the verdict."""
     from logz.estimators import scoring
     from logz.estimators.weighting import is_alignment
-    from logz.io.models.parameters import with_units
-    from logz.models.families import visible_of
     from logz.models.likelihood import likelihood_of
 
     paths = args.a, args.b
-    models = [logz.load_model(path, ignore_arrays=args.ignore_arrays) for path in paths]
-    if args.model_units:  # they are for the models that state none, if there are any
-        for number in [n for n in (0, 1) if visible_of(models[n]).if_spins] or (0, 1):
-            models[number] = with_units(models[number], args.model_units)
-    scoring.check_comparable(*models)
+    scoring.check_comparable(*(models := _models(args)))
     data = [score.rows_for(args, model) for model in models]
     weights = score.weights_for(args, data[0], models[0], *paths)
     a, b = (
@@ -59,6 +55,27 @@ def run(args: Namespace) -> Result:
     names = "difference", "difference_sd", "sample_sd", "verdict", "weighting"
     details |= {name: getattr(found, name) for name in names}
     return Result(lines, None, found.log_z_sd, [*found.warnings], details)
+
+
+def _models(args: Namespace) -> list[Any]:
+    """Load both. ``--model-units`` is for those whose files state none, if there are any."""
+    from logz.io.models.parameters import with_units
+    from logz.models.families import visible_of
+
+    models, unstated = [], []
+    for path in args.a, args.b:
+        try:
+            models.append(logz.load_model(path, ignore_arrays=args.ignore_arrays))
+            unstated.append(bool(visible_of(models[-1]).if_spins))
+        except InputError:  # a pairwise model has no default units; any other fault recurs
+            if not args.model_units:
+                raise
+            models.append(logz.load_model(path, **options.model_options(args)))
+            unstated.append(True)
+    return [
+        with_units(model, args.model_units) if lacks or not any(unstated) else model
+        for model, lacks in zip(models, unstated, strict=True)
+    ]
 
 
 def _difference(found: "logz.Comparison") -> float | str | None:
