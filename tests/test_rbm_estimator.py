@@ -72,3 +72,17 @@ def test_a_new_label_counts_as_one_that_was_seen_once():
     assert known == pytest.approx(rbm.score([["no", "no", "yes"]]))
     shares = np.mean(LABELS[:100, 0] == "no"), 1 / 100, np.mean(LABELS[:100, 2] == "yes")
     assert new == pytest.approx(np.log(shares).sum(), abs=0.3)
+
+
+@pytest.mark.parametrize("settings", [{}, {"sequence_weights": True}])
+def test_an_alignment_is_scored_with_the_weights_of_its_fit(tmp_path, settings):
+    (path := tmp_path / "rows.fasta").write_text(">a\nACGU\n" * 9 + ">b\nGGAC\n")
+    rbm = estimator(settings=settings).fit(rows := logz.load_data(path))
+    weights = [1] * 9 + [9 if settings else 1]
+    assert rbm.score(rows) == pytest.approx(np.average(rbm.score_samples(rows), weights=weights))
+    assert rbm.score(rows) == pytest.approx(rbm.run_.best_train_likelihood.item(), abs=1e-4)
+
+
+def test_another_family_is_refused_before_the_fit():
+    with pytest.raises(logz.InputError, match="only RBMs"):
+        logz.RBMEstimator(settings={"model": "pairwise"}).fit(ROWS)

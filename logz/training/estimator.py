@@ -7,6 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from logz.diagnostics import InputError
+from logz.estimators.sequences import sequence_weights
+from logz.estimators.weighting import chosen
 from logz.io.models import load_model
 from logz.models.rbm.model import units_of
 from logz.rows.columns import names_of, remembered
@@ -133,14 +135,21 @@ class RBMEstimator(*_BASES):  # type: ignore[misc]
         return self.model_.log_q(rows) - self.log_z_ - log_rarity
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
-        """Return the mean log-likelihood of the rows, weighted if `sample_weight` is given."""
+        """Return the mean log-likelihood of the rows, weighted if `sample_weight` is given.
+
+        Otherwise it has sequence weights if `settings` gave them to the fit.
+        """
         scores = self.score_samples(X)
+        if sample_weight is None and chosen(None, [self.run_]):
+            sample_weight = sequence_weights(self._rows(X))
         return float(np.average(scores, weights=as_weights(sample_weight, scores, "sample_weight")))
 
     def _fit(self, X: Any, sample_weight: Any) -> None:
         rows, options = self._rows(X, reset=True), self._options()
         if options.get("tracking", "default") is None:
             raise InputError("The score needs log Z, so tracking cannot be None.")
+        if options.get("model", "rbm") != "rbm":
+            raise InputError("RBMEstimator fits only RBMs. For another model, use logz.train.")
         if sample_weight is not None:
             if not np.asarray(sample_weight).any():  # in the words that scikit-learn looks for
                 raise InputError("Every sample_weight is zero.")
@@ -168,7 +177,9 @@ class RBMEstimator(*_BASES):  # type: ignore[misc]
         given = {name: each for name, each in given.items() if each is not None}
         if self.random_state != 0:
             given["seed"] = self.random_state
-        return {"seed": 0, "chain_log": False} | (self.settings or {}) | given
+        # In scikit-learn, rows count alike unless they are given weights, even in an alignment.
+        defaults = {"seed": 0, "chain_log": False, "sequence_weights": False}
+        return defaults | (self.settings or {}) | given
 
     def _rows(self, X: Any, reset: bool = False) -> Any:
         if self._options().get("visible") == "potts" or getattr(X, "alphabet", None):
