@@ -254,3 +254,15 @@ def test_a_run_too_large_for_memory_is_refused_at_once():
     rows = np.random.default_rng(0).integers(21, size=(30, 3000))
     with pytest.raises(logz.InputError, match="GiB"):
         logz.train(rows, model="pairwise", visible="potts", updates=1)
+
+
+@pytest.mark.parametrize("kind", ["forbidding", "lacking", "hard-core"])
+def test_rows_that_the_model_forbids_are_not_trained_or_tracked_on(kind):
+    rows = every_row(model := random_pairwise(kind))
+    allowed = rows[np.isfinite(model.log_q(rows))][:9]
+    mixed = np.r_[allowed, rows[np.isinf(model.log_q(rows))][:1]]
+    for name, data in ("training", (mixed, allowed)), ("validation", (allowed, mixed)):
+        with pytest.raises(logz.InputError, match=f"forbids 1 of the 10 {name} rows"):
+            logz.train(*data, init=model, updates=2)
+        with pytest.raises(logz.InputError, match=f"forbids 1 of the 10 {name} rows"):
+            logz.Tracker(*data).update(model)

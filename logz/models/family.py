@@ -127,6 +127,9 @@ class Family(Generic[T]):
         """Return the log-likelihood of checked rows plus log Z. A bound takes so many draws."""
         return Checked(model).log_q(rows)
 
+    def check_allowed(self, model: T, rows: np.ndarray | None, name: str) -> None:
+        """Refuse to train or track on checked rows that no model of this form could give."""
+
     def conditionals(self, model: Any) -> Callable[[np.ndarray, np.ndarray], Model]:
         """Return a function from a checked row, and its known units, to a model of the rest."""
         return partial(Conditional, Checked(model), Backend(model).metropolis)

@@ -61,6 +61,8 @@ class Subject:
         visible, read = visible_of(first), copy.copy(self)
         read.first, read.rows = first, visible.rows(self.rows, "rows")
         read.valid = None if self.valid is None else visible.rows(self.valid, "valid")
+        for name, rows in ("training", read.rows), ("validation", read.valid):
+            family_of(first).check_allowed(first, rows, name)
         read.columns, read._alphabet = visible.columns or self.columns, visible.units.alphabet
         return read
 

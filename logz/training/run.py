@@ -84,7 +84,9 @@ class Run:
         else:
             self.observers = presets.checked(observers)
         presets.check_tolerance(self.observers, settings.tolerance)
-        check_enumerable(self.observers, trainer.public())
+        check_enumerable(self.observers, first := trainer.public())
+        for name, each in ("training", rows), ("validation", self.valid):
+            trainer.family.check_allowed(first, each, name)
         self.identity = resuming.identity(
             settings, self.observers, rows, self.valid, init, columns, self.weights
         )

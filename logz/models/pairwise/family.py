@@ -78,6 +78,15 @@ class PairwiseFamily(Family[Pairwise]):
     ) -> np.ndarray:
         return model.log_q(rows)
 
+    def check_allowed(self, model: Pairwise, rows: np.ndarray | None, name: str) -> None:
+        if rows is None or min(model.fields.min(), model.pair_couplings.min(initial=0)) > -np.inf:
+            return
+        if count := np.isinf(model.log_q(rows)).sum():
+            raise InputError(
+                f"The model forbids {count:,} of the {len(rows):,} {name} rows, so their mean "
+                "log-likelihood would always be -inf. Leave out the rows that score -inf."
+            )
+
     def conditionals(self, model: Pairwise) -> Callable[[np.ndarray, np.ndarray], Pairwise]:
         return partial(_conditional, model)
 
