@@ -1,6 +1,7 @@
 """Pairwise models, against sums over all their states."""
 
 import itertools
+import json
 import pickle
 import tracemalloc
 
@@ -12,6 +13,7 @@ from scipy.stats import chisquare
 from tiny_pairwise import KINDS, every_row, lattice, plain_log_q, random_arrays, random_pairwise
 
 import logz
+from logz.cli.main import main
 from logz.models import families
 from logz.numerics.threads import limit
 
@@ -216,3 +218,43 @@ S, B = random_arrays("spin", 4, 2, np.random.default_rng(0))
 def test_bad_arrays_are_refused(arguments, options, words):
     with pytest.raises(logz.InputError, match=words):
         logz.Pairwise(*arguments, **options)
+
+
+def exclusive(coupling=-np.inf, field=0.0):
+    """Return two binary sites, by default with three equally likely rows: all but 1, 1."""
+    return logz.Pairwise([coupling], [field, 0], "binary", pairs=[[0, 1]])
+
+
+def test_a_forbidden_row_makes_a_mean_minus_infinity_unless_it_has_no_weight():
+    rows, found = [[0, 0], [0, 1], [1, 1]], logz.estimate_log_z(exclusive())
+    with pytest.warns(UserWarning, match="forbids 1 of the 3 rows"):
+        assert str(found.likelihood(rows)) == "log-likelihood = -inf"
+    with pytest.warns(UserWarning, match="forbids 1 of the 3 rows"):
+        assert logz.score(found, rows).attrs["mean"] == -np.inf
+    weighed = found.likelihood(rows, [1, 1, 0])
+    assert (weighed.mean, weighed.sample_sd) == pytest.approx((-np.log(3), 0))
+
+
+def test_a_comparison_says_which_model_forbids_rows():
+    rows, free = [[0, 0], [0, 1], [1, 1]], exclusive(0)
+    found = logz.compare(free, exclusive(), rows)
+    assert (found.difference, found.verdict) == (np.inf, "A is better: B forbids 1 of the rows.")
+    assert logz.compare(exclusive(), free, rows).verdict.startswith("B is better: A forbids")
+    both = logz.compare(exclusive(), exclusive(0, -np.inf), [*rows, [1, 0]])
+    assert both.verdict.startswith("No verdict: A forbids 1 of the rows, and B 2.")
+    weighed = logz.compare(exclusive(), free, rows, [1, 1, 0])
+    assert weighed.difference == pytest.approx(np.log(4 / 3))
+
+
+def test_the_commands_show_a_forbidden_row(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    logz.save_model(exclusive(), "a.nc"), logz.save_model(exclusive(0), "b.nc")
+    np.save("rows.npy", [[0, 0], [0, 1], [1, 1]])
+    for command in "score a.nc", "evaluate a.nc --data", "compare a.nc b.nc --data":
+        assert main([*command.split(), "rows.npy"]) == 0
+        out, err = capsys.readouterr()
+        assert "-inf" in out and "nan" not in out and "forbids 1 of the 3 rows" in err
+    assert main(["evaluate", "a.nc", "--data", "rows.npy", "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert found["likelihood"]["data"]["mean"] is None
+    assert found["entropy"] == pytest.approx(np.log(3))

@@ -229,7 +229,7 @@ def _flagged(run: xr.Dataset, model: str) -> list[list[str]]:
 
 
 def _number(value: Any) -> str:
-    return f"{float(value):.3f}" if math.isfinite(value) else ""
+    return f"{float(value):.3f}" if math.isfinite(value) or value == -math.inf else ""
 
 
 def _sd(value: Any) -> str:

@@ -80,6 +80,8 @@ def _models(args: Namespace) -> list[Any]:
 
 def _difference(found: "logz.Comparison") -> float | str | None:
     """Return A less B as a table's cell: a bound if one log Z is, and nothing if both are."""
+    if math.isinf(found.difference):
+        return str(found.difference)
     if math.isfinite(found.log_z_sd):
         return found.difference
     if found.a.sd == found.b.sd:

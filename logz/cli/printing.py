@@ -101,6 +101,8 @@ def entropy_line(entropy: float | None, sd: float, aligned: bool) -> list[str]:
 
 def at_most(mean: float, log_z_sd: float) -> Any:
     """Return a likelihood as a table's cell: an upper bound, if log Z is a lower one."""
+    if mean == -math.inf:  # a row is forbidden, and `table` would show the figure as missing
+        return "-inf"
     return f"≤ {mean:.3f}" if math.isinf(log_z_sd) else mean
 
 

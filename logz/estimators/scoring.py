@@ -18,6 +18,7 @@ from logz.estimators.result import Estimate
 from logz.estimators.weighting import NOTES, Weighting, chosen, weighting
 from logz.io.models import load_model
 from logz.models.families import AnyModel, adopt, family_of, visible_of
+from logz.models.likelihood import likelihood_of
 from logz.models.visible import Visible
 from logz.rows.columns import differ, in_order
 from logz.rows.weights import mean_and_error
@@ -33,7 +34,8 @@ class Comparison:
     Attributes
     ----------
     difference : float
-        The mean log-likelihood of A less that of B.
+        The mean log-likelihood of A less that of B. It is infinite if one model forbids some of
+        the rows, and NaN if both do.
     difference_sd : float
         Its sd: `sample_sd` and `log_z_sd` together.
     sample_sd : float
@@ -108,7 +110,7 @@ def score(
         found, checked := visible.rows(units, "the data"), hidden, draws, options.get("seed", 0)
     )
     weights, kind = weighting(checked, visible, choice)
-    mean = {"mean": float(np.average(table["log_likelihood"], weights=weights)), "weighting": kind}
+    mean = {"mean": likelihood_of(table["log_likelihood"], weights, 0, 0).mean, "weighting": kind}
     if isinstance(rows, pd.DataFrame):
         table.index = rows.index
         table = behind(rows.drop(columns=units.columns), table)
@@ -243,6 +245,8 @@ def compared(
     ]
     bounded = [name for name, each in (("A", a), ("B", b)) if family_of(each.model).bounded]
     verdict = _verdict(difference, sample_sd, log_z_sd, bool(doubts), bounded)
+    if not math.isfinite(difference):
+        verdict = _verdict_on_forbidden(of_a, of_b, weighted.weights) or verdict
     return Comparison(
         difference=difference,
         difference_sd=math.hypot(sample_sd, log_z_sd),
@@ -269,6 +273,16 @@ def _verdict(gap: float, of_rows: float, of_log_z: float, warned: bool, bounded:
     if behind in bounded:
         return f"No verdict: {ahead} leads by {margin}, but {behind} has only a lower bound."
     return f"{ahead} is better, by {'at least ' * bool(bounded)}{margin}."
+
+
+def _verdict_on_forbidden(of_a: pd.DataFrame, of_b: pd.DataFrame, weights: Any) -> str | None:
+    """Return the verdict if a model forbids some of the rows, which no log Z can make up for."""
+    counted = True if weights is None else weights > 0
+    a, b = (int((np.isneginf(each["log_likelihood"]) & counted).sum()) for each in (of_a, of_b))
+    if a and b:
+        return f"No verdict: A forbids {a:,} of the rows, and B {b:,}. Leave those rows out."
+    ahead, behind = "BA" if a else "AB"
+    return f"{ahead} is better: {behind} forbids {a + b:,} of the rows." if a or b else None
 
 
 def _model_of(given: Any) -> Any:

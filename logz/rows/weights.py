@@ -54,7 +54,14 @@ def effective_count(weights: np.ndarray) -> float:
 
 
 def mean_and_error(values: np.ndarray, weights: np.ndarray | None = None) -> tuple[float, float]:
-    """Return the mean over rows and its standard error, which is infinite for a single row."""
+    """Return the mean over rows and its standard error, which is infinite for a single row.
+
+    So it is if a row that has weight is not finite, as when a model forbids it.
+    """
+    if (odd := ~np.isfinite(values)).any():
+        if len(counted := values[odd if weights is None else odd & (weights > 0)]):
+            return sum(np.unique(counted).tolist()), math.inf
+        values = np.where(odd, 0, values)
     shares = np.ones(len(values)) if weights is None else weights / weights.max()
     shares = shares / shares.sum()
     mean, hidden = float(np.average(values, weights=weights)), float(shares @ shares)
