@@ -258,3 +258,10 @@ def test_the_commands_show_a_forbidden_row(tmp_path, monkeypatch, capsys):
     found = json.loads(capsys.readouterr().out)
     assert found["likelihood"]["data"]["mean"] is None
     assert found["entropy"] == pytest.approx(np.log(3))
+
+
+@pytest.mark.parametrize("kind", ["forbidding", "hard-core"])
+def test_a_tuned_ladder_gives_log_z_with_forbidden_pairs(kind):
+    found = logz.tune_ladder(model := random_pairwise(kind), rounds=3)
+    assert not json.loads(found.warnings) and (sd := found.log_z_sd[-1].item()) < 0.1
+    assert found.log_z[-1].item() == pytest.approx(model.exact_log_z(), abs=4 * sd)

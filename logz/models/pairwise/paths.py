@@ -36,6 +36,10 @@ class Linear(TemperedPath):
         barrier = self.end.barrier(chains.states)
         return (positions.T * self._gap(chains) + (positions.T == 1) * barrier).T
 
+    def energies(self, states: np.ndarray, betas: np.ndarray, rng: np.random.Generator) -> Any:
+        """Return those that each rung samples by: only the coldest has the barrier."""
+        return -self._gap(Chains(states)) - (betas == 1) * self.end.barrier(states)
+
     def move(self, chains: Chains, position: Any, rng: np.random.Generator) -> Chains:
         return self._sweep(chains, np.reshape(position, (1, -1)), rng)[0]
 
