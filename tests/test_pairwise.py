@@ -265,3 +265,9 @@ def test_a_tuned_ladder_gives_log_z_with_forbidden_pairs(kind):
     found = logz.tune_ladder(model := random_pairwise(kind), rounds=3)
     assert not json.loads(found.warnings) and (sd := found.log_z_sd[-1].item()) < 0.1
     assert found.log_z[-1].item() == pytest.approx(model.exact_log_z(), abs=4 * sd)
+
+
+def test_a_star_is_eliminated_without_summing_over_its_hub_for_each_leaf():
+    pairs = np.c_[np.zeros(leaves := 20_000, int), 1 + np.arange(leaves)]
+    star = logz.Pairwise(np.ones(leaves), np.zeros(leaves + 1), "spin", pairs=pairs)
+    assert star.exact_log_z() == pytest.approx(np.log(2) + leaves * np.log(2 * np.cosh(1)))

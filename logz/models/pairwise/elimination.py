@@ -41,6 +41,8 @@ class _Graph:
 
     def size(self, site: int) -> float:
         """Return the bits of the product from which this site would be summed out."""
+        if len(self.neighbours[site]) > _MOST_BITS:  # a hub is asked again for each of its leaves
+            return math.inf
         return self.bits[site] + sum(map(self.bits.__getitem__, self.neighbours[site]))
 
     def remove(self, site: int) -> bool:
