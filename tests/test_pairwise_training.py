@@ -12,6 +12,7 @@ from tiny_pairwise import every_row, random_pairwise
 
 import logz
 from logz.cli.main import main
+from logz.io.data.graphs import load_graph
 from logz.models.pairwise.arguments import all_pairs
 from logz.models.pairwise.features import Features
 from logz.models.pairwise.natural import NaturalStep
@@ -266,3 +267,34 @@ def test_rows_that_the_model_forbids_are_not_trained_or_tracked_on(kind):
             logz.train(*data, init=model, updates=2)
         with pytest.raises(logz.InputError, match=f"forbids 1 of the 10 {name} rows"):
             logz.Tracker(*data).update(model)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1,2\n2,3\n3,4\n",
+        "# a chain\n 1  2 0.5\n2\t3\t0.1\r\n3.0e0 4 0.2\n\n",
+        "i,j,kind\n1,2,a\n2,3,\n3,4,b",
+        '"","i","j"\n"4",1,2\n"3",2,3\n"2",3,4\n',
+        ",0,1\n0,1,2\n1,2,3\n2,3,4\n",
+    ],
+)
+def test_a_graph_is_read_as_people_write_it(tmp_path, text):
+    (path := tmp_path / "graph.txt").write_text(text)
+    assert (pairs := load_graph(path, 4)).tolist() == [[0, 1], [1, 2], [2, 3]]
+    np.save(tmp_path / "graph.npy", pairs + 1)
+    np.testing.assert_array_equal(load_graph(tmp_path / "graph.npy", 4), pairs)
+
+
+@pytest.mark.parametrize("row", ["0,1", "1,5", "2,2", "1.5,2", "3", "a,b"])
+def test_a_wrong_pair_in_a_graph_is_named_as_the_file_counts(tmp_path, row):
+    (path := tmp_path / "graph.txt").write_text(f"1,2\n{row}\n")
+    with pytest.raises(logz.InputError, match="from 1 to 4, but row 2 does not"):
+        load_graph(path, 4)
+
+
+@pytest.mark.parametrize("text", ["", "i,j\n", "i j\n1 2 3\n"])
+def test_a_graph_with_no_pairs_or_too_few_headings_is_refused(tmp_path, text):
+    (path := tmp_path / "graph.txt").write_text(text)
+    with pytest.raises(logz.InputError, match=r"each pair|every column|empty"):
+        load_graph(path, 4)

@@ -49,7 +49,7 @@ def run(args: Namespace) -> Result:
         out=args.out,
         resume=args.resume,
         init=init,
-        graph=args.graph and load_graph(args.graph),
+        graph=args.graph and load_graph(args.graph, splits["train"].shape[1]),
         device=args.device,
         threads=args.threads,
         progress=True,
