@@ -7,6 +7,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from scipy import sparse
 from scipy.special import gammaln, logsumexp, softmax
 from scipy.stats import chisquare
@@ -271,3 +272,13 @@ def test_a_star_is_eliminated_without_summing_over_its_hub_for_each_leaf():
     pairs = np.c_[np.zeros(leaves := 20_000, int), 1 + np.arange(leaves)]
     star = logz.Pairwise(np.ones(leaves), np.zeros(leaves + 1), "spin", pairs=pairs)
     assert star.exact_log_z() == pytest.approx(np.log(2) + leaves * np.log(2 * np.cosh(1)))
+
+
+def test_no_sweeps_still_give_new_rows():
+    rows = np.zeros((2, 2), np.uint8)
+    assert not np.shares_memory(exclusive().gibbs(rows, 0), rows)
+
+
+def test_a_forbidden_pair_leaves_the_scale_of_the_plotted_couplings():
+    model = logz.Pairwise([-np.inf, 2, 2], np.zeros(3), "binary", pairs=[[0, 1], [0, 2], [1, 2]])
+    assert logz.plot_weights(model, ax=Figure().gca()).images[0].get_clim() == (-2, 2)

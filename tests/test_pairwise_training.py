@@ -243,6 +243,7 @@ def test_a_sweep_ranks_penalties(tmp_path, no_cluster):
         ({"model": "pairwise", "n_hidden": 3}, "only for an RBM"),
         ({"model": "pairwise", "objective": "ratio-matching"}, "only for an RBM"),
         ({"model": "pairwise", "visible": "gaussian"}, "not gaussian"),
+        ({"model": "pairwise", "graph": [[0, 1], [2]]}, "graph must hold two whole numbers"),
         ({"model": "pairwise", "graph": [[0, 7]]}, "graph must join two different sites"),
     ],
 )

@@ -59,7 +59,8 @@ def plot_weights(
     order = np.argsort(-np.linalg.norm(units, axis=1), kind="stable")[: whole(count, "count")]
     shape = picture_shape(shape, units.shape[1])
     # A few huge weights would wash out all the others.
-    reach = float(np.quantile(abs(units[order]), 0.995) or abs(units).max() or 1)
+    sizes = np.where(np.isinf(units), 0, abs(units))  # a forbidden pair is drawn in grey
+    reach = float(np.quantile(sizes[order], 0.995) or sizes.max() or 1)
     ax = drawing.axes(ax, SIZE)
     image = _show(ax, units[order], shape, f"{filters.noun}, by norm", "RdBu_r", (-reach, reach))
     ax.figure.colorbar(image, ax=ax, label="weight", extend="both", shrink=0.8)

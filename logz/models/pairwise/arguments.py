@@ -52,7 +52,11 @@ def checked_couplings(
 
 def checked_pairs(pairs: Any, sites: int, name: str = "pairs") -> np.ndarray:
     """Return a list of pairs of different sites, in the order given."""
-    pairs = np.zeros((0, 2), int) if np.size(pairs) == 0 else np.asarray(pairs)
+    try:
+        pairs = np.asarray(pairs)
+    except ValueError:  # its rows differ in length
+        pairs = np.asarray(None)
+    pairs = pairs if pairs.size else np.zeros((0, 2), int)
     if pairs.ndim != 2 or pairs.shape[1] != 2 or pairs.dtype.kind not in "iu":
         raise InputError(f"{name} must hold two whole numbers a row: the sites of each pair.")
     wrong = ((pairs < 0) | (pairs >= sites)).any(axis=1) | (pairs[:, 0] == pairs[:, 1])

@@ -59,8 +59,8 @@ class Pairwise(Model):
     Attributes
     ----------
     couplings, fields : numpy.ndarray
-        `couplings` is built when it is read. It is a SciPy sparse array for two-valued units that
-        were given one, or `pairs`.
+        `couplings` is built when it is read. It is a SciPy sparse array for two-valued units whose
+        graph lacks some pairs.
     pairs, pair_couplings : numpy.ndarray
         The graph, with ``i < j`` and in order, and each pair's couplings. A dense array of
         couplings gives every pair.
@@ -175,7 +175,7 @@ class Pairwise(Model):
         """Run single-site Gibbs sampling from each row, and return the new rows."""
         numbers, sweeps = self._numbers(states), whole(sweeps, "sweeps", 0)
         moved = compiled_of(self).gibbs(numbers, np.random.default_rng(seed), sweeps)
-        return rows_of(moved, self.units)
+        return rows_of(moved if sweeps else moved.copy(), self.units)
 
     def reference(self, rows: ArrayLike | None) -> Reference:
         """Return independent sites, with the rows' frequencies or else uniform."""

@@ -1,5 +1,6 @@
 """What the training of a pairwise model starts from: its graph and its fields."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -54,7 +55,8 @@ def first_model(task: Task) -> tuple[Pairwise, np.ndarray, np.ndarray]:
 
 def _pairs_of(graph: Any, sites: int) -> np.ndarray:
     """Return the sorted pairs of an adjacency matrix, or of a list in which pairs may recur."""
-    if np.shape(graph) == (sites, sites):
-        graph = np.transpose(sparse.coo_array(graph).nonzero())
-        graph = graph[graph[:, 0] != graph[:, 1]]
+    with suppress(ValueError):  # `checked_pairs` words what is no table of numbers
+        if np.shape(graph) == (sites, sites):
+            graph = np.transpose(sparse.coo_array(graph).nonzero())
+            graph = graph[graph[:, 0] != graph[:, 1]]
     return np.unique(np.sort(checked_pairs(graph, sites, "graph"), axis=1), axis=0)
