@@ -36,7 +36,7 @@ def plot_weights(
 
     Parameters
     ----------
-    model : RBM or xarray.Dataset
+    model : RBM, Pairwise or xarray.Dataset
         A model, or a run or sweep for the model that it recommends.
     shape : (int, int), optional
         The height and width of a row of data as a picture. The default is a square of at least
@@ -80,7 +80,7 @@ def plot_samples(
 
     Parameters
     ----------
-    source : array_like of shape (rows, visible), RBM or xarray.Dataset
+    source : array_like of shape (rows, visible), RBM, Pairwise or xarray.Dataset
         Data, or the result of `sample`; or a model, run or sweep to draw from.
     shape : (int, int), optional
         As for `plot_weights`.

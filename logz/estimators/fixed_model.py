@@ -48,16 +48,16 @@ def estimate_log_z(
 
     Parameters
     ----------
-    rbm : RBM, Model, DBN, fitted BernoulliRBM, model of `rbms`, run or path
+    rbm : RBM, Pairwise, Model, DBN, fitted BernoulliRBM, model of `rbms`, run or path
         A run stands for its recommended model, and ``"combined"`` then also tries the path through
         its checkpoints. A net stands for its top RBM.
     rows : array_like of shape (rows, visible), optional
         Data like the model's training set. It shows the samplers where to look.
     method : {"auto", "exact", "combined", "ais", "reverse-ais"}
-        ``"auto"`` enumerates the model if that takes a few seconds at most, and is ``"combined"``
-        otherwise: independent replicas of SMC, along the path that a pilot found best, with a
-        search for missed modes. ``"ais"`` tends to fall low and ``"reverse-ais"`` high. Both are
-        checked against a short ``"combined"``.
+        ``"auto"`` is exact if that takes a few seconds at most, or about 20 for a pairwise model.
+        Otherwise it is ``"combined"``: independent replicas of SMC, along the path that a pilot
+        found best, with a search for missed modes. ``"ais"`` tends to fall low and
+        ``"reverse-ais"`` high. Both are checked against a short ``"combined"``.
     seed : int
     budget : int, optional
         Gibbs sweeps over all chains, at least 1,000. The sd falls with its square root. Without a

@@ -47,7 +47,7 @@ def tune_ladder(
 
     Parameters
     ----------
-    rbm : RBM, Model or fitted sklearn.neural_network.BernoulliRBM
+    rbm : RBM, Pairwise, Model or fitted sklearn.neural_network.BernoulliRBM
     rows : array_like of shape (rows, visible), optional
         They fit the reference at β = 0: for an RBM it has their means, or without them is uniform.
     rungs, max_rungs : int

@@ -22,7 +22,7 @@ class Estimate:
     warnings : list of str
         Empty when all is well. Each is ``"code: what is wrong, and what to change"``, and has that
         code as its attribute ``code``.
-    model : RBM, Model or DBN
+    model : RBM, Pairwise, Model or DBN
         The model that it describes. A net has its top RBM's log Z, and a bound for a likelihood.
     method : str
         ``"running"`` or ``"refined"`` from a tracker, or the method of `estimate_log_z`.

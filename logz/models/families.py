@@ -18,6 +18,7 @@ from logz.settings import DEFAULT_FAMILY
 
 AnyModel = Model | DBN  # what `adopt` gives
 
+_KINDS = "a logz.RBM, a logz.Pairwise or another logz.Model"
 _FAMILIES: dict[str, Family] = {}
 _USERS_OWN: Family = Family()
 
@@ -61,8 +62,9 @@ def adopt(given: Any) -> Any:
     """Return what a user gave as a model that will not change, or refuse it."""
     if (model := recognised(given)) is None:
         raise InputError(
-            f"The model must be a logz.RBM or another logz.Model, not {type(given).__name__}. Use "
-            "logz.RBM(weights, visible_bias, hidden_bias), or logz.load_model(path)."
+            f"The model must be {_KINDS}, not {type(given).__name__}. Use "
+            "logz.RBM(weights, visible_bias, hidden_bias), logz.Pairwise(couplings, fields) or "
+            "logz.load_model(path)."
         )
     return family_of(model).frozen(model)
 
@@ -70,9 +72,7 @@ def adopt(given: Any) -> Any:
 def adopt_density(given: Any) -> Model:
     """Do the same for a use that needs log q of the states, which a directed model lacks."""
     if not isinstance(model := adopt(given), Model):
-        raise InputError(
-            f"The model must be a logz.RBM or another logz.Model, not {type(model).__name__}."
-        )
+        raise InputError(f"The model must be {_KINDS}, not {type(model).__name__}.")
     return model
 
 

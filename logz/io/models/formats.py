@@ -40,9 +40,10 @@ def save_model(
     Parameters
     ----------
     rbm : RBM, Pairwise, DBN or Estimate
-        The model. The file holds ``weights(visible, hidden)``, ``visible_bias``, ``hidden_bias``
-        and whatever else the model has. With an estimate, or a model that came from a run, it
-        holds log Z too, which `score` and `compare` then use.
+        The model. An RBM's file holds ``weights(visible, hidden)``, ``visible_bias`` and
+        ``hidden_bias``; a pairwise model's ``pairs``, ``pair_couplings`` and ``fields``; and either
+        whatever else the model has. With an estimate, or a model that came from a run, it holds
+        log Z too, which `score` and `compare` then use.
     path : str or path-like
         The file to write. Missing folders are made.
     format : {"netcdf", "adabmdca", "plmc"}
@@ -60,7 +61,10 @@ def save_model(
     """
     model = getattr(rbm, "model", rbm) if hasattr(rbm, "sd") else rbm
     if not (family := family_of(model)).name:
-        raise InputError(f"save_model takes a logz.RBM, then a path; got {type(model).__name__}.")
+        raise InputError(
+            "save_model takes a logz.RBM, Pairwise or DBN, then a path; got "
+            f"{type(model).__name__}."
+        )
     if one_of(format, "format", ("netcdf", "adabmdca", "plmc")) != "netcdf":
         if (path := output_file(path)).exists() and not overwrite:
             raise InputError(f"{path} already exists. Remove it, or choose another name.")
