@@ -282,7 +282,8 @@ def test_rows_that_the_model_forbids_are_not_trained_or_tracked_on(kind):
 )
 def test_a_graph_is_read_as_people_write_it(tmp_path, text):
     (path := tmp_path / "graph.txt").write_text(text)
-    assert (pairs := load_graph(path, 4)).tolist() == [[0, 1], [1, 2], [2, 3]]
+    pairs = load_graph(path, 4)
+    assert pairs.tolist() == [[0, 1], [1, 2], [2, 3]]
     np.save(tmp_path / "graph.npy", pairs + 1)
     np.testing.assert_array_equal(load_graph(tmp_path / "graph.npy", 4), pairs)
 

@@ -37,6 +37,7 @@ def check_enumerable(observers: Sequence[Observer], model: Model) -> None:
     wanted = any(isinstance(observer, ExactObserver) for observer in observers)
     if wanted and family.exact_seconds(model) == math.inf:
         raise InputError(
-            "ExactObserver needs at most 2**24 discrete states to sum over, or in a binary RBM a "
-            f"layer of at most 32 units, but the model is this {family.form(model)}. Leave it out."
+            "ExactObserver needs at most 2**24 discrete states to sum over, in a binary RBM a "
+            "layer of at most 32 units, or in a pairwise model a thin graph, but the model is this "
+            f"{family.form(model)}. Leave it out."
         )
