@@ -300,3 +300,13 @@ def test_a_graph_with_no_pairs_or_too_few_headings_is_refused(tmp_path, text):
     (path := tmp_path / "graph.txt").write_text(text)
     with pytest.raises(logz.InputError, match=r"each pair|every column|empty"):
         load_graph(path, 4)
+
+
+def test_a_run_keeps_the_constant_of_its_first_model(tmp_path):
+    init = logz.Pairwise(np.zeros((7, 7)), np.zeros(7), "spin", constant=7)
+    rows = source("spin", 50)[2]
+    logz.train(rows, init=init, updates=4, sampler="pcd", out=tmp_path)
+    run = logz.train(rows, updates=8, out=tmp_path, resume=True)
+    model = logz.load_model(run, step=8)
+    assert model.constant == logz.load_model(run).constant == 7
+    assert run.log_z[-1].item() == pytest.approx(model.exact_log_z(), abs=0.1)

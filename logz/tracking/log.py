@@ -125,7 +125,7 @@ def tracked_entropy(record: Record, outcome: Outcome, entry: str) -> dict[str, A
 
 def stacked(values: list[Any]) -> np.ndarray:
     """Stack numbers or arrays. NaN stands for those that are None, and pads the short ones."""
-    if not isinstance(values[0], np.ndarray):
+    if not (isinstance(values[0], np.ndarray) and values[0].ndim):
         return np.array([np.nan if value is None else value for value in values])
     if len(values[0]) == len(values[-1]):  # a ladder only ever grows
         return np.array(values)
