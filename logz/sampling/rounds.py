@@ -95,8 +95,9 @@ class Estimator:
         replicas: tuple[int, int] = (1, 1),
         again: bool = False,
     ) -> Round:
-        """Spend about so many sweeps of one chain, on from `replicas[0]` to `replicas[1]` replicas.
+        """Spend about so many sweeps of one chain on a pilot and its replicas.
 
+        `replicas` gives their fewest and their most.
         `hints` may be samples of the model. `again` says that the last round was of this model.
         """
         search, rng, thorough = self.search, self.rng, replicas[0] > 1
@@ -254,7 +255,8 @@ class Estimator:
 
         logits = [region.logits(modal.completed(run.particles.states, rng)) for run in runs]
         by_paths = mean_of([part_of(*pair) for pair in zip(runs, logits, strict=True)])
-        share, higher = _share(trial, mean_of(runs)), _surely_above(trial, by_paths, 2) > 0
+        paths = mean_of(runs)
+        share, higher = _share(trial, paths), _surely_above(trial, by_paths, 2) > 0
         surer = by_paths.variance > max(4 * trial.variance, 4 * _NEGLIGIBLE**2)
         if rare or higher:
             self.search.ruggedness = max(self.search.ruggedness, share)
@@ -267,7 +269,7 @@ class Estimator:
         for run in inside:
             run.particles.states = modal.visible(run.particles.states)
         outside = [part_of(run, -each) for run, each in zip(runs, logits, strict=True)]
-        both, paths = [sum_of(pair) for pair in zip(outside, inside, strict=True)], mean_of(runs)
+        both = [sum_of(pair) for pair in zip(outside, inside, strict=True)]
         # Paths with few ancestors, all in the region, cannot show that no mass lies outside it.
         unseen = _UNSEEN * _share(paths, mean_of(both)) / paths.particles.effective_ancestors
         return [
