@@ -1,4 +1,5 @@
 import struct
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -86,3 +87,16 @@ def test_another_kind_or_a_changed_bit_is_refused(tmp_path):
     path.write_bytes(path.read_bytes().replace(b"AAAAAAAA", b"AAAAAAAC"))
     with pytest.raises(StoreError, match=r"state\.nc is damaged"):
         load_state(path, "tracker")
+
+
+def test_large_arrays_are_saved_and_read_without_a_second_copy(tmp_path):
+    large = np.arange(3 * 2**21, dtype=float).reshape(3, -1)
+    state = {"models": [large, np.arange(3), large[:2].T], "step": np.float32(7)}
+    tracemalloc.start()
+    save_state({"one": large, "other": large}, tmp_path / "a.nc", "tracker")
+    assert load_state(tmp_path / "a.nc", "tracker", without="one")["one"] is None
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2.5 * large.nbytes
+    save_state(state, tmp_path / "b.nc", "tracker")
+    np.testing.assert_equal(load_state(tmp_path / "b.nc", "tracker"), state)

@@ -18,42 +18,63 @@ from logz.io.paths import resolved
 from logz.numerics.device import DeviceArray
 
 _ARRAY_KINDS = "biufcU"  # never objects, whose bytes are pointers
+_LARGE = 2**22  # bytes
 
 
 def save_state(state: dict[str, Any], path: PathLike, kind: str) -> None:
     """Write a tree of dicts, lists, arrays and scalars atomically, replacing any file there."""
-    arrays = bytearray()
-    tree = json.dumps(_encode(state, arrays, "state")).encode()
-    contents: dict[str, tuple[bytes | bytearray, str]] = {
-        "tree": (tree, "structure of the state, as JSON"),
-        "arrays": (arrays, "bytes of the state's arrays"),
+    arrays = _Bytes()
+    tree = np.frombuffer(json.dumps(_encode(state, arrays, "state")).encode(), np.uint8)
+    contents = {
+        "tree": ([tree], "structure of the state, as JSON"),
+        "arrays": (arrays.pieces, "bytes of the state's arrays"),
     }
     make_parents(path := resolved(path))
     with create(path, kind, {}) as file:
-        for name, (content, long_name) in contents.items():
-            file.createDimension(f"{name}_byte", len(content))
-            variable = file.createVariable(name, "u1", (f"{name}_byte",))
+        for name, (pieces, long_name) in contents.items():
+            file.createDimension(f"{name}_byte", sum(map(len, pieces)))
+            variable, start = file.createVariable(name, "u1", (f"{name}_byte",)), 0
             variable.long_name = long_name
-            variable[:] = np.frombuffer(content, np.uint8)
+            for piece in filter(len, pieces):
+                variable[start : (start := start + len(piece))] = np.frombuffer(piece, np.uint8)
 
 
-def load_state(path: PathLike, kind: str) -> dict[str, Any]:
-    """Verify and read what `save_state` wrote."""
+def load_state(path: PathLike, kind: str, without: str = "") -> dict[str, Any]:
+    """Verify and read what `save_state` wrote. The entry `without` is None instead."""
     with checked(path := resolved(path), kind, internal=True) as file:
         try:
-            return _decode(json.loads(file["tree"][:].tobytes()), file["arrays"][:])
+            tree, arrays = json.loads(file["tree"][:].tobytes()), file["arrays"]
+            if without:
+                tree[1][without] = ["plain", None]
+            return _decode(tree, arrays if arrays.size > 16 * _LARGE else arrays[:])
         except (IndexError, TypeError, ValueError, struct.error) as error:
             raise damaged(path, f"it holds no valid state ({error})") from error
 
 
-def _encode(node: Any, arrays: bytearray, where: str) -> list[Any]:
+class _Bytes:
+    """Arrays end to end. Small ones are joined, for few writes, and large ones are never copied."""
+
+    def __init__(self) -> None:
+        self.pieces: list[Any] = [bytearray()]
+        self.size = 0
+
+    def add(self, array: Any) -> int:
+        """Append an array, and return where it starts."""
+        if array.nbytes < _LARGE:
+            self.pieces[-1] += array.tobytes()
+        else:
+            self.pieces += [np.ravel(array).view(np.uint8), bytearray()]
+        self.size += array.nbytes
+        return self.size - array.nbytes
+
+
+def _encode(node: Any, arrays: _Bytes, where: str) -> list[Any]:
     """Describe a node in JSON's terms, and append its arrays to `arrays`."""
     match node:
         case None | bool() | str():
             return ["plain", node]
         case np.ndarray() | np.generic() if node.dtype.kind in _ARRAY_KINDS:
-            place = [node.dtype.str, node.shape, len(arrays)]
-            arrays += node.tobytes()
+            place = [node.dtype.str, node.shape, arrays.add(node)]
             return ["array" if isinstance(node, np.ndarray) else "scalar", place]
         case DeviceArray():
             return _encode(np.asarray(node), arrays, where)
@@ -72,7 +93,7 @@ def _encode(node: Any, arrays: bytearray, where: str) -> list[Any]:
     )
 
 
-def _decode(node: list[Any], arrays: np.ndarray) -> Any:
+def _decode(node: list[Any], arrays: Any) -> Any:
     """Rebuild what `_encode` described."""
     match node:
         case ["plain", value]:
@@ -80,7 +101,9 @@ def _decode(node: list[Any], arrays: np.ndarray) -> Any:
         case ["array" | "scalar" as form, [dtype, shape, start]] if (
             np.dtype(dtype).kind in _ARRAY_KINDS
         ):
-            array = np.frombuffer(arrays, dtype, math.prod(shape), start).reshape(shape).copy()
+            count = math.prod(shape)
+            content = arrays[start : start + count * np.dtype(dtype).itemsize]
+            array = np.frombuffer(content, dtype, count).reshape(shape).copy()
             return array if form == "array" else array[()]
         case ["int", digits]:
             return int(digits, 16)

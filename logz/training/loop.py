@@ -154,7 +154,9 @@ def train(
             _loop(run, sink, bar, interrupts, callback)
         if interrupts.pending:  # the caller's own handler has returned, but the run is unfinished
             raise KeyboardInterrupt
-        finished = sink.finish(summary.audited(run))
+        summarised = summary.audited(run)
+        del run, bar, state  # finishing reads the checkpoint, which has all their models again
+        finished = sink.finish(summarised)
     if chosen.tune and "note" in finished.attrs:  # a user who gave no length could not know
         warnings.warn(finished.attrs["note"], stacklevel=2)
     return finished

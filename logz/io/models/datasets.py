@@ -28,7 +28,9 @@ def parameter_variables(model: Model, prefix: str = "", of: str = "") -> dict[st
     return {
         prefix + name: (
             axes[name].split(),
-            values.astype(np.promote_types(values.dtype, np.float32)),  # netCDF has no float16
+            values.astype(
+                np.promote_types(values.dtype, np.float32), copy=False
+            ),  # no float16 in netCDF
             {"long_name": name.replace("_", " ") + of},
         )
         for name, values in parameters_of(model).items()

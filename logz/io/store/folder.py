@@ -54,9 +54,14 @@ class Checkpoint:
         save_state(content, folder / CHECKPOINT, "checkpoint")
 
     @classmethod
-    def load(cls, folder: Path) -> tuple["Checkpoint", xr.Dataset, dict[str, Any] | None]:
-        """Read the checkpoint, with the summary and the state that were saved in it."""
-        content = load_state(folder / CHECKPOINT, "checkpoint")
+    def load(
+        cls, folder: Path, without: str = ""
+    ) -> tuple["Checkpoint", xr.Dataset, dict[str, Any] | None]:
+        """Read the checkpoint, with the summary and the state that were saved in it.
+
+        The state is most of the file, so `without` may name it.
+        """
+        content = load_state(folder / CHECKPOINT, "checkpoint", without)
         summary = with_checksum(xr.Dataset.from_dict(content["summary"]), folder / CHECKPOINT)
         return cls(**content["store"]), summary, content["state"]
 
@@ -141,7 +146,7 @@ def _gather(folder: Path, contents: Contents, recover: bool) -> None:
     """Fill `contents` in order, so that after an error it holds what precedes the damage."""
     try:
         _identify(folder / CHECKPOINT)
-        contents.checkpoint, contents.summary, _ = Checkpoint.load(folder)
+        contents.checkpoint, contents.summary, _ = Checkpoint.load(folder, "state")
     except StoreError as error:
         segments, has_run = segment_files(folder), (folder / RUN).exists()
         missing = not (folder / CHECKPOINT).exists()
@@ -178,7 +183,7 @@ def _moved(folder: Path, before: list[tuple[int, int, int] | None], contents: Co
     now = _identities(folder)
     if now == before or now[1] != before[1] or not contents.checkpoint:
         return now != before
-    return Checkpoint.load(folder)[0].consolidated != contents.checkpoint.consolidated
+    return Checkpoint.load(folder, "state")[0].consolidated != contents.checkpoint.consolidated
 
 
 def _advice(folder: Path, contents: Contents, recover: bool) -> str:
