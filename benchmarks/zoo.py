@@ -135,6 +135,7 @@ def main():
     for method in ("combined", "auto") if "uai" in options.sections else ():
         rows = measured(pairwise, [(name, s) for name in published() for s in few], parts=[method])
         print(f"{method}: at most {rows.cpu.max():.1f} CPU s\n")
+        rows["sd"] = np.hypot(rows.sd, 0.005)  # the published answers have six digits
         table(rows.assign(kind=rows.kind.str.replace(r"(?<!Grids)_\d+", "", regex=True)), "kind")
     if "hostile" in options.sections:
         table(measured(estimated, [(k, s) for k in HOSTILE for s in seeds[:5]]), "kind")

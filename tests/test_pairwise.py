@@ -123,7 +123,8 @@ def test_colourings_are_counted():
     assert logz.estimate_log_z(model).log_z == pytest.approx(np.log(2**31 - 2))
     found = logz.estimate_log_z(model, method="combined")
     assert found.log_z == pytest.approx(np.log(2**31 - 2), abs=4 * found.sd)
-    assert logz.score(model, np.zeros((1, 31), int)).log_likelihood.item() == -np.inf
+    with pytest.warns(UserWarning, match="forbids"):
+        assert logz.score(model, np.zeros((1, 31), int)).log_likelihood.item() == -np.inf
 
 
 @pytest.mark.parametrize("method", ["exact", "combined", "ais"])

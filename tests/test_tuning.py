@@ -16,6 +16,7 @@ from training_tools import ROWS, VALID, assert_same_run, draw, train, true_likel
 import logz
 from logz.diagnostics import Code
 from logz.models.families import family_named
+from logz.models.learner import Pace
 from logz.models.rbm.training.recipe import pace_of
 from logz.models.visible import Visible
 from logz.rows.units import Units
@@ -250,3 +251,19 @@ def test_a_fresh_estimate_can_clear_the_last_evaluation(monkeypatch, code, tune,
     monkeypatch.setattr(Selection, "consider", consider)
     run = logz.train(ROWS, VALID, updates=200, eval_every=10, learning_rate=0.2, tune=tune, **QUICK)
     assert [each.code for each in logz.warnings_of(run)] == [code] * stands
+
+
+@pytest.mark.parametrize(
+    ("last", "factor"),
+    [((-70, -100), 2), ((-70, -80), 0.5), ((-130, -150), 1)],
+    ids=["overfit", "better", "spoilt again"],
+)
+def test_a_confirming_pace_sees_through_a_spoilt_stage(last, factor):
+    tuning = Tuning(
+        chosen(stage=100, sampler="pcd"), 1000, Pace(8, 0.1, factor=2, carried=0, confirming=True)
+    )
+    for stage, scores in enumerate([(-150, -96), (-83, -87), (-129, -155)], 1):
+        tuning.consider(Score(100 * stage, *scores, 0.01))
+    before = tuning.l1
+    tuning.consider(Score(400, *last, 0.01))
+    assert tuning.l1 == pytest.approx(factor * before)

@@ -89,7 +89,7 @@ class Pace(NamedTuple):
     halvings : int
         Of the rate.
     confirming : bool
-        Whether overfitting counts only once a second stage has shown it.
+        Whether it tightens only two stages after the best, and eases only at a new best.
     slowing : float
         A factor on the rate of the natural gradient.
     """

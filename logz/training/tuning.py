@@ -96,13 +96,15 @@ class Tuning:
         learnt, gain = now.train - last.train, now.valid - last.valid
         least = max(_LEAST_GAIN, pace.negligible * abs(now.valid))
         self.halvings += last is not now and gain - (now.sd - last.sd) < least
-        overfit = overfits(stages, _OVERFIT)
-        overfit = overfit and (not pace.confirming or overfits(stages[:-1], _OVERFIT))
+        overfit, eases = overfits(stages, _OVERFIT), learnt > 0 and gain > pace.carried * learnt
+        if pace.confirming:  # a heavy mode may have spoilt this stage, or the one before
+            best = best_of(stages)
+            overfit, eases = overfit and best is not last, eases and best is now
         # The modes are too sharp for the ladder. Without one, a run is too noisy to tell.
         sharp = self.settings.tempered and learnt < -_OVERFIT and not overfit
         if overfit or sharp:
             self.l1 = self.least = min(max(self.l1 * pace.factor, sharp * self._first), self._most)
-        elif last is now or (learnt > 0 and gain > pace.carried * learnt):
+        elif last is now or eases:
             self.l1 = max(self.l1 / pace.factor, self.least)
 
     def state(self) -> dict[str, Any]:
