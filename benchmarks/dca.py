@@ -23,6 +23,7 @@ from thermodynamics import ferromagnet, kaufman
 from zoo_models import DATA
 
 import logz
+from logz.numerics.threads import limit
 
 FAMILIES = {"rf00379": "RF00379.fasta", "kunitz": "PF00014_Kunitz.fasta"}
 FAMILIES |= {"cm": "CM_130530_MC.fasta"}
@@ -163,7 +164,7 @@ def _sweeps_of_lattice():
 
 
 def speed(seed):
-    with logz.numerics.threads.limit(1):
+    with limit(1):
         found = {n: _sweeps_of_potts(fitted(n, "pairwise", seed)[0], split(n)[0][0]) for n in REACH}
         found["20 × 20 spin glass"] = _sweeps_of_lattice()
     lines = [

@@ -143,6 +143,14 @@ class CompiledPairwise(Model):
     def reference(self, rows: np.ndarray | None) -> Reference:
         """Return independent sites, whose frequencies are the rows' with one more of each state."""
         counts = np.ones(self.allowed.shape) + (0 if rows is None else counts_of(rows, self.levels))
+        return self.independent(counts)
+
+    def runs(self) -> np.ndarray:
+        """Return the rows that repeat one state. Gaps, for one, can make such a row a mode."""
+        return np.arange(self.levels, dtype=np.uint8)[:, None].repeat(len(self.fields), 1)
+
+    def independent(self, counts: np.ndarray) -> Reference:
+        """Return independent sites whose frequencies go as these positive counts."""
         logits = np.where(self.allowed, np.log(counts), -np.inf)
         logits -= np.logaddexp.reduce(logits, axis=1, keepdims=True)
         if self.units in VALUES:

@@ -111,10 +111,7 @@ class PairwiseLearner(Learner):
         model.changed()
 
     def mode_screen(self, rng: np.random.Generator) -> Unlearning:
-        # Neighbours that favour a run of one state, such as gaps, can make a mode of a whole row.
-        sites, levels = self.model.allowed.shape
-        runs = np.arange(levels, dtype=np.uint8)[:, None].repeat(sites, 1)
-        return Unlearning(excess_of, self.states, _SCREENED, rng, runs)
+        return Unlearning(excess_of, self.states, _SCREENED, rng, self.model.runs())
 
     def _gradient(self, batch: np.ndarray, negative: Negative | None) -> Moments:
         features, even = self._features, np.full(len(batch), 1 / len(batch))

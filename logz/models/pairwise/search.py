@@ -10,15 +10,16 @@ from scipy.special import log_softmax, softmax
 
 from logz.checks import within
 from logz.models.mixture import cluster
-from logz.models.pairwise.compiled import CompiledPairwise
+from logz.models.pairwise.compiled import CompiledPairwise, counts_of
 from logz.models.pairwise.paths import FromMixture, Sites
-from logz.models.search import CACHED, SEARCH_SWEEPS, Found, Modal, ModeSearch
+from logz.models.search import CACHED, SEARCH_SWEEPS, Found, Modal, ModeSearch, Proposal, Summation
 from logz.numerics.weights import far_apart, resample
 
 _MOST_CELLS = 2**23  # sites × states, over the chains that are looked at together
 _FAVOURED = 256  # states; as many as the samples that they are weighed beside
 _SLACK = 3.0  # nats; about the error of a mode's rough weight
 _CHAINS, _LIGHT = 64, 0.15  # that stand for all; a share of Z that may go without any
+_RUNS = 1.0  # the frequency that is added for a state that surely goes on in a run
 _MARGIN = 0.01  # half of the chance that a component leaves a site to any state
 
 
@@ -44,6 +45,21 @@ def excess_of(
 
 class PairwiseSearch(ModeSearch[CompiledPairwise]):
     """Offers a mixture over the modes. No bound shows their masses, so it is always tried."""
+
+    def propose(
+        self, name: str, model: CompiledPairwise, starts: np.ndarray, sweeps: float
+    ) -> tuple[Proposal | Summation, float]:
+        """Temper from the rows' frequencies, raised for each state that holds itself in a run.
+
+        From the frequencies alone, long runs of gaps would appear only at the end of the path, and
+        most replicas would lack them.
+        """
+        if not len(self.rows):
+            return super().propose(name, model, starts, sweeps)
+        counts = 1.0 + counts_of(self.rows, model.levels)
+        staying = softmax(model.local_fields(model.runs()), axis=2).diagonal(0, 0, 2)
+        reference = model.independent(counts + _RUNS * counts.sum(axis=1, keepdims=True) * staying)
+        return Proposal(reference, self.backend.tempering(reference, model)), 0.0
 
     def explore(
         self, model: CompiledPairwise, count: int, more: int, hints: np.ndarray, thorough: bool
