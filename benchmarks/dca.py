@@ -85,8 +85,8 @@ def peers(seed):
     for name in FAMILIES:
         seconds, (rows, weights) = fitted(name, "pairwise", seed)[-1], split(name)[0]
         lines.append([name])
-        for limit in seconds, 10 * seconds:
-            models = [model_after(name, rows, weights, limit / part) for part in (1, 2, 4)]
+        for most in seconds, 10 * seconds:
+            models = [model_after(name, rows, weights, most / part) for part in (1, 2, 4)]
             lines[-1].append(_worded(*max(judged(each, name) for each in models)))
     show(["adabmDCA", "at equal CPU time", "at ten times"], lines)
 
