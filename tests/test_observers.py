@@ -6,6 +6,7 @@ import xarray as xr
 from tiny_models import errors, random_rbm, train
 
 import logz
+from logz.observers.bridge import bridge
 from logz.tracking.presets import filter_for
 
 
@@ -202,3 +203,10 @@ def test_the_bias_term_and_the_ais_observer_each_lower_the_error_of_a_real_run()
     )
     assert full < 0.7 * min(no_bias, no_ais)
     assert run["bias"][-1] < 0  # the gradient lowers the probability of the cold samples
+
+
+def test_with_no_guess_the_bridge_solves_bennetts_equation_at_low_overlap():
+    to_hotter, to_colder = np.random.default_rng(0).normal(-4.5, 3, (2, 10, 10))
+    gaps = bridge({"to_hotter": to_hotter + 5, "to_colder": to_colder - 5}, None)[0][:, None] - 5
+    cold, hot = 1 / (1 + np.exp([gaps - to_hotter[:-1], -gaps - to_colder[1:]]))
+    np.testing.assert_allclose(cold.sum(axis=1), hot.sum(axis=1), rtol=1e-3)

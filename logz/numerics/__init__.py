@@ -1,1 +1,1 @@
-"""Importance weights, threads and compilation: what every numerical part shares."""
+"""What every numerical part shares: weights, Bennett's estimate, threads and compilation."""

@@ -5,10 +5,10 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 from logz.checks import number
 from logz.diagnostics import Code, Doubt
+from logz.numerics.bennett import acceptance, solve
 from logz.observers.base import Observer
 from logz.observers.rungs import mean_and_variance, pooled, rung_entries, rung_names
 from logz.samplers.record import Record
@@ -52,25 +52,25 @@ class BridgeObserver(Observer):
                 yield Measurement(names, value[usable], variance[usable], gaps[usable])
             gap = int(usable.argmin())
             cold, hot = ladder["beta"][gap : gap + 2]
-            alarm = Code.NO_OVERLAP(
+            yield Code.NO_OVERLAP(
                 f"the samples of rungs {gap + 1} and {gap + 2} (β = {cold:.3g} and {hot:.3g}) have "
                 "nothing in common. Use more rungs, or the default tracking."
             )
-            yield Doubt(alarm)
 
 
 def bridge(
     ladder: dict[str, Any], guess: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Return each gap's hotter log Z less its colder, the variance of that, and the overlap."""
-    ratios = np.array([ladder["to_hotter"][:-1], ladder["to_colder"][1:]], np.float64)
-    if guess is None:  # solve for it; each turn is the estimate below
-        guess = (ratios[0].mean(axis=1) - ratios[1].mean(axis=1)) / 2
-        for _ in range(3):
-            guess = bridge(ladder, guess)[0]
-    ratios[0] -= guess[:, None]
-    ratios[1] += guess[:, None]
-    (cold, cold_variance), (hot, hot_variance) = map(mean_and_variance, expit(ratios) + 1e-300)
+    """Return ``log Z_hot − log Z_cold`` of each gap, the variance of that, and the overlap.
+
+    This is one iteration of Meng and Wong (1996), from the `guess` or else from Bennett's solution.
+    """
+    work = -np.array([ladder["to_hotter"][:-1], ladder["to_colder"][1:]], np.float64)
+    if guess is None:
+        start = (work[0] - work[1]).mean(axis=1) / 2
+        guess = -solve(lambda: [(work[0], 1.0)], lambda: [(work[1], 1.0)], start, tolerance=0.03)
+    accepted = acceptance(work, [-guess, guess])
+    (cold, cold_variance), (hot, hot_variance) = map(mean_and_variance, accepted)
     return guess + np.log(cold / hot), cold_variance + hot_variance, np.sqrt(cold) * np.sqrt(hot)
 
 

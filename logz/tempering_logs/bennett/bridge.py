@@ -1,9 +1,7 @@
 """Bennett's (1976) bridge across one gap, on all the samples of its two rungs.
 
-A sample's work is ``log q_own − log q_other``, which is ``(β_other − β_own) E``.
-With ``s = log(Z_cold / Z_hot) − log(n_cold / n_hot)``, a sample would be mistaken for one of the
-other rung with probability ``m = sigmoid(−work ∓ s)``, minus for the hot rung. The estimate is the
-``s`` at which both rungs have the same sum of ``m``.
+`logz.numerics.bennett` defines the work and its acceptance ``m``. On a ladder, a sample's work is
+``(β_other − β_own) E``.
 
 An infinite energy at β = 0 has ``m = 0`` and still counts in ``n_hot``. The ratio is then to the
 whole reference distribution, forbidden states included.
@@ -13,10 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from logz.numerics.bennett import TINY, Blocks, acceptance, solve
 from logz.tempering_logs.bennett.series import bin_count, bin_width
 from logz.tempering_logs.readers.samples import Rung
-
-TINY = 1e-200
 
 
 class Bridge(NamedTuple):
@@ -68,7 +65,7 @@ class _Side(NamedTuple):
 def solve_bridge(cold: Rung, hot: Rung, stop: int, chains: int) -> Bridge:
     """Solve the bridge on the samples before step `stop`."""
     lower, upper = _bounds(cold, hot, stop)
-    shift = _solve(cold, hot, stop, (lower + upper) / 2)
+    shift = solve(_blocks(cold, hot, stop), _blocks(hot, cold, stop), (lower + upper) / 2)
     sides = _sums(hot, cold, stop, chains, -shift), _sums(cold, hot, stop, chains, shift)
     count, first, second = np.transpose([side.by_bin.sum(axis=1) for side in sides])
     log_ratio = shift + np.log(count[1] / count[0])
@@ -111,52 +108,20 @@ def _bounds(cold: Rung, hot: Rung, stop: int) -> tuple[float, float]:
     return below, -above
 
 
-def _solve(cold: Rung, hot: Rung, stop: int, shift: float) -> float:
-    """Find the shift by Newton's method on the log of the two sums, kept inside a bracket."""
-    low, high, stride = -np.inf, np.inf, 4.0
-    for _ in range(200):
-        hot_sum, hot_slope = _sum_and_slope(hot, cold, stop, -shift)
-        cold_sum, cold_slope = _sum_and_slope(cold, hot, stop, shift)
-        excess = np.log(hot_sum / cold_sum)
-        if excess > 0:
-            low = shift
-        else:
-            high = shift
-        move = excess / max(hot_slope + cold_slope, 1e-12)
-        if abs(move) < 1e-5 or high - low < 1e-9:  # Newton's next move would be its square.
-            return shift + np.clip(move, -1e-5, 1e-5)
-        if abs(move) > stride:
-            move, stride = np.sign(move) * stride, 2 * stride
-        shift = shift + move if low < shift + move < high else (low + high) / 2
-    return shift
-
-
-def _mistaken(work: np.ndarray, shift: float) -> np.ndarray:
-    """Return ``sigmoid(shift − work)``, several times faster than `scipy.special.expit`."""
-    return 1 / (1 + np.exp(np.minimum(work - shift, 700)))
-
-
-def _sum_and_slope(rung: Rung, other: Rung, stop: int, shift: float) -> tuple[float, float]:
-    """Return the sum of m, and the derivative of its log."""
-    first, second = TINY, 0.0
-    for chunk in rung.chunks(other, stop):
-        mistaken = _mistaken(chunk.work, shift)
-        weighted = chunk.weight * mistaken
-        first += weighted.sum()
-        second += np.einsum("i,i", weighted, mistaken)
-    return first, 1 - second / first
+def _blocks(rung: Rung, other: Rung, stop: int) -> Blocks:
+    return lambda: ((chunk.work, chunk.weight) for chunk in rung.chunks(other, stop))
 
 
 def _sums(rung: Rung, other: Rung, stop: int, chains: int, shift: float) -> _Side:
     bins, width = bin_count(stop), bin_width(stop)
     by_bin, by_chain, cubes = np.zeros((3, bins)), np.zeros((2, chains)), 0.0
     for chunk in rung.chunks(other, stop):
-        mistaken, place, power = _mistaken(chunk.work, shift), chunk.step // width, chunk.weight
+        accepted, place, power = acceptance(chunk.work, shift), chunk.step // width, chunk.weight
         for order in range(3):
             by_bin[order] += np.bincount(place, power, bins)
             if order < 2 and chains > 1:
                 by_chain[order] += np.bincount(chunk.chain, power, chains)
-            power = power * mistaken
+            power = power * accepted
         cubes += power.sum()
     return _Side(by_bin, by_chain, cubes)
 
