@@ -36,7 +36,6 @@ def write_archive(models):
 
 
 def test_the_choices_are_the_librarys():
-    assert evaluate.METHODS == estimation.METHODS
     assert set(evaluate.SCHEDULES) == set(estimation.SCHEDULES)
 
 

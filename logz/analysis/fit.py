@@ -8,12 +8,13 @@ from matplotlib.figure import Figure
 
 from logz.analysis import drawing, images
 from logz.analysis.drawing import BLUE, GREY, ORANGE
+from logz.analysis.typical import quick_samples
 from logz.checks import whole
+from logz.estimators.given import ModelLike
 from logz.estimators.weighting import chosen, weighting
 from logz.models.families import visible_of
 from logz.models.visible import Visible
-from logz.numerics.threads import limit
-from logz.numerics.weights import resample
+from logz.numerics.weights import resample, squared_distances
 
 SIZE = (7.5, 7.0)
 _ROWS, _SWEEPS = 1000, 200  # of each kind; and of each sample, after its mode has been chosen
@@ -23,7 +24,7 @@ _MOST_CELLS = 2**24  # of the one-hot rows of one kind
 
 
 def plot_fit(
-    model: Any,
+    model: ModelLike,
     rows: Any,
     valid: Any,
     *,
@@ -54,23 +55,19 @@ def plot_fit(
     -------
     matplotlib.figure.Figure
     """
-    from logz.estimators.samples import draw  # slow to import
-
     choice = chosen(sequence_weights, [model])
-    model, rng = images.model_in(model), np.random.default_rng(whole(seed, "seed", 0))
-    visible = visible_of(model)
+    density, rng = images.model_in(model), np.random.default_rng(whole(seed, "seed", 0))
+    visible = visible_of(density)
     rows, valid = visible.rows(rows, "rows"), visible.rows(valid, "valid")
     count = max(min(_ROWS, _MOST_CELLS // visible.cells), 2)
-    with limit(None):
-        drawn, worth = draw(model, count, rows, None, _SWEEPS, images.BUDGET, seed)
-    drawn = np.asarray(drawn)
+    drawn, note = quick_samples(density, count, _SWEEPS, seed, rows)
     weighted = [weighting(each, visible, choice).weights for each in (rows, valid)]
     train, valid = (_some(x, count, rng, w) for x, w in zip((rows, valid), weighted, strict=True))
     rows = _some(rows, _NEIGHBOURS, rng)
     encode = _encoder(visible, rows)
     held, others = encode(valid), {"training rows": encode(train), "samples": encode(drawn)}
 
-    figure, notes = drawing.figure(figure, SIZE), [images.worth_note(worth, count)]
+    figure, notes = drawing.figure(figure, SIZE), [note]
     notes.append("Rows count by their sequence weights" * (weighted[0] is not None))
     figure.suptitle(". ".join(filter(None, notes)), fontsize="medium")
     of_means, of_pairs, of_components, of_distances = figure.subplots(2, 2).flat
@@ -83,7 +80,7 @@ def plot_fit(
     _components(of_components, others["training rows"], held, others["samples"])
     both = np.concatenate([held, others["samples"]])
     blocks = (encode(rows[n : n + _BLOCK]) for n in range(0, len(rows), _BLOCK))
-    nearest = np.min([_squared_distances(both, block).min(axis=1) for block in blocks], axis=0)
+    nearest = np.min([squared_distances(both, block).min(axis=1) for block in blocks], axis=0)
     _distances(of_distances, visible, *np.split(nearest, [len(held)]))
     return figure
 
@@ -110,10 +107,6 @@ def _covariances(rows: np.ndarray, columns: np.ndarray, visible: Visible) -> np.
     centred = rows[:, columns] - rows[:, columns].mean(axis=0)
     sites = columns // (rows.shape[1] // visible.width)
     return (centred.T @ centred / len(rows))[sites[:, None] < sites]
-
-
-def _squared_distances(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.square(a).sum(axis=1)[:, None] + np.square(b).sum(axis=1) - 2 * a @ b.T
 
 
 def _against(

@@ -11,22 +11,25 @@ from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
 from logz.analysis import drawing, logos
+from logz.analysis.typical import quick_samples
 from logz.checks import whole
 from logz.diagnostics import InputError, option
-from logz.io.models import load_model
+from logz.estimators.given import ModelLike, model_of
 from logz.io.models.datasets import model_variables
-from logz.models.families import adopt, family_of, recognised, visible_of
-from logz.numerics.threads import limit
+from logz.models.families import family_of, recognised, visible_of
 from logz.rows import as_numbers
 from logz.rows.units import Units, has_labels
 
 SIZE = (7.5, 4.6)
-BUDGET = 500_000  # sweeps for weighing the modes; a plot says so if that was too few
 _LEAST_SIDE = 5  # 16 columns are more likely a table than a picture
 
 
 def plot_weights(
-    model: Any, shape: tuple[int, int] | None = None, *, count: int = 100, ax: Axes | None = None
+    model: ModelLike,
+    shape: tuple[int, int] | None = None,
+    *,
+    count: int = 100,
+    ax: Axes | None = None,
 ) -> Axes:
     """Show the weights of the hidden units, those with the largest norm first.
 
@@ -96,13 +99,9 @@ def plot_samples(
     """
     count = whole(count, "count")
     if isinstance(source, xr.Dataset) or recognised(source) is not None:
-        from logz.estimators.samples import draw  # slow to import
-
-        model = model_in(source)
-        picture_shape(shape, (visible := visible_of(model)).width)
-        with limit(None):
-            rows, worth = draw(model, count, None, None, 1000, BUDGET, seed)
-        units, note = visible.units, worth_note(worth, count)
+        visible = visible_of(model := model_in(source))
+        picture_shape(shape, visible.width)
+        units, (rows, note) = visible.units, quick_samples(model, count, 1000, seed)
     else:
         units, note = _units_in(source), ""
         rows = units.rows(source, "the samples")[:count]
@@ -110,12 +109,6 @@ def plot_samples(
     show_rows(ax := drawing.axes(ax, SIZE), rows, units, shape)
     ax.set_title(note, loc="left", fontsize="medium")
     return ax
-
-
-def worth_note(worth: float, count: int) -> str:
-    """Return what a plot must say of samples that are worth this share of their number."""
-    effective = f"{max(worth * count, 1):,.0f} of {count:,}"
-    return f"The samples are worth about {effective} independent ones" * (worth < 1)
 
 
 def show_rows(ax: Axes, rows: np.ndarray, units: Units, shape: Any) -> None:
@@ -160,15 +153,13 @@ def picture_shape(shape: Any, width: int) -> tuple[int, int] | None:
     return high, wide
 
 
-def model_in(model: Any) -> Any:
-    """Return a model, or the one that a run or a sweep recommends."""
-    if not isinstance(model, xr.Dataset):
-        return adopt(model)
-    if not model_variables(model):
+def model_in(given: ModelLike) -> Any:
+    """Do as `model_of`, but a Dataset without a model has nothing to plot."""
+    if isinstance(given, xr.Dataset) and not model_variables(given):
         raise drawing.NothingToPlotError(
             "This Dataset has no model. Give a run, a sweep or a model."
         )
-    return load_model(model)
+    return model_of(given)
 
 
 def _show(

@@ -18,6 +18,7 @@ from scipy.special import entr
 
 from logz.analysis import drawing
 from logz.analysis.drawing import BLUE, GREEN, GREY, ORANGE, RED, SKY
+from logz.analysis.typical import state_counts
 from logz.models.family import Filters
 from logz.models.visible import Visible
 from logz.rows.columns import ALPHABETS, Alphabet
@@ -80,7 +81,7 @@ def draw_conservation(figure: Figure, rows: np.ndarray, alphabet: str) -> None:
     A stack's height is the site's information, ``log2(letters) − H``, times its share of non-gaps.
     """
     sites, is_letter = rows.shape[1], np.array([*alphabet]) != "-"
-    counts = np.stack([(rows == state).sum(axis=0) for state in range(len(alphabet))], axis=1)
+    counts = state_counts(rows, len(alphabet))
     counts, most = counts * is_letter, np.log2(max(is_letter.sum(), 2))
     entropy = entr(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)).sum(axis=1)
     heights = counts / len(rows) * (most - entropy[:, None] / np.log(2))

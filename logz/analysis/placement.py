@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from logz.analysis.typical import GAP, typical_rows
+from logz.analysis.typical import GAP, state_counts, typical_rows
 from logz.diagnostics import InputError
+from logz.models.base import Model
 from logz.models.families import family_of
 
 _LIKE_TARGET = 0.8  # the share of letters that must agree, for the model's positions to be used
@@ -25,7 +26,7 @@ class Placement(NamedTuple):
     first: int = 1
 
 
-def place(model: Any, written: str, alphabet: str, first: int | None) -> Placement:
+def place(model: Model, written: str, alphabet: str, first: int | None) -> Placement:
     """Use the wild type's own gaps if it has any, or else the model's positions, or else align."""
     family = family_of(model)
     sites, letters = family.visible(model).width, residues_of(written, alphabet)
@@ -56,11 +57,8 @@ def _by_positions(
     letters: str, positions: Sequence[int], target: str, first: int | None
 ) -> Placement | None:
     """Slide the model's positions along the wild type, to where its target's letters are."""
-    own, wanted, numbers = (
-        np.array([*letters, ""]),
-        np.array([*target.upper()]),
-        np.array(positions),
-    )
+    own, wanted = np.array([*letters, ""]), np.array([*target.upper()])
+    numbers = np.array(positions)
 
     def residues(start: int) -> np.ndarray:
         return np.where((numbers >= start) & (numbers < start + len(letters)), numbers - start, -1)
@@ -88,7 +86,7 @@ def _by_alignment(letters: str, alphabet: str, rows: np.ndarray) -> Placement:
     from Bio.Align.substitution_matrices import Array
 
     (count, sites), states = rows.shape, len(alphabet)
-    counts = np.stack([(rows == state).sum(axis=0) for state in range(states)], axis=1)
+    counts = state_counts(rows, states)
     is_gap = np.array([*alphabet]) == GAP
     gaps, counts = counts @ is_gap / count, counts * ~is_gap
     overall = (counts.sum(axis=0) + 1) / (counts.sum() + states)
@@ -98,10 +96,8 @@ def _by_alignment(letters: str, alphabet: str, rows: np.ndarray) -> Placement:
 
     # The aligner's symbols are the sites, then the letters, and last any unknown letter.
     symbols = "".join(chr(0x100 + n) for n in range(sites + states + 1))
-    matrix, codes = (
-        np.zeros((len(symbols),) * 2),
-        [alphabet.find(a) % (states + 1) for a in letters],
-    )
+    codes = [alphabet.find(letter) % (states + 1) for letter in letters]
+    matrix = np.zeros((len(symbols), len(symbols)))
     matrix[:sites, sites:] = scores - skipped[:, None]
     aligner = PairwiseAligner(mode="global", substitution_matrix=Array(symbols, 2, matrix))
     aligner.open_gap_score, aligner.extend_gap_score = _INSERTION

@@ -38,6 +38,7 @@ from logz.io.models.datasets import as_dataset, model_variables
 from logz.io.models.nets import TOP
 from logz.io.paths import expanded, output_file
 from logz.io.store.folder import MODEL
+from logz.models.base import Model
 from logz.models.families import family_of, visible_of
 from logz.numerics.progress import working
 
@@ -346,7 +347,7 @@ def _model(
         )
 
 
-def _family(page: Page, model: Any) -> None:
+def _family(page: Page, model: Model) -> None:
     """Show what a model of an alignment says of its family."""
     visible = visible_of(model)
     _draw(

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from logz.analysis.placement import letter_of, place, residues_of
-from logz.analysis.typical import GAP, discrete_model, typical_rows
+from logz.analysis.typical import GAP, discrete_model, state_counts, typical_rows
 from logz.analysis.variants import (
     Substitution,
     read_variants,
@@ -18,7 +18,9 @@ from logz.analysis.variants import (
 )
 from logz.checks import whole
 from logz.diagnostics import InputError, option
+from logz.estimators.given import ModelLike
 from logz.estimators.scoring import behind
+from logz.models.base import Model
 from logz.models.families import family_of
 
 SCORE = "delta_log_likelihood"
@@ -26,7 +28,7 @@ _BLOCK = 4096  # variants at a time
 
 
 def mutations(
-    model: Any, wild_type: Any, variants: Any = None, *, first_residue: int | None = None
+    model: ModelLike, wild_type: Any, variants: Any = None, *, first_residue: int | None = None
 ) -> pd.DataFrame:
     """Score variants of a wild type by ``log q(variant) − log q(wild type)``, which needs no Z.
 
@@ -71,15 +73,15 @@ def mutations(
     table.attrs = {
         "placement": placed.words,
         "row": "".join(placed.alphabet[n] for n in placed.row),
+        "unscored": int(scores[SCORE].isna().sum()),
     }
-    table.attrs |= {"unscored": int(scores[SCORE].isna().sum())}
     return table
 
 
 class _Placed:
     """A wild type as a row of a model."""
 
-    def __init__(self, model: Any, wild_type: Any, first: int | None) -> None:
+    def __init__(self, model: Model, wild_type: Any, first: int | None) -> None:
         self._model, self._family = model, family_of(model)
         if not isinstance(alphabet := self._family.visible(model).units.alphabet, str):
             raise InputError(
@@ -113,7 +115,7 @@ class _Placed:
     def _filling(self) -> Any:
         if GAP in self.alphabet:
             return self.alphabet.index(GAP)
-        return [np.bincount(site).argmax() for site in typical_rows(self._model).T]
+        return state_counts(typical_rows(self._model), len(self.alphabet)).argmax(axis=1)
 
     def letter(self, residue: int) -> str | None:
         """Return the wild type's letter at a residue, if it reaches there."""

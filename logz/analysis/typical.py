@@ -1,21 +1,20 @@
-"""Rows that are typical of a model, for means that need no great precision."""
+"""Quick samples of a model, for plots and for means that need no great precision."""
 
 from typing import Any
 
 import numpy as np
 
 from logz.diagnostics import InputError
-from logz.estimators.past import model_and_checkpoints
-from logz.models.families import family_of
+from logz.estimators.given import ModelLike, model_of
+from logz.models.families import AnyModel, family_of
 from logz.numerics.threads import limit
 
 GAP = "-"
-_COUNT, _SWEEPS, _BUDGET = 1000, 20, 100_000
 
 
-def discrete_model(given: Any, use: str) -> Any:
+def discrete_model(given: ModelLike, use: str) -> Any:
     """Return a model, or that of a run or a path, if it gives each discrete row a probability."""
-    model = model_and_checkpoints(given)[0]
+    model = model_of(given)
     if family_of(model).bounded:
         raise InputError(
             f"{use} need log q of a row, of which a {type(model).__name__} has a bound."
@@ -25,9 +24,25 @@ def discrete_model(given: Any, use: str) -> Any:
     return model
 
 
-def typical_rows(model: Any) -> np.ndarray:
-    """Return some samples, which are the same at every call."""
+def quick_samples(
+    model: AnyModel, count: int, sweeps: int, seed: int, rows: Any = None, budget: int = 500_000
+) -> tuple[np.ndarray, str]:
+    """Return samples, and a note for a plot if the budget was too small to weigh the modes."""
     from logz.estimators.samples import draw  # slow to import
 
     with limit(None):
-        return np.asarray(draw(model, _COUNT, None, None, _SWEEPS, _BUDGET, 0).rows)
+        drawn, worth = draw(model, count, rows, sweeps, budget, seed)
+    effective = f"{max(worth * count, 1):,.0f} of {count:,}"
+    return np.asarray(drawn), f"The samples are worth about {effective} independent ones" * (
+        worth < 1
+    )
+
+
+def typical_rows(model: AnyModel) -> np.ndarray:
+    """Return some samples, which are the same at every call."""
+    return quick_samples(model, count=1000, sweeps=20, seed=0, budget=100_000)[0]
+
+
+def state_counts(rows: np.ndarray, states: int) -> np.ndarray:
+    """Return how often each site has each state."""
+    return np.stack([(rows == state).sum(axis=0) for state in range(states)], axis=1)

@@ -37,14 +37,14 @@ def run(args: Namespace) -> Result:
         score.estimate(args, *each, keep=True) for each in zip(paths, models, data, strict=True)
     )
     of_a, of_b = (
-        scoring.per_row(each, rows.rows, False, args.draws, args.seed)
+        scoring.log_likelihoods(each, rows.rows, args.draws, args.seed)
         for each, rows in zip((a, b), data, strict=True)
     )
     found = scoring.compared(a, b, of_a, of_b, weights)
 
     details, rows = {}, []
     for name, path, each, scores in ("a", args.a, a, of_a), ("b", args.b, b, of_b):
-        mean = asdict(likelihood_of(scores["log_likelihood"], weights.weights, 0, each.sd))
+        mean = asdict(likelihood_of(scores, weights.weights, 0, each.sd))
         details[name] = {"model": path, "log_z": each.log_z, "method": each.method} | mean
         shown = at_most(mean["mean"], each.sd)
         rows.append([f"{name.upper()}: {path}", shown, each.sd, mean["sample_sd"]])

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import logz
+from logz.checks import METHODS
 from logz.cli import options, outputs
 from logz.cli.printing import (
     Result,
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from logz.models.families import AnyModel
 
 # Spelt out, since the estimator is slow to import. A test keeps them equal to its own.
-METHODS = ("auto", "exact", "combined", "ais", "reverse-ais")
 SCHEDULES = ("even", "thesis")
 
 
@@ -128,27 +128,18 @@ def _estimate(
 
 
 def _scored(found: "logz.Estimate", splits: dict[str, Any], args: Namespace) -> dict[str, Any]:
-    from logz.models.families import family_of
+    """Return an estimate's figures, with the likelihood of each split's rows and weights."""
+    from logz.estimators.scoring import log_likelihoods
     from logz.models.likelihood import likelihood_of
     from logz.numerics.threads import limit
 
-    model, family = found.model, family_of(found.model)
-
-    def score(rows: "np.ndarray", weights: Any) -> "logz.Likelihood":
-        rows = family.visible(model).rows(rows, "the data")
-        log_q = family.log_q(model, rows, args.draws, args.seed)
-        return likelihood_of(log_q, weights, found.log_z, found.sd)
-
+    likelihood = {}
     with limit(args.threads):
-        return {
-            "log_z": found.log_z,
-            "log_z_sd": found.sd,
-            "entropy": found.entropy,
-            "entropy_sd": found.entropy_sd,
-            "warnings": found.warnings,
-            "method": found.method,
-            "likelihood": {name: asdict(score(*each)) for name, each in splits.items()},
-        }
+        for name, (rows, weights) in splits.items():
+            scores = log_likelihoods(found, rows, args.draws, args.seed)
+            likelihood[name] = asdict(likelihood_of(scores, weights, 0, found.sd))
+    same = {name: getattr(found, name) for name in ("entropy", "entropy_sd", "warnings", "method")}
+    return {"log_z": found.log_z, "log_z_sd": found.sd, **same, "likelihood": likelihood}
 
 
 def _curve(

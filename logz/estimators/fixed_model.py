@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from logz.checks import one_of, whole, within
+from logz.checks import METHODS, one_of, whole, within
 from logz.diagnostics import Code, InputError, NotEnumerableError, option
 from logz.estimators import methods
 from logz.estimators.entropy import entropy_of, mean_log_q, summed
-from logz.estimators.past import model_and_checkpoints
+from logz.estimators.given import ModelLike, checkpoints_of, model_of, opened_if_run
 from logz.estimators.result import Estimate
 from logz.estimators.tolerance import checked_tolerance
 from logz.estimators.weighting import chosen
@@ -26,12 +26,11 @@ from logz.numerics.threads import limit
 from logz.numerics.weights import distinct_rows, log_sum_exp
 from logz.sampling.runners import runner_for
 
-METHODS = ("auto", "exact", "combined", "ais", "reverse-ais")
 _ENTROPY_SECONDS = 3.0  # of sampling for the entropy alone, by default
 
 
 def estimate_log_z(
-    rbm: Any,
+    rbm: ModelLike,
     rows: Any = None,
     method: str = "auto",
     seed: int = 0,
@@ -88,7 +87,7 @@ def estimate_log_z(
     InputError
         If the rows do not fit the model, or it is too large for the method.
     """
-    (model, checkpoints), method = model_and_checkpoints(rbm), one_of(method, "method", METHODS)
+    model, method = model_of(given := opened_if_run(rbm)), one_of(method, "method", METHODS)
     tolerance, budget = checked_tolerance(tolerance), checked_budget(budget)
     rng = np.random.default_rng([whole(seed, "seed", 0), 7])  # apart from that of a run's audit
     one_of(schedule, "schedule", SCHEDULES)
@@ -100,7 +99,7 @@ def estimate_log_z(
         top = (family := family_of(model)).undirected(model)
         rows = families.visible_of(top).guide(family.lift(model, rows, rng))
         how = method, schedule, device, scheduler
-        found = estimate(top, checkpoints, rows, rng, budget, tolerance, *how)
+        found = estimate(top, checkpoints_of(given), rows, rng, budget, tolerance, *how)
         found = replace(found, sequence_weights=chosen(None, [rbm]))
         if family.bounded:  # the entropy would be that of other units than the rows'
             return replace(found, model=model, entropy=None, entropy_sd=None)
@@ -128,12 +127,12 @@ def with_entropy(
 
 
 def checked_budget(budget: Any) -> int | None:
-    """Return the sweeps that a user allows, if they have said."""
+    """Return a checked number of sweeps, or None."""
     return None if budget is None else whole(budget, "budget", 1000, 10**11)
 
 
 def resolved_method(model: Model, method: str) -> str:
-    """Return the method that this one stands for."""
+    """Replace ``"auto"`` by ``"exact"`` if that is quick, and else by ``"combined"``."""
     family = family_of(model)
     quick = method == "auto" and family.exact_seconds(model) <= family.exact_within
     return method if method != "auto" else "exact" if quick else "combined"

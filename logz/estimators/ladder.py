@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from logz.checks import MAX_RUNGS, fits, one_of, whole
+from logz.estimators.given import ModelLike, model_of
 from logz.models import families
 from logz.models.base import Model
 from logz.models.paths import TemperedPath
@@ -27,7 +28,7 @@ class _GeometricLadder(Ladder):
 
 
 def tune_ladder(
-    rbm: Any,
+    rbm: ModelLike,
     rows: Any = None,
     *,
     rungs: int = 10,
@@ -47,7 +48,7 @@ def tune_ladder(
 
     Parameters
     ----------
-    rbm : RBM, Pairwise, Model or fitted sklearn.neural_network.BernoulliRBM
+    rbm : RBM, Pairwise, Model, run, path or fitted sklearn.neural_network.BernoulliRBM
     rows : array_like of shape (rows, visible), optional
         They fit the reference at β = 0: for an RBM it has their means, or without them is uniform.
     rungs, max_rungs : int
@@ -67,7 +68,7 @@ def tune_ladder(
         ``round_*`` variables, along ``round``, describe the ladder during each earlier round.
         The attribute ``ladder_capped`` is 1 if swaps were still rare at `max_rungs`.
     """
-    visible = families.visible_of(public := families.adopt_density(rbm))
+    visible = families.visible_of(public := families.adopt_density(model_of(rbm)))
     rows = None if rows is None else visible.rows(rows, "rows")
     backend, model = families.compiled(public, rows)
     reference = model.reference(None if rows is None else backend.encode(rows))

@@ -14,7 +14,7 @@ import numpy as np
 from logz.checks import number, within
 from logz.diagnostics import InputError, option
 from logz.models.base import Model
-from logz.models.families import family_of
+from logz.models.families import AnyModel, family_of
 from logz.models.powers import Powers
 from logz.sampling.pooling import mean_of
 from logz.sampling.regions import SAMPLES
@@ -33,7 +33,7 @@ _WEIGHINGS = 64  # on the way, at least
 _LOOKS = 8  # at the energy, in one stride of the path
 
 
-def checked_beta(beta: Any, name: str, model: Any) -> float:
+def checked_beta(beta: Any, name: str, model: AnyModel) -> float:
     """Return an inverse temperature at which this model has a distribution."""
     if (beta := number(beta, name)) > _MOST_BETA:
         raise InputError(f"{option(name)} can be at most {_MOST_BETA:,}, not {beta:g}.")
@@ -42,7 +42,7 @@ def checked_beta(beta: Any, name: str, model: Any) -> float:
             f"A {type(model).__name__} has only a bound on the probability of a row, so it cannot "
             f"be tempered by {option(name)}."
         )
-    if beta == 0 and not model.levels:
+    if beta == 0 and not family_of(model).undirected(model).levels:
         raise InputError("At β = 0, real-valued units have no finite Z. Use a β above 0.")
     return beta
 

@@ -1,24 +1,22 @@
 """Samples of one fixed model, with its modes in proportion."""
 
 import math
-import os
 import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
-import xarray as xr
 
 from logz.checks import fits, whole, within
 from logz.diagnostics import InputError
 from logz.estimators.fixed_model import checked_budget
+from logz.estimators.given import ModelLike, model_of
 from logz.estimators.methods import default_cap, none_allowed
 from logz.estimators.onward import Onward, checked_beta
 from logz.estimators.partial_rows import partial_rows
-from logz.io.models import load_model
 from logz.models import families
 from logz.models.base import IMPOSSIBLE, Model
 from logz.models.conditional import Conditional
-from logz.models.families import family_of
+from logz.models.families import AnyModel, family_of
 from logz.numerics.progress import counting, working
 from logz.numerics.threads import limit
 from logz.rows.columns import remembered
@@ -34,14 +32,14 @@ _GUIDING = 2000  # rows that guide the search for each given row
 
 
 class Drawn(NamedTuple):
-    """Samples, and how many independent ones they are worth, as a share of their number."""
+    """Samples, and their effective sample size as a share of their number."""
 
     rows: np.ndarray
     worth: float
 
 
 def sample(
-    rbm: Any,
+    rbm: ModelLike,
     count: int | None = None,
     rows: Any = None,
     *,
@@ -85,11 +83,9 @@ def sample(
     ndarray of shape (count, visible)
         Rows as the model takes them. Those of Potts units have its ``alphabet``, if it has one.
     """
-    if isinstance(rbm, str | os.PathLike | xr.Dataset):
-        rbm = load_model(rbm)
     count = whole((100 if given is None else 1) if count is None else count, "count")
     with limit(threads):
-        drawn, worth = draw(families.adopt(rbm), count, rows, given, sweeps, budget, seed, beta)
+        drawn, worth = draw(model_of(rbm), count, rows, sweeps, budget, seed, given, beta)
     if worth < 1:
         which = "The samples" if given is None else "For some given rows, the samples"
         effective = f"are worth about {max(worth * count, 1):,.0f}" if worth else "may be worth 1"
@@ -102,16 +98,16 @@ def sample(
 
 
 def draw(
-    model: Any,
+    model: AnyModel,
     count: int,
     rows: Any,
-    given: Any,
     sweeps: int,
     budget: int | None,
     seed: int,
+    given: Any = None,
     beta: float = 1.0,
 ) -> Drawn:
-    """Do as `sample`, with a model that has been adopted, and with no warning."""
+    """Do as `sample`, but return the effective sample size instead of warning of it."""
     family, rng = family_of(model), np.random.default_rng([whole(seed, "seed", 0), 3])
     visible, top = family.visible(model), family.undirected(model)
     sweeps, budget = whole(sweeps, "sweeps"), checked_budget(budget)
@@ -126,9 +122,8 @@ def draw(
         )
 
     given, known = partial_rows(visible, given)
-    fits(
-        12 * count * len(given) * families.units_of(top), f"Drawing {count * len(given):,} samples"
-    )
+    total = count * len(given)
+    fits(12 * total * families.units_of(top), f"Drawing {total:,} samples")
     drawn, worth = np.asarray(given)[:, None].repeat(count, 1), math.inf
     keys = np.hstack([np.where(known, np.asarray(given), 0), known])
     firsts, groups = np.unique(keys, axis=0, return_index=True, return_inverse=True)[1:]
@@ -163,7 +158,7 @@ def _drawn(
     first: int,
     rng: np.random.Generator,
 ) -> Drawn:
-    """Sample one density to the power β. A `first` round that is short has a single replica."""
+    """Sample ``q^β``. The estimator's `first` round has so many sweeps; if few, in one replica."""
     powers = family_of(public).powers(*families.compiled(public, rows))
     backend, anchor = powers.backend, powers.anchor(beta)
     rows, wanted = backend.encode(rows), max(_SURPLUS * count, _FEWEST_EFFECTIVE)
@@ -202,5 +197,5 @@ def _lead(run: Run, other: Run) -> float:
 
 
 def _worth(run: Run) -> float:
-    """Return how many independent samples a run's particles are worth."""
+    """Return the effective sample size: of the ancestors, and at most 1 / var(log Z)."""
     return min(run.particles.effective_ancestors, 1 / max(run.variance, 1e-12))

@@ -2,7 +2,6 @@
 
 import inspect
 import math
-import os
 import warnings
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,10 +13,10 @@ import xarray as xr
 from logz.checks import DRAWS
 from logz.diagnostics import Doubt, InputError
 from logz.estimators.fixed_model import checked_budget, estimate_log_z
+from logz.estimators.given import ModelLike, model_of
 from logz.estimators.result import Estimate
 from logz.estimators.weighting import NOTES, Weighting, chosen, weighting
-from logz.io.models import load_model
-from logz.models.families import AnyModel, adopt, family_of, visible_of
+from logz.models.families import AnyModel, family_of, visible_of
 from logz.models.likelihood import likelihood_of
 from logz.models.visible import Visible
 from logz.rows.columns import differ, in_order
@@ -67,7 +66,7 @@ class Comparison:
 
 
 def score(
-    model: Any,
+    model: ModelLike,
     rows: Any,
     *,
     hidden: bool = False,
@@ -103,12 +102,11 @@ def score(
         ``warnings``, which are given as Python warnings too. The scores of a net with such a log Z
         are neither kind of bound.
     """
-    units = in_order(rows, (visible := visible_of(_model_of(model))).columns, "the data")
+    units = in_order(rows, (visible := visible_of(model_of(model))).columns, "the data")
     choice = chosen(sequence_weights, [model])
     found = estimate_for(model, units, options)
-    table = per_row(
-        found, checked := visible.rows(units, "the data"), hidden, draws, options.get("seed", 0)
-    )
+    checked = visible.rows(units, "the data")
+    table = per_row(found, checked, hidden, draws, options.get("seed", 0))
     weights, kind = weighting(checked, visible, choice)
     mean = {"mean": likelihood_of(table["log_likelihood"], weights, 0, 0).mean, "weighting": kind}
     if isinstance(rows, pd.DataFrame):
@@ -131,8 +129,8 @@ def behind(ids: pd.DataFrame, table: pd.DataFrame) -> pd.DataFrame:
 
 
 def compare(
-    a: Any,
-    b: Any,
+    a: ModelLike,
+    b: ModelLike,
     rows: Any,
     row_weights: Any = None,
     *,
@@ -159,17 +157,19 @@ def compare(
     -------
     Comparison
     """
-    check_comparable(*(models := [_model_of(each) for each in (a, b)]))
+    check_comparable(*(models := [model_of(each) for each in (a, b)]))
     for model in models:  # refuse the rows before any sampling
         checked = (visible := visible_of(model)).rows(rows, "the data")
     weights = weighting(checked, visible, chosen(sequence_weights, (a, b)), row_weights)
     first, second = (estimate_for(each, rows, options, keep=True) for each in (a, b))
     seed = options.get("seed", 0)
-    of_a, of_b = (per_row(each, rows, False, draws, seed) for each in (first, second))
+    of_a, of_b = (log_likelihoods(each, rows, draws, seed) for each in (first, second))
     return compared(first, second, of_a, of_b, weights)
 
 
-def estimate_for(given: Any, guide: Any, options: dict[str, Any], keep: bool = False) -> Estimate:
+def estimate_for(
+    given: ModelLike, guide: Any, options: dict[str, Any], keep: bool = False
+) -> Estimate:
     """Return the estimate that a model comes with, unless it has none or more is asked for.
 
     With `keep`, a budget alone does not ask for more, unless that estimate is only a bound.
@@ -178,26 +178,30 @@ def estimate_for(given: Any, guide: Any, options: dict[str, Any], keep: bool = F
         raise InputError(
             f"There is no option {min(unknown)!r}. Those for log Z are {', '.join(_OPTIONS)}."
         )
-    model = _model_of(given)
+    model = model_of(given)
     visible_of(model).guide(guide)
     known = given if isinstance(given, Estimate) else stored_estimate(model)
-    budgeted = checked_budget(options.get("budget")) and not (
-        keep and known and known.sd < math.inf
-    )
+    kept = keep and known and known.sd < math.inf
+    budgeted = checked_budget(options.get("budget")) and not kept
     afresh = budgeted or options.get("method", "auto") != "auto"
     if known and not afresh and known.sd <= (options.get("tolerance") or math.inf):
         return replace(known, sequence_weights=chosen(None, [given]))
-    return estimate_log_z(model if isinstance(given, Estimate) else given, guide, **options)
+    return estimate_log_z(given, guide, **options)
 
 
-def per_row(found: Estimate, rows: Any, hidden: bool, draws: int, seed: int) -> pd.DataFrame:
+def log_likelihoods(found: Estimate, rows: Any, draws: int, seed: int) -> np.ndarray:
+    """Return ``log q − log Z`` of each row. A net's bound takes so many draws."""
+    rows = visible_of(found.model).rows(rows, "the data")
+    log_q = family_of(found.model).log_q(found.model, rows, draws, seed)
+    return np.asarray(log_q, np.float64) - found.log_z
+
+
+def per_row(found: Estimate, rows: np.ndarray, hidden: bool, draws: int, seed: int) -> pd.DataFrame:
     """Return the table of `score`."""
-    model, family = found.model, family_of(found.model)
-    rows = family.visible(model).rows(rows, "the data")
-    table = pd.DataFrame(family.hidden_means(model, rows) if hidden else None, range(len(rows)))
-    log_q = family.log_q(model, rows, draws, seed)
-    table = table.add_prefix("hidden_")
-    table.insert(0, "log_likelihood", np.asarray(log_q, np.float64) - found.log_z)
+    rows = visible_of(found.model).rows(rows, "the data")
+    means = family_of(found.model).hidden_means(found.model, rows) if hidden else None
+    table = pd.DataFrame(means, range(len(rows))).add_prefix("hidden_")
+    table.insert(0, "log_likelihood", log_likelihoods(found, rows, draws, seed))
     return table
 
 
@@ -227,14 +231,12 @@ def _letters(visible: Visible) -> set[str]:
 
 
 def compared(
-    a: Estimate, b: Estimate, of_a: pd.DataFrame, of_b: pd.DataFrame, weighted: Weighting
+    a: Estimate, b: Estimate, of_a: np.ndarray, of_b: np.ndarray, weighted: Weighting
 ) -> Comparison:
-    """Return the comparison of two tables of scores."""
-    gaps = (of_a["log_likelihood"] - of_b["log_likelihood"]).to_numpy()
-    (difference, sample_sd), log_z_sd = (
-        mean_and_error(gaps, weighted.weights),
-        math.hypot(a.sd, b.sd),
-    )
+    """Compare two models by the paired differences of their rows' log-likelihoods."""
+    with np.errstate(invalid="ignore"):  # where both forbid a row
+        difference, sample_sd = mean_and_error(of_a - of_b, weighted.weights)
+    log_z_sd = math.hypot(a.sd, b.sd)
     family = family_of(a.model)
     if same := family is family_of(b.model) and family.same(a.model, b.model):
         difference = sample_sd = log_z_sd = 0.0
@@ -275,22 +277,14 @@ def _verdict(gap: float, of_rows: float, of_log_z: float, warned: bool, bounded:
     return f"{ahead} is better, by {'at least ' * bool(bounded)}{margin}."
 
 
-def _verdict_on_forbidden(of_a: pd.DataFrame, of_b: pd.DataFrame, weights: Any) -> str | None:
+def _verdict_on_forbidden(of_a: np.ndarray, of_b: np.ndarray, weights: Any) -> str | None:
     """Return the verdict if a model forbids some of the rows, which no log Z can make up for."""
     counted = True if weights is None else weights > 0
-    a, b = (int((np.isneginf(each["log_likelihood"]) & counted).sum()) for each in (of_a, of_b))
+    a, b = (int((np.isneginf(each) & counted).sum()) for each in (of_a, of_b))
     if a and b:
         return f"No verdict: A forbids {a:,} of the rows, and B {b:,}. Leave those rows out."
     ahead, behind = "BA" if a else "AB"
     return f"{ahead} is better: {behind} forbids {a + b:,} of the rows." if a or b else None
-
-
-def _model_of(given: Any) -> Any:
-    if isinstance(given, str | os.PathLike | xr.Dataset):
-        return load_model(given)
-    if isinstance(given, Estimate):
-        return given.model
-    return adopt(given)
 
 
 def stored_estimate(model: AnyModel) -> Estimate | None:

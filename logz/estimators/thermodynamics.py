@@ -21,12 +21,12 @@ import xarray as xr
 from logz.checks import whole
 from logz.diagnostics import Code, Doubt, InputError, option, worded
 from logz.estimators.fixed_model import checked_budget
+from logz.estimators.given import ModelLike, model_of
 from logz.estimators.methods import DEFAULT_SD, default_cap, none_allowed
 from logz.estimators.moments import mean_over
 from logz.estimators.onward import Onward, checked_beta
-from logz.estimators.past import model_and_checkpoints
 from logz.models import families
-from logz.models.families import family_of
+from logz.models.families import AnyModel, family_of
 from logz.models.powers import Powers
 from logz.numerics.progress import working
 from logz.numerics.threads import limit
@@ -60,7 +60,7 @@ class _Point(NamedTuple):
 
 
 def thermodynamics(
-    model: Any,
+    model: ModelLike,
     betas: Any,
     rows: Any = None,
     *,
@@ -93,11 +93,12 @@ def thermodynamics(
         each with its ``_sd``. Where it has not converged, every sd is infinite and ``log_z`` is
         only a lower bound. The attribute ``warnings`` then says why, as does a Python warning.
     """
-    betas = _checked(betas, model := model_and_checkpoints(model)[0])
+    density = model_of(model)
+    betas = _checked(betas, density)
     budget, rng = checked_budget(budget), np.random.default_rng([whole(seed, "seed", 0), 10])
-    rows = families.visible_of(model).guide(rows)
+    rows = families.visible_of(density).guide(rows)
     with limit(threads):
-        powers = family_of(model).powers(*families.compiled(model, rows))
+        powers = family_of(density).powers(*families.compiled(density, rows))
         most = budget or default_cap(powers.backend) / powers.slowdown(betas[-1])
         anchor, points = powers.anchor(betas[0]), dict[float, _Point]()
         sides = [[b for b in betas[::-1] if b < anchor], [b for b in betas if b >= anchor]]
@@ -113,7 +114,7 @@ def thermodynamics(
     return result
 
 
-def _checked(betas: Any, model: Any) -> list[float]:
+def _checked(betas: Any, model: AnyModel) -> list[float]:
     given = np.ravel(np.array(betas, object)).tolist()
     if not 0 < len(given) <= _MOST_BETAS:
         raise InputError(f"{option('betas')} must hold from 1 to {_MOST_BETAS:,} numbers.")

@@ -9,8 +9,8 @@ import numpy as np
 from logz.checks import unpack
 from logz.diagnostics import Code, Doubt
 from logz.estimators.fixed_model import estimate
+from logz.estimators.given import before
 from logz.estimators.methods import DEFAULT_BUDGET
-from logz.estimators.past import before
 from logz.estimators.result import Estimate
 from logz.models.base import Model, parameters_of
 from logz.numerics.device import Device

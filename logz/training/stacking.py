@@ -10,11 +10,11 @@ import xarray as xr
 
 from logz.checks import whole
 from logz.diagnostics import InputError, option, passing, worded
+from logz.estimators.given import ModelLike, model_of, opened_if_run
 from logz.io.files import PathLike
 from logz.io.models import load_model, save_model
 from logz.io.models.nets import TOP
 from logz.io.paths import expanded
-from logz.io.store import run_at
 from logz.io.store.folder import MODEL
 from logz.models.dbn.model import DBN, Directed, kind_above
 from logz.models.rbm.model import RBM, as_rbm, units_of, visible_rows
@@ -31,7 +31,7 @@ _OWN = "visible", "test", "test_weights"
 
 
 def stack(
-    run: Any,
+    run: ModelLike,
     rows: Any,
     valid: Any = None,
     *,
@@ -68,7 +68,7 @@ def stack(
         Its ``history`` has, along ``eval_step``, the one-draw ``bound`` with ``bound_sd`` from
         log Z and ``warning``, and the same of the averaged model.
     """
-    below = load_model(run) if isinstance(run, str | Path | xr.Dataset) else run
+    below = model_of(run := opened_if_run(run))
     layers = below.layers if isinstance(below, DBN) else (as_rbm(below),)
     if name := next((name for name in _OWN if name in options), None):
         raise InputError(
@@ -90,8 +90,9 @@ def stack(
     source = _Source(Directed(layers, rows), rows, weights.rows, rng)
     judged, shares, words = valid, weights.valid, "validation"
     if valid is None:
-        choice = isinstance(first.alphabet, str), _held_by(run)
-        judged, shares, words = source.stand_in(settings.hold_out, *choice)
+        held = run["held_out"].values if isinstance(run, xr.Dataset) and "held_out" in run else None
+        aligned = isinstance(first.alphabet, str)
+        judged, shares, words = source.stand_in(settings.hold_out, aligned, held)
     if len(judged) > _JUDGED and valid is None:
         some = rng.permutation(len(judged))[:_JUDGED]
         judged, shares = judged[some], None if shares is None else shares[some]
@@ -128,7 +129,7 @@ class _Source:
         self._kept.weights = weights
 
     def stand_in(self, share: float, clustered: bool, chosen: Any) -> tuple[np.ndarray, Any, str]:
-        """Return rows in place of validation rows, with their weights and a word for them."""
+        """Hold rows out, or else use the training rows; return them, their weights and which."""
         if not (held := self._kept.hold_out(share, clustered, chosen)):
             return self._kept.rows, self._kept.weights, "training"
         warnings.warn(
@@ -149,14 +150,6 @@ class _Source:
         return self.lower.up(rows.take(chosen, 0), rng, weigh=False)[0]
 
 
-def _held_by(run: Any) -> np.ndarray | None:
-    """Return the positions of the rows that the run below held out."""
-    found = run_at(run) if isinstance(run, str | Path) else run
-    if isinstance(found, xr.Dataset) and "held_out" in found:
-        return found["held_out"].values
-    return None
-
-
 def _folder(out: Path) -> Path:
     if out.exists() and not (out / TOP).is_dir() and (out.is_file() or any(out.iterdir())):
         raise InputError(f"{out} is in use, and not by a net. Choose another {option('out')}.")
@@ -164,7 +157,7 @@ def _folder(out: Path) -> Path:
 
 
 def _upside_down(lower: RBM, given: dict[str, Any], rng: np.random.Generator) -> RBM | None:
-    """Return an RBM whose visible marginal is about the lower one's hidden, if there is room."""
+    """Return the lower RBM transposed, plus near-idle units, if the new layer allows that."""
     n_hidden = whole(given.get("n_hidden", lower.n_visible), "n_hidden")
     kinds: Any = {"visible": lower.hidden, "hidden": lower.visible}
     two_valued = {*kinds.values()} <= {"binary", "spin"}
@@ -183,18 +176,13 @@ def _history(top: xr.Dataset, offset: float, words: str) -> xr.Dataset:
     variables, steps = {}, top["eval_step"].values
     for suffix in SUFFIX.values():
         if f"valid_likelihood{suffix}" in top:
-            model = f"the {'averaged' if suffix else 'live'} model"
-            found = {
-                f"bound{suffix}": (
-                    top[f"valid_likelihood{suffix}"] + offset,
-                    f"lower bound on the mean log-likelihood of the {words} rows, under {model}",
-                ),
-                f"bound{suffix}_sd": (
-                    top[f"log_z{suffix}_sd"].sel(step=steps),
-                    "its sd from log Z",
-                ),
-                f"warning{suffix}": (top[f"warning{suffix}"].sel(step=steps), "1 if in doubt"),
-            }
-            for name, (values, meaning) in found.items():
-                variables[name] = "eval_step", values.values, {"long_name": meaning}
+            model, at = "averaged" if suffix else "live", top.sel(step=steps)
+            meaning = f"the mean log-likelihood of the {words} rows, under the {model} model"
+            bound = top[f"valid_likelihood{suffix}"] + offset
+            for name, values, long_name in (
+                (f"bound{suffix}", bound, f"lower bound on {meaning}"),
+                (f"bound{suffix}_sd", at[f"log_z{suffix}_sd"], "its sd from log Z"),
+                (f"warning{suffix}", at[f"warning{suffix}"], "1 if in doubt"),
+            ):
+                variables[name] = "eval_step", values.values, {"long_name": long_name}
     return xr.Dataset(variables, {"eval_step": steps})

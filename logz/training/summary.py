@@ -11,8 +11,8 @@ import xarray as xr
 
 from logz.diagnostics import Code, Doubt
 from logz.estimators.fixed_model import with_entropy
+from logz.estimators.given import checkpoint_variables
 from logz.estimators.methods import DEFAULT_BUDGET
-from logz.estimators.past import checkpoint_variables
 from logz.estimators.result import Estimate
 from logz.io.models.datasets import descriptions, parameter_variables
 from logz.tracking.selection import CURABLE, MISLEADING, Auditor
