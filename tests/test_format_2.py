@@ -9,6 +9,7 @@ import pytest
 from test_format_1 import assert_whole
 
 import logz
+from logz.training import resuming
 
 STORED = Path(__file__).parent / "format_2"
 ROWS = dict(np.load(STORED / "rows.npz"))
@@ -32,6 +33,11 @@ def test_a_run_opens_whole_and_resumes(tmp_path, name, options):
     truth = logz.load_model(folder / "final.nc").exact_log_z()
     assert run.step[-1] == 80
     assert run.log_z[-1] == pytest.approx(truth, abs=max(4 * float(run.log_z_sd[-1]), 0.3))
+
+
+def test_only_a_run_without_weights_is_known_to_have_had_no_sequence_weights():
+    assert resuming.stored(STORED / "real")["settings"]["sequence_weights"] is False
+    assert resuming.stored(STORED / "potts")["settings"]["sequence_weights"] is None
 
 
 def test_a_model_opens_with_its_log_z():

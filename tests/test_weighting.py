@@ -14,7 +14,6 @@ from hypothesis import strategies as st
 import logz
 from logz.estimators import scoring
 from logz.io.data.export import as_fasta
-from logz.io.store.folder import Checkpoint
 
 QUICK = {"n_hidden": 2, "updates": 20, "eval_every": 20, "sampler": "pcd"}
 FLAGS = "--hidden 2 --updates 20 --eval-every 20 --sampler pcd"
@@ -85,10 +84,9 @@ def test_a_run_from_before_the_setting_keeps_its_weighting(monkeypatch, began, r
     whole = answer(f"{line} --out whole --{began}sequence-weights --updates 40")
     resolved = logz.settings.Settings.resolved
     with monkeypatch.context() as patch:
-        lacking = lambda self: {k: v for k, v in resolved(self).items() if k != "sequence_weights"}  # noqa: E731
-        patch.setattr(logz.settings.Settings, "resolved", lacking)
+        migrated = {"sequence_weights": False if began else None}  # as test_format_2.py shows
+        patch.setattr(logz.settings.Settings, "resolved", lambda self: resolved(self) | migrated)
         answer(f"{line} --out old --{began}sequence-weights")
-    assert "sequence_weights" not in Checkpoint.load(Path("old"))[2]["identity"]["settings"]
     shutil.copytree("old", "copy")
     found = answer(f"{line} --out old --resume --updates 40 {resumed}")
     assert (found["likelihood"], found["weighting"]) == (whole["likelihood"], whole["weighting"])

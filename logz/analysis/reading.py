@@ -11,8 +11,8 @@ from logz.diagnostics import FLAGGED, Doubt, InputError
 from logz.io.files import is_logz_file, read_dataset
 from logz.io.paths import expanded
 from logz.io.store import open_run
+from logz.io.store.folder import SWEEP
 
-SWEEP = "sweep.nc"
 _MODELS = {"": "live", "_averaged": "averaged"}
 
 

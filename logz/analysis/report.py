@@ -27,7 +27,7 @@ from logz.analysis import (
 from logz.analysis.coupling import APART, contacts
 from logz.analysis.drawing import NothingToPlotError
 from logz.analysis.page import Page, check_target
-from logz.analysis.reading import SWEEP, as_tracker, opened
+from logz.analysis.reading import as_tracker, opened
 from logz.analysis.typical import typical_rows
 from logz.diagnostics import InputError, worded
 from logz.estimators.weighting import chosen, is_alignment
@@ -37,7 +37,7 @@ from logz.io.models.audits import is_stale
 from logz.io.models.datasets import as_dataset, model_variables
 from logz.io.models.nets import TOP
 from logz.io.paths import expanded, output_file
-from logz.io.store.folder import MODEL
+from logz.io.store.folder import MODEL, PLAN, SWEEP
 from logz.models.base import Model
 from logz.models.families import family_of, visible_of
 from logz.numerics.progress import working
@@ -142,7 +142,7 @@ def opened_for_report(run: Any) -> tuple[xr.Dataset, Path | None, tuple[Any, Any
     path = expanded(run)
     if (path / TOP).is_dir():
         raise InputError(f"{path} is a deep belief net. The run of its top RBM is {path / TOP}.")
-    if (path / "plan.nc").is_file() and not (path / SWEEP).is_file():
+    if (path / PLAN).is_file() and not (path / SWEEP).is_file():
         raise InputError(f"The sweep in {path} has not ended yet. Its runs are in {path / 'runs'}.")
     if path.is_file() and is_logz_file(path) == "tracker":
         return _of_tracker(None, path)

@@ -14,6 +14,7 @@ from logz.diagnostics import InputError, StoreError, option
 from logz.io.files import is_logz_file, read_dataset
 from logz.io.paths import expanded
 from logz.io.store import run_at
+from logz.io.store.folder import MODELS, SWEEP
 from logz.rows.weights import as_weights
 
 SETTING = "sequence_weights"
@@ -21,7 +22,6 @@ NOTES = {
     "sequence": "Means use sequence weights: each row counts 1 / the rows at 80% identity.",
     "given": "Means use the weights that were given.",
 }
-_OF_A_RUN = "model.nc", "final.nc", "averaged.nc"
 
 
 class Weighting(NamedTuple):
@@ -69,9 +69,9 @@ def _of_run(source: Any) -> bool | None:
     """Return the setting of a run, a sweep, or one of their models' files; or an estimate's."""
     if isinstance(source, str | os.PathLike):
         path = expanded(source)
-        folder, source = path.parent if path.name in _OF_A_RUN else path, None
+        folder, source = path.parent if path.name in MODELS else path, None
         with suppress(InputError, StoreError), warnings.catch_warnings(action="ignore"):
-            ranking = folder / "sweep.nc"
+            ranking = folder / SWEEP
             source = read_dataset(ranking) if is_logz_file(ranking) else run_at(folder)
     if not isinstance(source, xr.Dataset):
         return getattr(source, SETTING, None) if hasattr(source, "log_z") else None

@@ -20,10 +20,10 @@ from logz.io.models import load_model, save_model
 from logz.io.models.audits import is_stale
 from logz.io.models.datasets import model_variables
 from logz.io.paths import resolved
-from logz.io.store.folder import CHECKPOINT, MODEL, RUN
+from logz.io.store.folder import CHECKPOINT, MODEL, PLAN, RUN, SWEEP
 from logz.sweeping.grid import Grid, label
 
-SWEEP, PLAN, RESULTS, RUNS = "sweep.nc", "plan.nc", "results", "runs"
+RESULTS, RUNS = "results", "runs"
 
 
 class SweepFolder:

@@ -89,15 +89,13 @@ class Shuffled:
                 "The sequences are too alike for any to be held out with none near it in training. "
                 f"Give {worded('valid', '--valid')}, or {passing('hold_out', 0)}."
             )
-        held, self.rows = HeldOut(self.rows[chosen], chosen), np.delete(self.rows, chosen, 0)
-        if self.weights is None:
-            return held
-        held, self.weights = (
-            held._replace(weights=self.weights[chosen]),
-            np.delete(self.weights, chosen),
-        )
-        if not (self.weights.any() and np.any(held.weights)):
-            raise InputError("Too few rows have a weight above 0 to hold some out. Give valid.")
+        held = HeldOut(self.rows[chosen], chosen)
+        self.rows = np.delete(self.rows, chosen, 0)
+        if self.weights is not None:
+            held = held._replace(weights=self.weights[chosen])
+            self.weights = np.delete(self.weights, chosen)
+            if not (self.weights.any() and np.any(held.weights)):
+                raise InputError("Too few rows have a weight above 0 to hold some out. Give valid.")
         return held
 
     def _at_random(self, count: int) -> np.ndarray:

@@ -91,12 +91,8 @@ class RBMEstimator(*_BASES):  # type: ignore[misc]
             raise ImportError("RBMEstimator needs scikit-learn: pip install 'scikit-learn>=1.6'.")
         self.n_hidden, self.updates, self.learning_rate = n_hidden, updates, learning_rate
         self.batch_size, self.l1, self.weight_decay = batch_size, l1, weight_decay
-        self.sampler, self.optimizer, self.visible, self.hidden = (
-            sampler,
-            optimizer,
-            visible,
-            hidden,
-        )
+        self.sampler, self.optimizer = sampler, optimizer
+        self.visible, self.hidden = visible, hidden
         self.tolerance, self.threads, self.settings = tolerance, threads, settings
         self.binarize, self.random_state = binarize, random_state
 

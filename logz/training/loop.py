@@ -13,10 +13,11 @@ from logz.estimators.result import Estimate
 from logz.estimators.weighting import SETTING, is_alignment
 from logz.io.files import PathLike
 from logz.io.migrations import current_run
+from logz.io.store import RunWriter
 from logz.models.base import Model
 from logz.models.families import adopt_density, family_of, visible_of
 from logz.numerics.device import device_of
-from logz.numerics.progress import quiet
+from logz.numerics.progress import asked_bar, quiet
 from logz.numerics.threads import limit
 from logz.observers.base import Observer
 from logz.rows.weights import Weights
@@ -27,7 +28,8 @@ from logz.training import recipe, resuming, summary
 from logz.training.batches import Shuffled, is_stream
 from logz.training.progress import Progress
 from logz.training.run import Run
-from logz.training.sinks import Folder, Memory
+from logz.training.sinks import Sink
+from logz.training.trainer import Inputs
 
 _DIAGNOSE_EVERY = 50  # updates between looks at the ladder
 
@@ -125,17 +127,26 @@ def train(
         observers = presets.rebuild(stored["observers"]) or None
 
     with limit(threads), ExitStack() as stack:
-        weights, columns = Weights(row_weights, valid_weights, test_weights), stored.get("columns")
-        rest = given, weights, device_of(device), stored.get("held_out"), graph, stored.get("like")
-        run = Run(rows, valid, test, chosen, observers, init, columns, *rest)
+        inputs = Inputs(
+            valid=valid,
+            test=test,
+            weights=Weights(row_weights, valid_weights, test_weights),
+            init=init or stored.get("like"),
+            graph=graph,
+            device=device_of(device),
+            given=frozenset(name for name, each in given.items() if each is not None),
+            columns=stored.get("columns"),
+            held_out=stored.get("held_out"),
+        )
+        run = Run(rows, chosen, inputs, observers, init)
         if callback and not run.observers:
             raise InputError("callback gets the tracked figures, so tracking cannot be None.")
         if not (progress or progress is None):
             stack.enter_context(quiet())
         # A run that may end early can ask for any number of updates.
         run.check_log(whole=out is None and not chosen.patience and not isinstance(rows, Iterator))
-        sink = Memory() if out is None else stack.enter_context(Folder(out, resume))
-        if state := sink.state:
+        sink = Sink(None if out is None else stack.enter_context(RunWriter(out, resume)))
+        if state := sink.writer and sink.writer.state:
             run.restore(current_run(state))
         if held := run.trainer.held_out:
             warnings.warn(
@@ -150,12 +161,15 @@ def train(
                 "show overfitting.",
                 stacklevel=2,
             )
-        with Progress(run, progress) as bar, Interrupts(defer=out is not None) as interrupts:
-            _loop(run, sink, bar, interrupts, callback)
+        with (
+            asked_bar(progress, run.settings.most_updates, max(run.trainer.step, 0)) as bar,
+            Interrupts(defer=out is not None) as interrupts,
+        ):
+            _loop(run, sink, Progress(run, bar), interrupts, callback)
         if interrupts.pending:  # the caller's own handler has returned, but the run is unfinished
             raise KeyboardInterrupt
         summarised = summary.audited(run)
-        del run, bar, state  # finishing reads the checkpoint, which has all their models again
+        del run, inputs, state  # finishing reads the checkpoint, which has all their models again
         finished = sink.finish(summarised)
     if chosen.tune and "note" in finished.attrs:  # a user who gave no length could not know
         warnings.warn(finished.attrs["note"], stacklevel=2)
@@ -169,12 +183,10 @@ def _weighs_sequences(rows: Any, init: Model | None, weights: Any, stored: Any) 
         return aligned and not is_stream(rows)
     if stored["settings"].get(SETTING) is not None:
         return stored["settings"][SETTING]
-    return resuming.was_weighted(stored) if weights is None else None
+    return True if weights is None else None  # it had weights, of a kind that it does not record
 
 
-def _loop(
-    run: Run, sink: Folder | Memory, bar: Progress, interrupts: Interrupts, callback: Any
-) -> None:
+def _loop(run: Run, sink: Sink, bar: Progress, interrupts: Interrupts, callback: Any) -> None:
     """Train until the end, an early stop or a signal, and leave everything committed."""
     settings, trainer, monitor = run.settings, run.trainer, run.monitor
     # No gradient is large enough to overflow between two of these looks.
@@ -201,9 +213,7 @@ def _loop(
             break
         # With the first evaluation too, or a run that is killed early keeps no trained model.
         if (step % settings.checkpoint_every == 0 or step == first) and not trainer.done:
-            monitor.settle()
             sink.commit(run)
-    monitor.settle()
     sink.commit(run)
 
 

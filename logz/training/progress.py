@@ -1,30 +1,20 @@
 """The progress bar."""
 
-from typing import Self
+from typing import Any
 
 from logz.estimators.result import Estimate
-from logz.numerics.progress import asked_bar
 from logz.training.run import Run
 
 
 class Progress:
     """Shows the better model's last refined figures, the rungs and the swap rate."""
 
-    def __init__(self, run: Run, shown: bool | None) -> None:
-        self.ladder, self.tracked, self.bar = run.trainer.ladder, bool(run.observers), None
-        if shown is None or shown:
-            self.bar = asked_bar(shown, run.settings.most_updates, max(run.trainer.step, 0))
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        if self.bar is not None:
-            self.bar.close()
+    def __init__(self, run: Run, bar: Any) -> None:
+        self.ladder, self.tracked, self.bar = run.trainer.ladder, bool(run.observers), bar
 
     def show(self, step: int, estimates: list[Estimate]) -> None:
         """Take in one step, and its estimates if it was refined."""
-        if self.bar is None:
+        if self.bar.disable:
             return
         if estimates or (not self.tracked and step % 100 == 0):
             self.bar.set_postfix_str(", ".join(self._figures(estimates)), refresh=False)

@@ -1,4 +1,4 @@
-"""What makes two runs the same run."""
+"""The identity of a run: the settings, observers and data that resuming must not change."""
 
 import hashlib
 import os
@@ -22,7 +22,7 @@ from logz.rows.weights import Weights
 from logz.settings import Settings
 from logz.tracking.presets import describe
 
-_ABSENT, _WEIGHTED = "absent", ", and weights with checksum"
+ABSENT = "absent"
 
 
 def identity(
@@ -56,7 +56,7 @@ def stored(folder: PathLike) -> dict[str, Any]:
     folder = resolved(folder)
     if not os.path.exists(folder / CHECKPOINT):
         return {}
-    _, summary, state = Checkpoint.load(folder)
+    _, summary, state = Checkpoint.load(folder, with_state=True)
     held_out = summary["held_out"].values if "held_out" in summary else None
     if not state:
         return {}
@@ -66,14 +66,9 @@ def stored(folder: PathLike) -> dict[str, Any]:
     return identity | {"held_out": held_out, "like": like}
 
 
-def was_weighted(identity: dict[str, Any]) -> bool:
-    """Say whether a run's training rows had weights."""
-    return _WEIGHTED in identity["data"]["training data"]
-
-
 def continued(before: dict[str, Any], now: dict[str, Any], step: int) -> dict[str, Any]:
-    """Return the identity to go on with. Refuse to be another run, naming each difference."""
-    if now["init"] == _ABSENT:  # it has served its purpose, so need not be given again
+    """Return the identity to resume with, or refuse and name each way in which it differs."""
+    if now["init"] == ABSENT:  # the first model need not be given again
         now = now | {"init": before["init"]}
     old, new = _facts(before), _facts(now)
     if old.get(SETTING) is None:  # the fingerprints alone say how its rows were weighed
@@ -102,18 +97,18 @@ def _facts(identity: dict[str, Any]) -> dict[str, Any]:
 
 
 def fingerprint(rows: np.ndarray | None, weights: np.ndarray | None, form: str = ",") -> str:
-    """Word the shape and the checksum of some rows, and of their weights if they have any."""
+    """Return, as text, the shape and the checksum of some rows and of any weights."""
     if rows is None:
-        return _ABSENT
+        return ABSENT
     binary = rows.dtype == np.uint8 and rows.max() <= 1
     content = _checksum(np.packbits(rows) if binary else rows)
-    weighted = "" if weights is None else f"{_WEIGHTED} {_checksum(weights)}"
+    weighted = "" if weights is None else f", and weights with checksum {_checksum(weights)}"
     return f"{len(rows):,} × {rows.shape[1]:{form}} with checksum {content}{weighted}"
 
 
 def _of_model(model: Model | None) -> str:
     if model is None:
-        return _ABSENT
+        return ABSENT
     parameters = np.concatenate([each.ravel() for each in parameters_of(model).values()])
     return f"a model with checksum {_checksum(parameters.astype('<f4'))}"
 

@@ -1,19 +1,14 @@
 """A run in progress: a trainer with its monitor, and all that resuming needs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
-
-import numpy as np
 
 from logz.checks import fits, unpack
 from logz.diagnostics import InputError, option, worded
 from logz.estimators.sequences import sequence_weights
 from logz.models.base import Model
-from logz.numerics.device import Device
 from logz.observers.base import Observer
 from logz.observers.exact import check_enumerable
-from logz.rows.columns import Names
-from logz.rows.weights import Weights
 from logz.samplers.data import Parameters
 from logz.samplers.levels import Levels
 from logz.samplers.record import Record
@@ -27,7 +22,7 @@ from logz.tracking.monitor import Monitor
 from logz.training import resuming
 from logz.training.batches import is_stream
 from logz.training.chains import Persistent, Tempered, TrajectoryTempering
-from logz.training.trainer import Trainer
+from logz.training.trainer import Inputs, Trainer
 from logz.training.tuning import Score
 from logz.version import FORMAT_VERSION
 
@@ -43,27 +38,19 @@ class Run:
     def __init__(
         self,
         data: Any,
-        valid: Any,
-        test: Any,
         settings: Settings,
+        inputs: Inputs,
         observers: Sequence[Observer] | None,
-        init: Model | None,
-        columns: Names | None = None,
-        given: Mapping[str, Any] | None = None,
-        weights: Weights = Weights(),  # noqa: B008
-        device: Device | None = None,
-        held_out: np.ndarray | None = None,
-        graph: Any = None,
-        like: Model | None = None,  # a resumed run's last model, for its graph
+        init: Model | None,  # the user's own, where `inputs` may have a resumed run's last model
     ) -> None:
+        valid, test, weights = inputs.valid, inputs.test, inputs.weights
         self.by_sequence = bool(settings.sequence_weights) and weights.rows is None
         if self.by_sequence:
             if is_stream(data):
                 raise InputError(f"{option('sequence_weights')} needs all the rows, as an array.")
             weights = weights._replace(rows=sequence_weights(data))
-        others, rest = (valid, test), (weights.rows, device, held_out, graph)
-        trainer = Trainer(data, settings, init or like, columns, given, others, *rest)
-        self.trainer, self.device = trainer, device
+        self.trainer = trainer = Trainer(data, settings, inputs._replace(weights=weights))
+        self.device = inputs.device
         self.settings = settings = trainer.settings
         rows, columns, backend = trainer.rows, trainer.columns, trainer.learner.backend
         self.valid, self.test = trainer.units.held_out(valid, test, rows.shape[1], columns)
@@ -119,7 +106,7 @@ class Run:
         self.monitor = Monitor(recorder, self.observers, logged)
 
     def feed_back(self, record: Record) -> None:
-        """Lend the trainer what the tracking has found. Nothing else passes that way."""
+        """Pass the tracker's particles and scores to the trainer, which sees nothing else of it."""
         trainer, monitor = self.trainer, self.monitor
         if trajectory := monitor.recorder.find(Trajectory):
             self._lend(trajectory, record)
@@ -182,7 +169,7 @@ class Run:
         }
 
     def restore(self, state: dict[str, Any]) -> None:
-        """Go on from what `state` gave, unless that was another run."""
+        """Resume from a saved state, unless it has another identity."""
         names = "format", "identity", "trainer", "monitor", "stopped", "scores"
         _, identity, trainer, monitor, self.stopped, scores = unpack(state, "the run", *names)
         self.scores = [Score(*each) for each in scores]

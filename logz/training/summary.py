@@ -44,10 +44,8 @@ def audited(run: Run) -> xr.Dataset:
     auditor = Auditor(run.trainer.rows, checkpoints, run.settings.seed, device=run.device)
     if run.settings.tune and not tolerance:
         most = round(_TUNED_SWEEPS * backend.effort)
-        auditor, budget = (
-            auditor._replace(most=most, aim=_TUNED_SD / backend.effort),
-            DEFAULT_BUDGET,
-        )
+        auditor = auditor._replace(most=most, aim=_TUNED_SD / backend.effort)
+        budget = DEFAULT_BUDGET
     budget = max(round(budget * backend.breadth * backend.effort), _LEAST_SWEEPS)
     best, tracked = run.monitor.selection.audit(auditor, budget, tolerance)
     troubles = _troubles(run, cleared=bool(tracked.warnings))

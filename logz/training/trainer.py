@@ -1,8 +1,8 @@
 """Stochastic maximum likelihood: the training loop, as a generator of records."""
 
-from collections.abc import Iterator, Mapping, Sized
+from collections.abc import Iterator, Sized
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from logz.models.learner import NegativeSampler, Resumable, Task
 from logz.models.visible import Visible
 from logz.numerics.device import Device
 from logz.rows.columns import Names
-from logz.rows.weights import as_weights, effective_count
+from logz.rows.weights import Weights, as_weights, effective_count
 from logz.samplers.record import Record
 from logz.samplers.tempering import Tempering
 from logz.settings import Settings
@@ -25,11 +25,24 @@ from logz.training.tuning import Tuning
 _STREAM = 100_000  # rows that a source of fresh batches counts for, unless it has a length
 
 
+class Inputs(NamedTuple):
+    """What a run is given besides its training data and its settings. Most are as in `train`."""
+
+    valid: Any = None
+    test: Any = None
+    weights: Weights = Weights()
+    init: Model | None = None
+    graph: Any = None
+    device: Device | None = None
+    given: frozenset[str] = frozenset()  # the settings that tuning must leave alone
+    columns: Names | None = None  # of a resumed run
+    held_out: np.ndarray | None = None  # the positions of the rows that it held out
+
+
 class Trainer:
     """A family's learner, with its batches and its negative-phase sampler.
 
-    Tuning replaces the settings that are not among the `given`. Unless the validation rows are
-    among the `others`, it holds out the share of the rows that the settings say.
+    Without validation rows, it holds out the share of the rows that the settings say.
 
     Attributes
     ----------
@@ -37,19 +50,8 @@ class Trainer:
         The training rows, as the user has them.
     """
 
-    def __init__(
-        self,
-        data: Any,
-        settings: Settings,
-        init: Model | None = None,
-        columns: Names | None = None,
-        given: Mapping[str, Any] | None = None,
-        others: tuple[Any, Any] = (None, None),
-        weights: Any = None,
-        device: Device | None = None,
-        held_out: np.ndarray | None = None,  # positions, which a resumed run has chosen before
-        graph: Any = None,
-    ) -> None:
+    def __init__(self, data: Any, settings: Settings, inputs: Inputs = Inputs()) -> None:  # noqa: B008
+        init, columns, others = inputs.init, inputs.columns, (inputs.valid, inputs.test)
         self.step, self.warm = -1, init is not None
         self.rng = np.random.default_rng([settings.seed, 0])
         self.family = family = family_named(settings.model)
@@ -60,29 +62,31 @@ class Trainer:
             reader = Reader(columns or own.columns, own.if_spins, own.units, *others)
         self.batches = batches = batches_of(data, settings.batch_size, self.rng, reader)
         self.columns, self.units, self.held_out = reader.columns, reader.units, None
-        count = len(data) if callable(data) and isinstance(data, Sized) else _STREAM
         settings = replace(settings, visible=self.units.kind)
-        self.weights = as_weights(
-            weights, batches.rows if isinstance(batches, Shuffled) else None, "row_weights"
-        )
         if isinstance(batches, Shuffled):
-            batches.weights = self.weights
-            if others[0] is None:
+            batches.weights = as_weights(inputs.weights.rows, batches.rows, "row_weights")
+            if inputs.valid is None:
                 aligned = isinstance(self.units.alphabet, str)
-                self.held_out = batches.hold_out(settings.hold_out, aligned, held_out)
-            self.weights, count = batches.weights, len(batches.rows)
-            count = count if self.weights is None else round(effective_count(self.weights))
+                self.held_out = batches.hold_out(settings.hold_out, aligned, inputs.held_out)
+            self.weights = batches.weights
+            shares = np.ones(len(batches.rows)) if self.weights is None else self.weights
+            count = round(effective_count(shares))
+            shares = (scaled := shares / shares.max()) / scaled.sum()
+        else:
+            self.weights = as_weights(inputs.weights.rows, None, "row_weights")  # it refuses any
+            count, shares = (
+                len(data) if callable(data) and isinstance(data, Sized) else _STREAM,
+                None,
+            )
         self.rows = batches.rows
         visible = Visible(self.units, self.rows.shape[1], self.columns)
-        named = {name for name, each in (given or {}).items() if each is not None}
+        named = set(inputs.given)
         if settings.tune:
             settings = family.tuned(settings, visible, count, named)
         family.check_memory(settings, visible)
-        shares = None
-        if isinstance(batches, Shuffled):
-            shares = np.ones(len(self.rows)) if self.weights is None else self.weights
-            shares = (scaled := shares / shares.max()) / scaled.sum()
-        task = Task(visible, self.rows, shares, settings, init, graph, device, self.rng)
+        task = Task(
+            visible, self.rows, shares, settings, init, inputs.graph, inputs.device, self.rng
+        )
         self.learner = learner = family.learner(task)
         if settings.tune:
             settings = recipe.sized(settings, named, count * visible.width, learner)

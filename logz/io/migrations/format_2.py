@@ -27,11 +27,14 @@ def run(state: Tree) -> Tree:
     """Rewrite the state in a run's checkpoint."""
     identity, trainer = state["identity"], state["trainer"]
     checksum = identity["init"].rpartition(" with ")[2]
+    # Sequence weights were given as any others were, so with weights the setting is not known.
+    weighted = ", and weights with checksum" in identity["data"]["training data"]
+    settings = identity["settings"] | {"sequence_weights": None if weighted else False}
     return state | {
         "format": 3,
         "identity": identity
         | {
-            "settings": Settings.of(identity["settings"]).resolved(),
+            "settings": Settings.of(settings).resolved(),
             "observers": islands.observers(identity["observers"]),
             "init": checksum if checksum == "absent" else f"a model with {checksum}",
         },

@@ -21,6 +21,9 @@ from logz.io.state import load_state, save_state
 from logz.io.store.layout import Field, Layout, in_log
 
 CHECKPOINT, RUN, SEGMENTS, MODEL = "checkpoint.nc", "run.nc", "segments", "model.nc"
+# The files of a finished run's models, and the prefix of each one's variables in its summary.
+MODELS = {MODEL: "", "final.nc": "final_", "averaged.nc": "averaged_"}
+SWEEP, PLAN = "sweep.nc", "plan.nc"  # in the folder of a sweep
 
 
 def segment_path(folder: Path, number: int) -> Path:
@@ -55,13 +58,10 @@ class Checkpoint:
 
     @classmethod
     def load(
-        cls, folder: Path, without: str = ""
+        cls, folder: Path, *, with_state: bool = False
     ) -> tuple["Checkpoint", xr.Dataset, dict[str, Any] | None]:
-        """Read the checkpoint, with the summary and the state that were saved in it.
-
-        The state is most of the file, so `without` may name it.
-        """
-        content = load_state(folder / CHECKPOINT, "checkpoint", without)
+        """Read the checkpoint and its summary; and if asked its state, the bulk of the file."""
+        content = load_state(folder / CHECKPOINT, "checkpoint", "" if with_state else "state")
         summary = with_checksum(xr.Dataset.from_dict(content["summary"]), folder / CHECKPOINT)
         return cls(**content["store"]), summary, content["state"]
 
@@ -146,7 +146,7 @@ def _gather(folder: Path, contents: Contents, recover: bool) -> None:
     """Fill `contents` in order, so that after an error it holds what precedes the damage."""
     try:
         _identify(folder / CHECKPOINT)
-        contents.checkpoint, contents.summary, _ = Checkpoint.load(folder, "state")
+        contents.checkpoint, contents.summary, _ = Checkpoint.load(folder)
     except StoreError as error:
         segments, has_run = segment_files(folder), (folder / RUN).exists()
         missing = not (folder / CHECKPOINT).exists()
@@ -183,7 +183,7 @@ def _moved(folder: Path, before: list[tuple[int, int, int] | None], contents: Co
     now = _identities(folder)
     if now == before or now[1] != before[1] or not contents.checkpoint:
         return now != before
-    return Checkpoint.load(folder, "state")[0].consolidated != contents.checkpoint.consolidated
+    return Checkpoint.load(folder)[0].consolidated != contents.checkpoint.consolidated
 
 
 def _advice(folder: Path, contents: Contents, recover: bool) -> str:

@@ -145,7 +145,7 @@ def _checkpoint_beside(path: Path) -> Checkpoint | None:
     if path.name != RUN or not (path.parent / CHECKPOINT).exists():
         return None
     try:
-        return Checkpoint.load(path.parent, "state")[0]
+        return Checkpoint.load(path.parent)[0]
     except (InputError, StoreError):
         return None
 

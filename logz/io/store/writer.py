@@ -21,7 +21,7 @@ from logz.io.locks import LOCK, taking
 from logz.io.paths import resolved
 from logz.io.store.folder import (
     CHECKPOINT,
-    MODEL,
+    MODELS,
     RUN,
     SEGMENTS,
     Checkpoint,
@@ -33,7 +33,7 @@ from logz.io.store.folder import (
 from logz.io.store.layout import Layout
 from logz.io.store.reader import block_rows, open_piece, read_rows
 
-_OUTPUTS = (CHECKPOINT, RUN, MODEL, "final.nc", "averaged.nc")
+_OUTPUTS = (CHECKPOINT, RUN, *MODELS)
 
 
 class RunWriter:
@@ -67,7 +67,9 @@ class RunWriter:
     @property
     def state(self) -> dict[str, Any] | None:
         """The last committed state, read from disk, or None before the first commit."""
-        return Checkpoint.load(self.folder)[2] if self._checkpoint.commits else None
+        if not self._checkpoint.commits:
+            return None
+        return Checkpoint.load(self.folder, with_state=True)[2]
 
     def commit(
         self, segment: xr.Dataset, summary: xr.Dataset, state: dict[str, Any] | None
