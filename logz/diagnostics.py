@@ -1,8 +1,9 @@
-"""Errors and warnings, as types with codes. Code branches on those, and never on the words.
+"""Errors and warnings, with codes to branch on, and the wording that messages share.
 
 This module is light, so that the command line can import it before it knows what to run.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -167,3 +168,14 @@ def passing(name: str, value: object, typed: str | None = None) -> str:
     """Spell an option with a value, for a remedy. `typed` is the value as a shell takes it."""
     flag = f"--{name.replace('_', '-')} {typed or value}"
     return worded(f"{name}={value if typed is None else repr(value)} ({flag})", flag)
+
+
+def plus_minus(value: float, sd: float) -> str:
+    """Format an estimate, so that a small sd does not read as none."""
+    digits = min(-math.floor(math.log10(sd)), 8) if 0 < sd < 0.001 else 3
+    return f"{value:.{digits}f} ± {sd:.{digits}f}"
+
+
+def equals(log_z: float, sd: float) -> str:
+    """Format what follows the words "log Z". With an infinite sd, it is a lower bound."""
+    return f"≥ {log_z:.3f}" if math.isinf(sd) else f"= {plus_minus(log_z, sd)}"

@@ -129,3 +129,9 @@ def test_the_demo_tracks_exact_log_z_and_replaces_only_its_own_plot(monkeypatch)
     status, out, _ = command("demo")
     assert status == 0
     assert f"{found['exact_log_z']:.4f}" in out
+
+
+def test_a_file_of_weights_is_an_input_too():
+    np.savetxt("weights.csv", np.ones(60))
+    line = "evaluate model.npz --data data.npz --row-weights weights.csv --out weights.csv"
+    assert "is an input" in refusal(f"{line} --overwrite")

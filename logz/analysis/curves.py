@@ -17,7 +17,6 @@ _ROWS = {
     "test": ("test", GREEN),
     "data": ("data", BLUE),
 }
-_CURVES = {(rows, model): _ROWS[rows] for rows in _ROWS for model in ("", "_averaged")}
 
 
 def plot_likelihood(run: xr.Dataset, *, start: int = 0, ax: Axes | None = None) -> Axes:
@@ -41,7 +40,7 @@ def plot_likelihood(run: xr.Dataset, *, start: int = 0, ax: Axes | None = None) 
     """
     run = drawing.dataset(run)
     curve = evaluations(run) if run.sizes.get("eval_step") and "train_likelihood" in run else run
-    named = {key: f"{key[0]}_likelihood{key[1]}" for key in _CURVES}
+    named = {(rows, m): f"{rows}_likelihood{m}" for rows in _ROWS for m in ("", "_averaged")}
     named = {key: name for key, name in named.items() if name in curve}
     drawing.need(curve, next(iter(named.values()), "train_likelihood"), ("step",), _UNTRACKED)
     if (last := curve["step"].values[-1]) < start:
@@ -49,7 +48,7 @@ def plot_likelihood(run: xr.Dataset, *, start: int = 0, ax: Axes | None = None) 
     curve = curve.sel(step=slice(start, None))
     ax, drawn, steps = drawing.axes(ax), [], curve["step"].values
     for (rows, model), name in named.items():
-        (label, color), values = _CURVES[rows, model], curve[name].values
+        (label, color), values = _ROWS[rows], curve[name].values
         sd = curve[f"log_z{model}_sd"].values
         if "warning" in curve:  # an archive has neither warnings by step nor two models
             label += ", averaged" if model else ", live"

@@ -127,10 +127,8 @@ def band(
     if len(x) > 2 * BINS:
         starts = spaced(len(x), BINS + 1)[:-1]
         x = np.column_stack([x[starts], x[[*(starts[1:] - 1), -1]]]).ravel()
-        low, high = (
-            np.fmin.reduceat(low, starts).repeat(2),
-            np.fmax.reduceat(high, starts).repeat(2),
-        )
+        low = np.fmin.reduceat(low, starts).repeat(2)
+        high = np.fmax.reduceat(high, starts).repeat(2)
     ax.fill_between(x, low, high, color=color, alpha=alpha, lw=0)
 
 

@@ -10,8 +10,8 @@ import xarray as xr
 from logz.analysis.drawing import parsed
 from logz.analysis.page import Page
 from logz.analysis.ranking import groups_of, runs_of
-from logz.analysis.reading import evaluations, is_aligned
-from logz.diagnostics import FLAGGED, Doubt
+from logz.analysis.reading import evaluations, flagged, is_aligned
+from logz.diagnostics import Doubt, equals
 from logz.estimators.entropy import in_words
 from logz.estimators.weighting import NOTES, SETTING
 from logz.settings import Settings
@@ -44,14 +44,13 @@ def state_of_run(page: Page, run: xr.Dataset) -> None:
     elif "quantity" in run.attrs:
         page.text(f"A filtered log. What it estimates: {run.attrs['quantity']}.")
     elif run.sizes.get("step"):
-        words = f"It reaches update {run['step'].values[-1]:,}."
+        reach = f"reaches update {run['step'].values[-1]:,}."
+        words = f"This run {reach}"
         if run.attrs.get("status") == "unfinished":
             words = (
-                f"This run is unfinished: it is still running, or was killed. {words} That is its "
-                "last checkpoint."
+                f"This run is unfinished: it is still running, or was killed. It {reach} That is "
+                "its last checkpoint."
             )
-        else:
-            words = words.replace("It", "This run")
         page.text(f"{words} {_STOPPED.get(str(run.attrs.get('stopped')), '')}".strip())
     if "damage" in run.attrs:
         page.warning("damage:", f"{run.attrs['damage']} Only the steps before that are shown.")
@@ -85,8 +84,7 @@ def figures(page: Page, run: xr.Dataset) -> None:
         if math.isnan(log_z):
             page.text("This run was not tracked, so it has no estimate of log Z.")
         else:
-            figure = f"≥ {_number(log_z)}" if math.isinf(sd) else f"= {_number(log_z)} ± {_sd(sd)}"
-            words = f"log Z {figure} at step {run['step'].values[-1]:,}."
+            words = f"log Z {equals(log_z, sd)} at step {run['step'].values[-1]:,}."
             if run.attrs.get("logz_kind") != "evaluation":
                 words += " No independent estimate has audited this figure."
             page.text(words)
@@ -157,18 +155,12 @@ def ranking(page: Page, result: xr.Dataset) -> None:
     """List the runs of a sweep, best first."""
     rows = []
     for run in runs_of(result):
-        ranked = run["rank"] > 0
-        rows.append(
-            [
-                f"{run['rank']:.0f}" + " (tied)" * bool(run["tied"] and run["rank"] > 1)
-                if ranked
-                else "",
-                run["label"],
-                "≤ " * math.isinf(run["log_z_sd"]) + _number(run["valid_likelihood"]),
-                f"{_number(run['gap'])} ± {_sd(run['gap_sd'])}" if run["rank"] > 1 else "",
-                " ".join(run["warnings"]),
-            ]
-        )
+        place, gap = f"{run['rank']:.0f}" if run["rank"] > 0 else "", ""
+        if run["rank"] > 1:
+            place += " (tied)" * run["tied"]
+            gap = f"{_number(run['gap'])} ± {_sd(run['gap_sd'])}"
+        valid = "≤ " * math.isinf(run["log_z_sd"]) + _number(run["valid_likelihood"])
+        rows.append([place, run["label"], valid, gap, " ".join(run["warnings"])])
     page.table(["rank", "run", "validation", "behind the winner", "warnings"], rows)
 
 
@@ -215,11 +207,9 @@ def settings(page: Page, run: xr.Dataset) -> None:
 def _flagged(run: xr.Dataset, model: str) -> list[list[str]]:
     if (variable := run.get(f"warning{model}")) is None:
         return []
-    bits, steps = np.nan_to_num(variable.values).astype(int), run["step"].values
-    rows = []
-    # The file's own list, since another version may have numbered the bits otherwise.
-    for bit, code in enumerate(variable.attrs.get("flag_meanings", " ".join(FLAGGED)).split()):
-        if len(hit := steps[bits >> bit & 1 > 0]):
+    steps, rows = run["step"].values, []
+    for code, hits in flagged(variable).items():
+        if len(hit := steps[hits]):
             where = (
                 f"{model[1:] or 'live'} model, at {len(hit):,} of {len(steps):,} steps, from "
                 f"update {hit[0]:,} to {hit[-1]:,}"

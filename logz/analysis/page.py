@@ -9,6 +9,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from logz.analysis.drawing import SIZE, NothingToPlotError
 from logz.diagnostics import InputError
 from logz.io.disk import write_file
 
@@ -74,10 +75,19 @@ class Page:
         lines += ["".join(_tag("td", cell) for cell in row) for row in rows]
         self._parts += ["<table>", *(f"<tr>{line}</tr>" for line in lines), "</table>"]
 
-    def figure(self, figure: Figure, name: str, caption: str, detailed: bool = False) -> None:
-        """Add a picture. On a narrow screen, a `detailed` one scrolls instead of shrinking."""
-        png = io.BytesIO()
-        figure.savefig(png, format="png", dpi=115, metadata={"Software": None})
+    @contextmanager
+    def figure(
+        self, name: str, caption: str, size: tuple[float, float] = SIZE, detailed: bool = False
+    ) -> Iterator[Figure]:
+        """Add what is drawn meanwhile, unless there is nothing to plot.
+
+        On a narrow screen, a `detailed` picture scrolls instead of shrinking.
+        """
+        try:
+            yield (figure := Figure(size, layout="constrained"))
+        except NothingToPlotError:
+            return
+        figure.savefig(png := io.BytesIO(), format="png", dpi=115, metadata={"Software": None})
         source = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
         image = f'<img alt="{escape(name)}" src="{source}">'
         image = f'<div class="detailed" tabindex="0">{image}</div>' if detailed else image

@@ -69,35 +69,31 @@ def runs_of(result: xr.Dataset) -> list[dict]:
     """Return the figures and the ``label`` of each run of a sweep, best first."""
     if missing := [name for name in _NEEDED if name not in drawing.dataset(result)]:
         raise NothingToPlotError(f"This Dataset has no {missing[0]}. Give what logz.sweep returns.")
-    dims, shape = result["rank"].dims, result["rank"].shape
-    if 0 in shape:
+    if not result["rank"].size:
         raise NothingToPlotError("This selection from a sweep holds no runs.")
-    columns = {
-        str(name): variable.values
-        for name, variable in result.data_vars.items()
-        if variable.dims == dims
-    }
-    runs = []
-    for index in np.ndindex(shape):
-        run: dict = {name: values[index] for name, values in columns.items()}
-        point = zip(dims, index, strict=True)
-        run["label"] = ", ".join(f"{dim}={_word(result[dim].values[n])}" for dim, n in point)
-        runs.append(run | {"warnings": json.loads(str(run["warnings"]))})
+    runs = [run | {"warnings": json.loads(run["warnings"])} for run in _cells(result, "rank")]
     return sorted(runs, key=lambda run: run["rank"] if run["rank"] > 0 else np.inf)
 
 
 def groups_of(result: xr.Dataset) -> list[dict]:
-    """Return each setting's figures over the seeds, and its ``label``, best first."""
+    """Return each setting's ``mean`` and ``sd`` over its ``seeds``, best first."""
     if "valid_likelihood_mean" not in result:
         return []
-    names = {"seeds": "seeds", "mean": "valid_likelihood_mean", "sd": "valid_likelihood_seed_sd"}
-    dims, groups = result["seeds"].dims, []
-    for index in np.ndindex(result["seeds"].shape):
-        point = zip(dims, index, strict=True)
-        label = ", ".join(f"{dim}={_word(result[dim].values[n])}" for dim, n in point) or "all"
-        figures = {key: result[name].values[index].item() for key, name in names.items()}
-        groups.append(figures | {"label": label, "index": dict(zip(dims, index, strict=True))})
+    named = result.rename(valid_likelihood_mean="mean", valid_likelihood_seed_sd="sd")
+    groups = _cells(named, "seeds")
     return sorted(groups, key=lambda group: -group["mean"] if group["seeds"] else np.inf)
+
+
+def _cells(result: xr.Dataset, like: str) -> list[dict]:
+    """Return each cell's values of the variables shaped `like` one, its ``index`` and ``label``."""
+    dims, cells = result[like].dims, []
+    columns = {name: each.values for name, each in result.data_vars.items() if each.dims == dims}
+    for place in np.ndindex(result[like].shape):
+        index = dict(zip(dims, place, strict=True))
+        label = ", ".join(f"{dim}={_word(result[dim].values[n])}" for dim, n in index.items())
+        values = {name: each.item(place) for name, each in columns.items()}
+        cells.append(values | {"index": index, "label": label or "all"})
+    return cells
 
 
 def ranking_size(runs: list[dict]) -> tuple[float, float]:

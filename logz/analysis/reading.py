@@ -112,11 +112,14 @@ def within_steps(run: xr.Dataset) -> xr.Dataset:
     return run.isel({name: slice(*index.slice_locs(first, last)) for name, index in times.items()})
 
 
-def _codes(variable: xr.DataArray | None, steps: np.ndarray) -> np.ndarray:
-    if variable is None:
-        return np.full(len(steps), "")
+def flagged(variable: xr.DataArray) -> dict[str, np.ndarray]:
+    """Decode the bits of a run's variable ``warning``: for each code, the steps that have it."""
+    # The file's own list, since another version may have numbered the bits otherwise.
     codes = variable.attrs.get("flag_meanings", " ".join(FLAGGED)).split()
-    bits = np.nan_to_num(variable.sel(step=steps).values).astype(int)
-    return np.array(
-        [" ".join(c for n, c in enumerate(codes) if each >> n & 1) for each in bits], str
-    )
+    bits = np.nan_to_num(variable.values).astype(int)
+    return {code: bits >> bit & 1 > 0 for bit, code in enumerate(codes)}
+
+
+def _codes(variable: xr.DataArray | None, steps: np.ndarray) -> np.ndarray:
+    hits = {} if variable is None else flagged(variable.sel(step=steps))
+    return np.array([" ".join(c for c in hits if hits[c][n]) for n in range(len(steps))], str)

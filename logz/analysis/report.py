@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import xarray as xr
 from matplotlib import style
-from matplotlib.figure import Figure
 
 from logz.analysis import (
     curves,
@@ -25,7 +24,6 @@ from logz.analysis import (
     verdicts,
 )
 from logz.analysis.coupling import APART, contacts
-from logz.analysis.drawing import NothingToPlotError
 from logz.analysis.page import Page, check_target
 from logz.analysis.reading import as_tracker, opened
 from logz.analysis.typical import typical_rows
@@ -37,12 +35,11 @@ from logz.io.models.audits import is_stale
 from logz.io.models.datasets import as_dataset, model_variables
 from logz.io.models.nets import TOP
 from logz.io.paths import expanded, output_file
-from logz.io.store.folder import MODEL, PLAN, SWEEP
+from logz.io.store.folder import MODEL, PLAN, RUN, SWEEP
 from logz.models.base import Model
 from logz.models.families import family_of, visible_of
 from logz.numerics.progress import working
 
-_REPORT = "report.html"
 _SWEEPS = 800_000  # about, in drawing the samples
 _SHOWN, _WARM_UP = 500, 500  # updates that are filtered again, whatever the run's length
 
@@ -94,13 +91,10 @@ def report(
     rows, valid = own if rows is None else _split(result, rows, valid)
     if out is not None:
         path = expanded(out)
-    elif source is None:
-        raise InputError("This Dataset is only in memory, so it has no folder. Give out.")
-    elif source.is_dir():
-        path = source / _REPORT
+    elif source is not None:
+        path = default_page(source)
     else:
-        in_folder = source.name in ("run.nc", SWEEP)
-        path = source.with_name(_REPORT) if in_folder else source.with_suffix(".html")
+        raise InputError("This Dataset is only in memory, so it has no folder. Give out.")
     target = output_file(path)
     check_target(target, overwrite)
     if source and target.exists() and any(map(target.samefile, _files_of(source))):
@@ -126,17 +120,26 @@ def report(
     return path
 
 
+def folder_of(source: Path) -> Path | None:
+    """Return the folder of the run or sweep at a path; None if that is a lone file."""
+    if source.is_dir():
+        return source
+    return source.parent if source.name in (RUN, SWEEP) else None
+
+
+def default_page(source: Path) -> Path:
+    """Return where the report of what is at this path goes by default."""
+    return folder / "report.html" if (folder := folder_of(source)) else source.with_suffix(".html")
+
+
 def opened_for_report(run: Any) -> tuple[xr.Dataset, Path | None, tuple[Any, Any]]:
     """Return the Dataset, where it is stored, and any training and validation rows that it has."""
     if isinstance(run, xr.Dataset):
         if "rank" not in run and not ({"log_z", "log_z_sd"} <= set(run) and "step" in run.dims):
             raise InputError("This Dataset is no run or sweep: it has no log_z and sd along step.")
         source = run.encoding.get("source")
-        return (
-            _unless_stale(run),
-            Path(source) if source and Path(source).exists() else None,
-            (None, None),
-        )
+        path = Path(source) if source and Path(source).exists() else None
+        return _unless_stale(run), path, (None, None)
     if not isinstance(run, str | os.PathLike):
         return _of_tracker(run, None)
     path = expanded(run)
@@ -184,14 +187,13 @@ def _sweep(page: Page, result: xr.Dataset) -> None:
     findings.figures(page, result)
     findings.warnings(page, result)
     page.heading("Ranking")
-    _draw(
-        page,
-        "Validation likelihood",
+    caption = (
         "A bar is the 95% interval of the run's gap to the winner. If it reaches the dashed line, "
-        "the two cannot be told apart.",
-        lambda figure: ranking.plot_sweep(result, ax=figure.add_subplot()),
-        ranking.ranking_size(ranking.runs_of(result)[: ranking.MOST_SHOWN]),
+        "the two cannot be told apart."
     )
+    size = ranking.ranking_size(ranking.runs_of(result)[: ranking.MOST_SHOWN])
+    with page.figure("Validation likelihood", caption, size) as figure:
+        ranking.plot_sweep(result, ax=figure.gca())
     findings.ranking(page, result)
     findings.seeds(page, result)
 
@@ -230,15 +232,13 @@ def _internals(page: Page, run: xr.Dataset) -> None:
         if "eval_step" in run.dims:
             _log_z(page, run)
         _published_filter(page, run)
-        _draw(
-            page,
-            "Innovations",
+        caption = (
             "How far each observer was from the filter's belief. One that states its noise "
             "correctly stays in the grey band 19 times in 20; one that reads first, when the "
-            "filter knows nothing yet, stays near 0. Crosses mark readings that were left out.",
-            lambda figure: curves.plot_innovations(run, figure=figure),
-            curves.innovations_size(run),
+            "filter knows nothing yet, stays near 0. Crosses mark readings that were left out."
         )
+        with page.figure("Innovations", caption, curves.innovations_size(run)) as figure:
+            curves.plot_innovations(run, figure=figure)
     draw = partial(_draw_axes, page, run)
     with page.folded("The temperature ladder"):
         draw("Ladder", "The β of each rung. The model is at β = 1.", tempering.plot_ladder)
@@ -254,7 +254,8 @@ def _internals(page: Page, run: xr.Dataset) -> None:
 def _draw_axes(
     page: Page, run: xr.Dataset, name: str, caption: str, plot: Callable[..., Any], **options: Any
 ) -> None:
-    _draw(page, name, caption, lambda figure: plot(run, ax=figure.add_subplot(), **options))
+    with page.figure(name, caption) as figure:
+        plot(run, ax=figure.gca(), **options)
 
 
 def _published_filter(page: Page, run: xr.Dataset) -> None:
@@ -277,15 +278,14 @@ def _published_filter(page: Page, run: xr.Dataset) -> None:
     except InputError as error:  # as when the records of a diverged run overflow
         page.text(f"The ladder's records could not be filtered again: {error}")
         return
-    _draw(
-        page,
-        "Filtered, smoothed and bridge-only log Z",
+    caption = (
         f"The last {both.sizes['step']:,} updates, filtered again from the ladder alone by the "
         "method of Desjardins et al. (2011), and shown less the smoothed estimate. The bias is "
         "that of the change measured on the samples that the gradient has just used. All three "
-        "fall low together if the ladder has missed a mode.",
-        lambda figure: curves.plot_log_z(both, bridge, relative=True, ax=figure.add_subplot()),
+        "fall low together if the ladder has missed a mode."
     )
+    with page.figure("Filtered, smoothed and bridge-only log Z", caption) as figure:
+        curves.plot_log_z(both, bridge, relative=True, ax=figure.gca())
 
 
 def _model(
@@ -299,90 +299,50 @@ def _model(
         page.text(f"The model cannot be shown: {error}")
         return
     page.heading("The model")
-    family = family_of(model)
-    weighted = chosen(None, [result])
-    which = (
-        "the recommended model"
-        if "best_log_z" in result
-        else "the best model so far, or without tracking the latest"
-    )
+    family, visible = family_of(model), visible_of(model)
+    sound, which = not family.divergence(model), "the recommended model"
+    if "best_log_z" not in result:
+        which = "the best model so far, or without tracking the latest"
     if rows is None or valid is None:
         flags = worded("rows and valid", "--data and --valid")
         page.text(f"To see its samples against held-out rows, give the report {flags}.")
-    elif not family.divergence(model):
-        _draw(
-            page,
-            "Samples against held-out rows",
+    elif sound:
+        caption = (
             "A good model's points lie as near the diagonal as the training rows' do, and its "
             "samples cover the held-out rows. Samples that are nearer to the training rows than "
-            "held-out rows are have been learned by heart.",
-            lambda figure: fit.plot_fit(
-                model, rows, valid, sequence_weights=weighted, figure=figure
-            ),
-            fit.SIZE,
+            "held-out rows are have been learned by heart."
         )
-    if is_alignment(family.visible(model)) and not family.divergence(model):
+        with page.figure("Samples against held-out rows", caption, fit.SIZE) as figure:
+            fit.plot_fit(model, rows, valid, sequence_weights=chosen(None, [result]), figure=figure)
+    if sound and is_alignment(visible):
         try:
-            _family(page, model)
+            _alignment(page, model)
         except InputError as error:
             page.text(f"Its contacts cannot be shown: {error}")
     if filters := family.filters(model):
+        caption = f"The {filters.noun}s of {which}, largest first. {filters.key}".strip()
         are_logos = filters.weights.ndim == 3
-        _draw(
-            page,
-            "Weights",
-            f"The {filters.noun}s of {which}, largest first. {filters.key}".strip(),
-            lambda figure: images.plot_weights(model, shape, ax=figure.add_subplot()),
-            logos.SIZE if are_logos else images.SIZE,
-            are_logos,
-        )
-    black = ", with 1 in black" * (family.visible(model).units.kind in ("binary", "spin"))
-    if not family.divergence(model):
-        _draw(
-            page,
-            "Samples",
-            f"Visible states drawn from {which}{black}.",
-            lambda figure: images.plot_samples(model, shape, ax=figure.add_subplot()),
-            images.SIZE,
-        )
+        size = logos.SIZE if are_logos else images.SIZE
+        with page.figure("Weights", caption, size, detailed=are_logos) as figure:
+            images.plot_weights(model, shape, ax=figure.gca())
+    if sound:
+        black = ", with 1 in black" * (visible.units.kind in ("binary", "spin"))
+        caption = f"Visible states drawn from {which}{black}."
+        with page.figure("Samples", caption, images.SIZE) as figure:
+            images.plot_samples(model, shape, ax=figure.gca())
 
 
-def _family(page: Page, model: Model) -> None:
-    """Show what a model of an alignment says of its family."""
+def _alignment(page: Page, model: Model) -> None:
+    """Draw the sequence logo and the contact map of a model of an alignment."""
     visible = visible_of(model)
-    _draw(
-        page,
-        "Sequence logo",
-        "The letters in the model's samples. A stack is as high as its site is conserved.",
-        lambda figure: logos.draw_conservation(
-            figure, typical_rows(model), str(visible.units.alphabet)
-        ),
-        (drawing.SIZE[0], 0.4 + 1.4 * logos.lines_for(visible.width)),
-        detailed=True,
-    )
+    caption = "The letters in the model's samples. A stack is as high as its site is conserved."
+    size = drawing.SIZE[0], 0.4 + 1.4 * logos.lines_for(visible.width)
+    with page.figure("Sequence logo", caption, size, detailed=True) as figure:
+        logos.draw_conservation(figure, typical_rows(model), str(visible.units.alphabet))
     if visible.width > APART:
-        _draw(
-            page,
-            "Contact map",
+        caption = (
             "Below the diagonal is each pair's coupling score. Dots above it mark the pairs that "
-            "are most likely to touch in the folded molecule.",
-            lambda figure: maps.plot_contacts(contacts(model), ax=figure.add_subplot()),
-            maps.CONTACTS_SIZE,
+            "are most likely to touch in the folded molecule."
         )
-
-
-def _draw(
-    page: Page,
-    name: str,
-    caption: str,
-    plot: Callable[[Figure], Any],
-    size: tuple[float, float] = drawing.SIZE,
-    detailed: bool = False,
-) -> None:
-    """Add a plot, unless the Dataset is of a kind that has nothing to show in it."""
-    figure = Figure(size, layout="constrained")
-    try:
-        plot(figure)
-    except NothingToPlotError:
-        return
-    page.figure(figure, name, caption, detailed)
+        with page.figure("Contact map", caption, maps.CONTACTS_SIZE) as figure:
+            maps.plot_contacts(contacts(model), ax=figure.gca())

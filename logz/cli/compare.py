@@ -18,9 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("a", metavar="A", help="a run, a net or a model file")
     add("b", metavar="B", help="another")
     add("--data", metavar="DATA", required=True, help="the rows; of several splits, the test rows")
-    score.add_weights(parser)
-    options.add_estimation(parser)
-    options.add_data_flags(parser)
+    options.add_scoring(parser)
 
 
 def run(args: Namespace) -> Result:
@@ -70,7 +68,7 @@ def _models(args: Namespace) -> list[Any]:
         except InputError:  # a pairwise model has no default units; any other fault recurs
             if not args.model_units:
                 raise
-            models.append(logz.load_model(path, **options.model_options(args)))
+            models.append(options.load_model(args, path))
             unstated.append(True)
     return [
         with_units(model, args.model_units) if lacks or not any(unstated) else model

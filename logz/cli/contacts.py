@@ -17,25 +17,24 @@ def add_arguments(parser: ArgumentParser) -> None:
     outputs.add_output(parser, "i, j and score for each pair, best first, as .csv")
     outputs.add_plot(parser, "the contact map")
     add("--apart", type=int, default=1, metavar="N", help="the least j − i to keep (default: 1)")
-    options.add_model_flags(parser)
+    options.add_shared(parser, *options.MODEL_FLAGS)
 
 
 def run(args: Namespace) -> Result:
     """Score the pairs, and list the best of those that are not neighbours."""
     from logz.analysis.coupling import APART
 
-    outputs.check_output(args, (".csv",), args.model)
-    plot = outputs.checked_plot(args, args.model)
-    model = logz.load_model(args.model, **options.model_options(args))
+    outputs.check_output(args, (".csv",))
+    model = options.load_model(args, args.model)
     pairs = logz.contacts(model, apart=args.apart)
     far = pairs[pairs["j"] - pairs["i"] >= APART]
     best = (far if len(far) else pairs).head(_SHOWN).to_dict("records")
     lines = [f"The best pairs{f' at least {max(APART, args.apart)} sites apart' * bool(len(far))}:"]
     lines += ["", *table([*pairs], [[*each.values()] for each in best])]
     lines += outputs.save_table(pairs, args, "pairs")
-    if plot:
+    if args.plot:
         from logz.analysis.maps import CONTACTS_SIZE as SIZE
 
-        lines += outputs.save_plot(plot, SIZE, lambda f: logz.plot_contacts(pairs, ax=f.gca()))
+        lines += outputs.save_plot(args.plot, SIZE, lambda f: logz.plot_contacts(pairs, ax=f.gca()))
     details = {"model": args.model, "count": len(pairs), "best": best, "out": args.out}
     return Result(lines, details=details)

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 
 import logz
-from logz.cli import options
+from logz.cli import options, outputs
 from logz.cli.printing import Result
 from logz.diagnostics import InputError
 from logz.io.paths import output_file, resolved
@@ -18,24 +18,17 @@ def add_arguments(parser: ArgumentParser) -> None:
     about = "netcdf, if OUT ends in .nc; or for a pairwise Potts model, adabmdca or plmc"
     add("--format", metavar="FORMAT", choices=("netcdf", "adabmdca", "plmc"), help=about)
     add("--overwrite", action="store_true", help="replace OUT if it exists")
-    options.add_model_flags(parser)
+    options.add_shared(parser, *options.MODEL_FLAGS)
 
 
 def run(args: Namespace) -> Result:
     """Load the model, and save it."""
-    from logz.io.files import is_logz_file
-
     out, source = output_file(args.out), resolved(args.model)
     if (format := args.format or ("netcdf" if out.suffix.lower() == ".nc" else None)) is None:
         raise InputError("Give --format netcdf, adabmdca or plmc, or an OUT that ends in .nc.")
-    if out.exists():
-        if source.exists() and (out.samefile(source) or out.parent.samefile(source)):
-            raise InputError(f"{args.out} is an input of this command. Choose another OUT.")
-        if (kind := is_logz_file(out)) not in (None, "model"):
-            raise InputError(f"{args.out} is a logz {kind} file, which stays. Choose another OUT.")
-        if not args.overwrite:
-            raise InputError(f"{args.out} already exists. Choose another OUT, or give --overwrite.")
-    model = logz.load_model(args.model, **options.model_options(args))
+    inputs = source, source / out.name  # MODEL may be a folder
+    outputs.check_replaceable(args.out, "OUT", inputs, ["model"], args.overwrite)
+    model = options.load_model(args, args.model)
     logz.save_model(model, out, format=format, overwrite=args.overwrite)
     details = {"model": args.model, "out": args.out, "format": format}
     return Result([f"Saved {args.out} in the format {format}"], details=details)

@@ -36,8 +36,7 @@ _SIGNATURE = "logz demo"  # in the PNG's header, by which the demo knows its own
 def add_arguments(parser: ArgumentParser) -> None:
     """Add the flags of ``logz demo``."""
     outputs.add_output(parser, "the plot (default: logz-demo.png)", default="logz-demo.png")
-    options.add_seed(parser)
-    options.add_threads(parser)
+    options.add_shared(parser, "seed", "threads")
 
 
 def run(args: Namespace) -> Result:

@@ -13,12 +13,11 @@ from logz.cli.printing import (
     Result,
     bound_note,
     entropy_line,
-    equals,
     likelihood_table,
-    plus_minus,
     table,
     weighting_note,
 )
+from logz.diagnostics import equals, plus_minus
 
 if TYPE_CHECKING:
     import numpy as np
@@ -44,13 +43,9 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--schedule", choices=SCHEDULES, default="even", help="the βs of AIS (default: even)")
     add("--step", type=int, metavar="N", help="only this checkpoint of an archive or a run")
     add("--scheduler", metavar="ADDRESS", help="a Dask scheduler, to run the replicas on")
-    options.add_draws(parser)
-    options.add_model_flags(parser)
-    options.add_seed(parser)
+    options.add_shared(parser, "draws", *options.MODEL_FLAGS, "seed")
     outputs.add_output(parser, "save the figures, as .nc or .csv")
-    options.add_device(parser)
-    options.add_threads(parser)
-    options.add_sequence_weights(parser)
+    options.add_shared(parser, "device", "threads", "sequence_weights")
     options.add_weights(parser)
     options.add_data_flags(parser)
 
@@ -60,9 +55,7 @@ def run(args: Namespace) -> Result:
     from logz.estimators.weighting import is_alignment
     from logz.models.families import family_of, visible_of
 
-    outputs.check_output(
-        args, outputs.DATASET_SUFFIXES, args.model, args.data, args.valid, args.test
-    )
+    outputs.check_output(args, outputs.DATASET_SUFFIXES)
     models, stored = _models(args.model, args.step, options.model_options(args))
     visible = visible_of(models[max(models)])
     splits: dict[str, Any] = options.read_splits(args, visible)
@@ -123,8 +116,7 @@ def _estimate(
     model: "AnyModel | xr.Dataset", guide: "np.ndarray | None", args: Namespace, entropy: bool
 ) -> "logz.Estimate":
     names = "method", "seed", "budget", "tolerance", "schedule", "threads", "device", "scheduler"
-    given = {name: getattr(args, name) for name in names}
-    return logz.estimate_log_z(model, guide, entropy=entropy, **given)
+    return logz.estimate_log_z(model, guide, entropy=entropy, **options.picked(args, *names))
 
 
 def _scored(found: "logz.Estimate", splits: dict[str, Any], args: Namespace) -> dict[str, Any]:

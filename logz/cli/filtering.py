@@ -2,13 +2,12 @@
 
 import json
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import logz
 from logz.cli import options, outputs
-from logz.cli.printing import Result, plus_minus, table
-from logz.diagnostics import InputError
+from logz.cli.printing import Result, table
+from logz.diagnostics import InputError, plus_minus
 from logz.io.paths import resolved
 
 if TYPE_CHECKING:
@@ -24,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("log", metavar="LOG", help="a run's folder or run.nc, or another program's log")
     add("--smooth", action="store_true", help="let later steps inform earlier ones")
     outputs.add_output(parser, "save every step's estimate, as .nc or .csv")
-    options.add_threads(parser)
+    options.add_shared(parser, "threads")
 
     add = parser.add_argument_group("runs of logz").add_argument
     add("--tracking", choices=("default", "paper"), help="the observers (default: the run's own)")
@@ -41,7 +40,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> Result:
     """Filter the log, and describe its last step."""
-    outputs.check_output(args, outputs.DATASET_SUFFIXES, args.log, str(Path(args.log, "run.nc")))
+    outputs.check_output(args, outputs.DATASET_SUFFIXES)
     from logz.numerics.threads import limit
     from logz.tempering_logs.readers.options import Options
     from logz.tracking.offline import filter_log

@@ -19,17 +19,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--variants", metavar="FILE", help=about)
     outputs.add_output(parser, "the table's own columns and delta_log_likelihood, as .csv")
     outputs.add_plot(parser, "the heat map of the single mutants")
-    options.add_model_flags(parser)
+    options.add_shared(parser, *options.MODEL_FLAGS)
 
 
 def run(args: Namespace) -> Result:
     """Place the wild type, say how, and score its variants."""
     from logz.analysis.variants import read_variants
 
-    inputs = args.model, args.wild_type, args.variants
-    outputs.check_output(args, (".csv",), *inputs)
-    plot = outputs.checked_plot(args, *inputs)
-    model = logz.load_model(args.model, **options.model_options(args))
+    outputs.check_output(args, (".csv",))
+    model = options.load_model(args, args.model)
     variants = None if args.variants is None else read_variants(args.variants, as_text=True)
     scan = logz.mutations(model, args.wild_type, variants, first_residue=args.first_residue)
     count, unscored = len(scan), scan.attrs["unscored"]
@@ -38,10 +36,10 @@ def run(args: Namespace) -> Result:
     if unscored:
         lines[-1] += f" With a residue or a letter outside the model: {unscored:,}."
     lines += outputs.save_table(scan, args, "variants")
-    if plot:
+    if args.plot:
         from logz.analysis.maps import MUTATIONS_SIZE as SIZE
 
-        lines += outputs.save_plot(plot, SIZE, lambda f: logz.plot_mutations(scan, ax=f.gca()))
+        lines += outputs.save_plot(args.plot, SIZE, lambda f: logz.plot_mutations(scan, ax=f.gca()))
     return Result(
         lines, details={"model": args.model, "count": count, **scan.attrs, "out": args.out}
     )

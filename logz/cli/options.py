@@ -14,6 +14,7 @@ from dataclasses import Field, fields
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
+import logz
 from logz.checks import DRAWS
 from logz.cli.wording import flag
 from logz.diagnostics import InputError
@@ -25,90 +26,96 @@ if TYPE_CHECKING:
     from logz.estimators.weighting import Weighting
     from logz.models.visible import Visible
 
-READER_OPTIONS = (
-    "drop_column",
-    "width",
-    "threshold",
-    "draw_seed",
-    "index_base",
-    "pixel_order",
-    "alphabet",
-    "header_rows",
-    "separator",
-    "comment",
-    "exact_labels",
-    "inserts",
-    "genotypes",
-)
 WEIGHTS = {"train": "row_weights", "valid": "valid_weights", "test": "test_weights"}
 
 
-def add_threads(parser: ArgumentParser) -> None:
-    """Add ``--threads``."""
-    about = "the most threads to use (default: OMP_NUM_THREADS, or else every core)"
-    parser.add_argument("--threads", type=int, metavar="N", help=about)
+def _shape(text: str) -> tuple[int, int]:
+    if not (found := re.fullmatch(r"(\d{1,9})[x×,](\d{1,9})", text.lower())):
+        raise ArgumentTypeError(f"{text!r} is not a height and a width, such as 16x8")
+    return int(found[1]), int(found[2])
 
 
-def add_device(parser: ArgumentParser) -> None:
-    """Add ``--device``."""
-    about = "compute with PyTorch there, such as cuda (default: the compiled CPU kernels)"
-    parser.add_argument("--device", metavar="NAME", help=about)
+def _flag(metavar: str | None, about: str, **options: Any) -> dict[str, Any]:
+    """Return the arguments of ``add_argument``. N stands for a whole number, and X for any."""
+    if metavar:
+        options = {"metavar": metavar, "type": {"N": int, "X": float}.get(metavar, str)} | options
+    return options | {"help": about}
 
 
-def add_seed(parser: ArgumentParser) -> None:
-    """Add ``--seed`` to a command that has no training settings."""
-    parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+_SHARED = {
+    "threads": _flag("N", "the most threads to use (default: OMP_NUM_THREADS, or else every core)"),
+    "device": _flag(
+        "NAME", "compute with PyTorch there, such as cuda (default: the compiled CPU kernels)"
+    ),
+    "seed": _flag("N", "default: 0", default=0),
+    "draws": _flag(
+        "N", f"for each row, in the bound of a deep belief net (default: {DRAWS})", default=DRAWS
+    ),
+    "shape": _flag(
+        "HxW", "a row's height and width as a picture (default: square, if it can be)", type=_shape
+    ),
+    "graph": _flag("FILE", "a table of the pairs of sites to couple, counting from 1"),
+    "row_weights": _flag("FILE", "each row's weight in the mean"),
+    "sequence_weights": _flag(
+        None,
+        "weigh a row by 1 / the rows at 80%% identity (default: as the run, or if aligned)",
+        action=BooleanOptionalAction,
+    ),
+    "ignore_arrays": _flag(
+        "NAMES",
+        "arrays of the model's file that play no part in its energy, with commas",
+        default=(),
+    ),
+    "model_units": _flag(
+        "KIND",
+        "binary or spin, if the model's file does not say; or for each layer, as spin,binary",
+    ),
+}
+MODEL_FLAGS = "ignore_arrays", "model_units"  # the options of `load_model`
+READER_OPTIONS = {
+    "drop_column": _flag("COLUMNS", "headings or positions, with commas; -1 is last"),
+    "width": _flag("N", "units in a row; libsvm rows are padded to it"),
+    "threshold": _flag("X", "grey levels above this become 1"),
+    "draw_seed": _flag("N", "binarise grey levels by a seeded draw"),
+    "index_base": _flag(None, "the index of libsvm's first column", type=int, choices=(0, 1)),
+    "pixel_order": _flag(None, "how images are flattened", choices=("rows", "columns")),
+    "alphabet": _flag("LETTERS", "of FASTA, or protein, rna or dna (default: found)"),
+    "header_rows": _flag("N", "lines of a table's header; 0 if it has none"),
+    "separator": _flag("MARK", "between a table's cells: a character, tab or blank"),
+    "comment": _flag("MARK", "what starts a table's comments, or none"),
+    "exact_labels": _flag(
+        None,
+        "NA is a category, and labels that look alike are different ones",
+        action="store_true",
+        default=None,
+    ),
+    "inserts": _flag(None, "an alignment's insert columns", choices=("drop", "keep")),
+    "genotypes": _flag(None, "the rows that a VCF file gives", choices=("haplotypes", "counts")),
+}
 
 
-def add_draws(parser: ArgumentParser) -> None:
-    """Add ``--draws``."""
-    about = f"for each row, in the bound of a deep belief net (default: {DRAWS})"
-    parser.add_argument("--draws", type=int, default=DRAWS, metavar="N", help=about)
+def add_shared(parser: ArgumentParser, *names: str) -> None:
+    """Add some of the flags that mean the same in every command."""
+    for name in names:
+        parser.add_argument(flag(name), **_SHARED[name])
 
 
-def add_estimation(parser: ArgumentParser) -> None:
-    """Add the flags of a command that needs a model's log Z, and may find it stored."""
+def add_scoring(parser: ArgumentParser) -> None:
+    """Add the flags of a command that scores rows, and may find its model's log Z stored."""
     add = parser.add_argument_group("log Z, if the model has none or a better one is wanted")
     add.add_argument("--budget", type=int, metavar="N", help="Gibbs sweeps, over all chains")
     add.add_argument("--tolerance", type=float, metavar="X", help="the largest sd to accept")
-    for adding in add_draws, add_model_flags, add_seed, add_device, add_threads:
-        adding(parser)
-
-
-def add_shape(parser: ArgumentParser) -> None:
-    """Add ``--shape``, for commands that draw rows as pictures."""
-
-    def shape(text: str) -> tuple[int, int]:
-        if not (found := re.fullmatch(r"(\d{1,9})[x×,](\d{1,9})", text.lower())):
-            raise ArgumentTypeError(f"{text!r} is not a height and a width, such as 16x8")
-        return int(found[1]), int(found[2])
-
-    about = "a row's height and width as a picture (default: square, if it can be)"
-    parser.add_argument("--shape", type=shape, metavar="HxW", help=about)
+    add_shared(parser, "row_weights", "sequence_weights", "draws", *MODEL_FLAGS)
+    add_shared(parser, "seed", "device", "threads")
+    add_data_flags(parser)
 
 
 def add_data_flags(parser: ArgumentParser) -> None:
     """Add the options of `load_data`."""
     add = parser.add_argument_group("reading data").add_argument
     add("--split", metavar="NAME", help="use only this split or array of DATA")
-    add("--drop-column", metavar="COLUMNS", help="headings or positions, with commas; -1 is last")
-    add("--width", type=int, metavar="N", help="units in a row; libsvm rows are padded to it")
-    add("--threshold", type=float, metavar="X", help="grey levels above this become 1")
-    add("--draw-seed", type=int, metavar="N", help="binarise grey levels by a seeded draw")
-    add("--index-base", type=int, choices=(0, 1), help="the index of libsvm's first column")
-    add("--pixel-order", choices=("rows", "columns"), help="how images are flattened")
-    add("--alphabet", metavar="LETTERS", help="of FASTA, or protein, rna or dna (default: found)")
-    add("--header-rows", type=int, metavar="N", help="lines of a table's header; 0 if it has none")
-    add("--separator", metavar="MARK", help="between a table's cells: a character, tab or blank")
-    add("--comment", metavar="MARK", help="what starts a table's comments, or none")
-    add(
-        "--exact-labels",
-        action="store_true",
-        default=None,
-        help="NA is a category, and labels that look alike are different ones",
-    )
-    add("--inserts", choices=("drop", "keep"), help="an alignment's insert columns")
-    add("--genotypes", choices=("haplotypes", "counts"), help="the rows that a VCF file gives")
+    for name, options in READER_OPTIONS.items():
+        add(flag(name), **options)
 
 
 def add_weights(parser: ArgumentParser) -> None:
@@ -118,10 +125,9 @@ def add_weights(parser: ArgumentParser) -> None:
         add(flag(name), metavar="FILE", help=f"one number for each {split} row")
 
 
-def add_sequence_weights(parser: ArgumentParser) -> None:
-    """Add the switch to a command that has no training settings."""
-    about = "weigh a row by 1 / the rows at 80%% identity (default: as the run, or if aligned)"
-    parser.add_argument("--sequence-weights", action=BooleanOptionalAction, help=about)
+def picked(args: Namespace, *names: str) -> dict[str, Any]:
+    """Return some flags' values, to pass on under the same names."""
+    return {name: getattr(args, name) for name in names}
 
 
 def given_weights(args: Namespace, splits: "dict[str, np.ndarray]") -> dict[str, Any]:
@@ -132,7 +138,7 @@ def given_weights(args: Namespace, splits: "dict[str, np.ndarray]") -> dict[str,
     return {
         name: as_weights(load_weights(path), splits.get(split), name)
         for split, name in WEIGHTS.items()
-        if (path := getattr(args, name)) is not None
+        if (path := getattr(args, name, None)) is not None
     }
 
 
@@ -142,31 +148,19 @@ def weightings(
     """Return each split's weighting: by the flags, the runs at `sources`, or what it is `of`."""
     from logz.estimators.weighting import chosen, weighting
 
-    asked = getattr(args, "sequence_weights", None)
-    if isinstance(asked, list) and len({*asked}) > 1:
-        raise InputError("Runs with and without --sequence-weights cannot be ranked together.")
-    choice = chosen(asked[0] if isinstance(asked, list) else asked, sources)
+    choice = chosen(getattr(args, "sequence_weights", None), sources)
     given = given_weights(args, splits)
     return {n: weighting(rows, of, choice, given.get(WEIGHTS[n])) for n, rows in splits.items()}
 
 
-def read_weights(args: Namespace, splits: "dict[str, np.ndarray]", *sources: str) -> dict[str, Any]:
-    """Return the same by the names that `train` has for the weights."""
-    found = weightings(args, splits, splits["train"], *sources)
-    return {WEIGHTS[split]: each.weights for split, each in found.items()}
-
-
-def add_model_flags(parser: ArgumentParser) -> None:
-    """Add the options of `load_model`."""
-    about = "arrays of the model's file that play no part in its energy, with commas"
-    parser.add_argument("--ignore-arrays", metavar="NAMES", default=(), help=about)
-    about = "binary or spin, if the model's file does not say; or for each layer, as spin,binary"
-    parser.add_argument("--model-units", metavar="KIND", help=about)
-
-
 def model_options(args: Namespace) -> dict[str, Any]:
-    """Return what those flags give to `load_model`."""
+    """Return what the `MODEL_FLAGS` give to `load_model`."""
     return {"ignore_arrays": args.ignore_arrays, "units": args.model_units}
+
+
+def load_model(args: Namespace, path: str, step: int | None = None) -> Any:
+    """Load a model as those flags say."""
+    return logz.load_model(path, step=step, **model_options(args))
 
 
 def add_training_data(parser: ArgumentParser) -> None:
@@ -206,7 +200,7 @@ def reading(
     args: Namespace, wanted: "Visible | None", visible: str | None = None
 ) -> dict[str, Any]:
     """Return the options of `load_data` that the flags and a model's variables call for."""
-    options = {name: getattr(args, name) for name in READER_OPTIONS}
+    options = picked(args, *READER_OPTIONS)
     if wanted is None:
         return options | {"visible": visible}
     width, units = wanted.width if args.width is None else args.width, wanted.units

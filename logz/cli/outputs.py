@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from logz.cli.options import WEIGHTS
 from logz.diagnostics import InputError
 from logz.io.disk import write_file
 from logz.io.paths import check_for_netcdf, output_file, resolved
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
     from logz.models.visible import Visible
 
 DATASET_SUFFIXES = (".nc", ".csv")
+_RESULTS = "filtered", "evaluation", "thermodynamics"  # the files of logz that --out may replace
+# Every argument that names a file to read, in a command that has --out FILE.
+_INPUTS = "model", "run", "log", "data", "valid", "test", "given", "wild_type", "variants"
 
 
 def add_output(parser: ArgumentParser, about: str, **options: object) -> None:
@@ -33,40 +37,42 @@ def add_plot(parser: ArgumentParser, what: str) -> None:
     parser.add_argument("--plot", metavar="FILE", help=f"draw {what}, as .png, .pdf or .svg")
 
 
-def check_output(args: Namespace, suffixes: Sequence[str], *inputs: str | None) -> None:
-    """Resolve ``--out``. Refuse it if it could not be written, or would destroy something."""
+def check_output(args: Namespace, suffixes: Sequence[str]) -> None:
+    """Resolve ``--out`` and ``--plot``, unless one could not be written or would destroy a file."""
     if args.out is not None:
         args.out = os.path.expanduser(args.out)
-        args.target = _checked(args.out, "--out", suffixes, args.overwrite, inputs)
+        args.target = checked(args.out, "--out", suffixes, args)
+    if getattr(args, "plot", None) is not None:
+        args.plot = checked(os.path.expanduser(args.plot), "--plot", (".png", ".pdf", ".svg"), args)
 
 
-def checked_plot(args: Namespace, *inputs: str | None) -> Path | None:
-    """Do the same for ``--plot``, and return its path."""
-    if args.plot is None:
-        return None
-    name = os.path.expanduser(args.plot)
-    return _checked(name, "--plot", (".png", ".pdf", ".svg"), args.overwrite, inputs)
-
-
-def _checked(
-    name: str, flag: str, suffixes: Sequence[str], overwrite: bool, inputs: Sequence[str | None]
-) -> Path:
+def checked(name: str, flag: str, suffixes: Sequence[str], args: Namespace) -> Path:
+    """Return the path of one file that the command may write."""
     path, ending = output_file(name), Path(name).suffix.lower()
     if ending not in suffixes:
         raise InputError(f"{flag} must end in {' or '.join(suffixes)}, which {name} does not.")
     if ending == ".nc":
         check_for_netcdf(path)
-    if path.exists():
-        sources = [resolved(each) for each in inputs if each]
-        if any(os.path.exists(each) and path.samefile(each) for each in sources):
-            raise InputError(f"{name} is an input of this command. Choose another {flag}.")
-        from logz.io.files import is_logz_file
-
-        if (kind := is_logz_file(path)) not in (None, "filtered", "evaluation", "thermodynamics"):
-            raise InputError(f"{name} is a logz {kind} file, which stays. Choose another {flag}.")
-        if not overwrite:
-            raise InputError(f"{name} already exists. Choose another {flag}, or give --overwrite.")
+    given = [getattr(args, each, None) for each in (*_INPUTS, *WEIGHTS.values())]
+    inputs = [resolved(each) for each in given if each]
+    check_replaceable(name, flag, inputs, _RESULTS, args.overwrite)
     return path
+
+
+def check_replaceable(
+    name: str, flag: str, inputs: Sequence[Path], kinds: Sequence[str], overwrite: bool
+) -> None:
+    """Refuse to replace an input, a file of logz of any other kind, or any file unless told to."""
+    if not (path := resolved(name)).exists():
+        return
+    from logz.io.files import is_logz_file
+
+    if any(os.path.exists(each) and path.samefile(each) for each in inputs):
+        raise InputError(f"{name} is an input of this command. Choose another {flag}.")
+    if (kind := is_logz_file(path)) not in (None, *kinds):
+        raise InputError(f"{name} is a logz {kind} file, which stays. Choose another {flag}.")
+    if not overwrite:
+        raise InputError(f"{name} already exists. Choose another {flag}, or give --overwrite.")
 
 
 def suffix(args: Namespace) -> str:
@@ -114,13 +120,20 @@ def save_table(table: "pd.DataFrame", args: Namespace, noun: str) -> list[str]:
     return ["", f"Saved {len(table):,} {noun} to {args.out}"]
 
 
-def save_plot(path: Path, size: tuple[float, float], draw: "Callable[[Figure], Any]") -> list[str]:
-    """Draw and write a picture, and return a line that says so."""
+def drawn(
+    draw: "Callable[[Figure], Any]", size: tuple[float, float], ending: str = ".png"
+) -> bytes:
+    """Return the content of a picture's file."""
     from matplotlib.figure import Figure
 
     draw(figure := Figure(size, layout="constrained"))
-    figure.savefig(file := io.BytesIO(), format=path.suffix[1:].lower(), dpi=130)
-    write_file(path, file.getvalue())
+    figure.savefig(file := io.BytesIO(), format=ending[1:].lower(), dpi=130)
+    return file.getvalue()
+
+
+def save_plot(path: Path, size: tuple[float, float], draw: "Callable[[Figure], Any]") -> list[str]:
+    """Draw and write a picture, and return a line that says so."""
+    write_file(path, drawn(draw, size, path.suffix))
     return [f"Saved {path}"]
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from logz.diagnostics import equals
 from logz.io.paths import expanded
 
 if TYPE_CHECKING:
@@ -60,36 +61,21 @@ def recommended(run: "xr.Dataset", folder: Path | None) -> Result:
     details |= {name: best(name) for name in ("entropy", "entropy_sd")}
     weighting, lines = run.attrs.get("weighting", "none"), []
     if model:
-        lines = [
-            f"Recommended: {model}, the {kind} model of update {best('step'):,}",
-            f"log Z {equals(log_z, sd)} (audit: {audit})"
-            if log_z is not None
-            else f"It has no log Z yet: use `logz evaluate {shlex.quote(model)} --data DATA`.",
-            *entropy_line(best("entropy"), best("entropy_sd"), is_aligned(run)),
-            *likelihood_table(likelihood),
-            *(
-                weighting_note([weighting], is_aligned(run))
-                if likelihood and "rank" not in run
-                else []
-            ),
-        ]
+        lines = [f"Recommended: {model}, the {kind} model of update {best('step'):,}"]
+        if log_z is None:
+            lines += [f"It has no log Z yet: use `logz evaluate {shlex.quote(model)} --data DATA`."]
+        else:
+            lines += [f"log Z {equals(log_z, sd)} (audit: {audit})"]
+        lines += entropy_line(best("entropy"), best("entropy_sd"), is_aligned(run))
+        lines += likelihood_table(likelihood)
+        if likelihood and "rank" not in run:
+            lines += weighting_note([weighting], is_aligned(run))
     return Result(lines, log_z, sd, json.loads(run.attrs["warnings"]), details)
 
 
 def tell(message: str) -> None:
     """Print a line on standard error."""
     print(f"logz: {message}", file=sys.stderr)
-
-
-def plus_minus(value: float, sd: float) -> str:
-    """Format an estimate, so that a small sd does not read as none."""
-    digits = min(-math.floor(math.log10(sd)), 8) if 0 < sd < 0.001 else 3
-    return f"{value:.{digits}f} ± {sd:.{digits}f}"
-
-
-def equals(log_z: float, sd: float) -> str:
-    """Format what follows the words "log Z". With an infinite sd, it is a lower bound."""
-    return f"≥ {log_z:.3f}" if math.isinf(sd) else f"= {plus_minus(log_z, sd)}"
 
 
 def entropy_line(entropy: float | None, sd: float, aligned: bool) -> list[str]:

@@ -3,7 +3,6 @@
 import json
 import warnings
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 import logz
 from logz.cli import options, outputs, sources
@@ -23,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--data", metavar="DATA", help="the training data (default: those of logz train)")
     add("--valid", metavar="FILE", help="held-out rows, to set the model's samples against")
-    options.add_shape(parser)
+    options.add_shared(parser, "shape")
     options.add_data_flags(parser)
 
 
@@ -31,7 +30,7 @@ def run(args: Namespace) -> Result:
     """Write the page. Its figures are the recommended model's, or else the last step's."""
     import numpy as np
 
-    from logz.analysis.report import opened_for_report
+    from logz.analysis.report import default_page, folder_of, opened_for_report
     from logz.io.models.datasets import model_variables
     from logz.models.families import visible_of
 
@@ -39,16 +38,14 @@ def run(args: Namespace) -> Result:
     if not source.exists():
         raise InputError(f"{source} does not exist.")
     if args.out is None:
-        args.out = str(_default_page(source))
-    outputs.check_output(args, (".html", ".htm"), args.run)
+        args.out = str(default_page(source))
+    outputs.check_output(args, (".html", ".htm"))
     shown, rows, valid = opened_for_report(source)[0], None, None
     arrays = [shown[name] for name in model_variables(shown) if shown[name].dtype.kind == "f"]
     if arrays and all(np.isfinite(each).all() for each in arrays):
-        folder = source if source.is_dir() else source.parent
-        own = source.is_dir() or source.name in ("run.nc", "sweep.nc")
         with warnings.catch_warnings(action="ignore"):  # the page says if it is unfinished
             model = logz.load_model(shown)
-        rows, valid = sources.rows_of(args, folder if own else source, visible_of(model))
+        rows, valid = sources.rows_of(args, folder_of(source) or source, visible_of(model))
     elif args.data is not None:
         raise InputError(f"{source} holds no model to set against --data.")
     given = {"rows": rows, "valid": valid, "overwrite": args.overwrite, "shape": args.shape}
@@ -61,10 +58,3 @@ def run(args: Namespace) -> Result:
     elif "step" in shown.dims:
         result.log_z, result.log_z_sd = shown["log_z"][-1].item(), shown["log_z_sd"][-1].item()
     return result
-
-
-def _default_page(source: Path) -> Path:
-    if source.is_dir():
-        return source / "report.html"
-    in_folder = source.name in ("run.nc", "sweep.nc")
-    return source.with_name("report.html") if in_folder else source.with_suffix(".html")

@@ -34,10 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--budget", type=int, metavar="N", help="the most sweeps for weighing the modes")
     add("--data", metavar="DATA", help="training rows, which show the sampler where the modes are")
     add("--step", type=int, metavar="N", help="the checkpoint of an archive or a run")
-    options.add_model_flags(parser)
-    options.add_shape(parser)
-    options.add_seed(parser)
-    options.add_threads(parser)
+    options.add_shared(parser, *options.MODEL_FLAGS, "shape", "seed", "threads")
     options.add_data_flags(parser)
 
 
@@ -45,40 +42,33 @@ def run(args: Namespace) -> Result:
     """Draw the samples and save them."""
     from logz.models.families import family_of, visible_of
 
-    outputs.check_output(args, _SUFFIXES, args.model, args.data, args.given)
-    model = logz.load_model(args.model, step=args.step, **options.model_options(args))
-    visible = visible_of(model)
+    outputs.check_output(args, _SUFFIXES)
+    model = options.load_model(args, args.model, args.step)
+    visible, ending = visible_of(model), outputs.suffix(args)
     given = ids = None
     if args.given is not None:
         from logz.io.data.scored import load_partial
 
         given, ids = load_partial(args.given, visible.columns, options.reading(args, visible))
-    if outputs.suffix(args) == ".png":
+    if ending == ".png":
         from logz.analysis.images import picture_shape
 
         picture_shape(args.shape, visible.width)  # refuse it before the work
-        whole(
-            (args.count or 1) * (1 if given is None else len(given)), "count", most=_MOST_PICTURED
-        )
-    fasta = outputs.suffix(args) in (".fasta", ".fa")
-    if fasta and not (isinstance(visible.units.alphabet, str) or args.data):
-        raise _no_letters()
+        pictured = (args.count or 1) * (1 if given is None else len(given))
+        whole(pictured, "count", most=_MOST_PICTURED)
     rows = None if args.given and not args.data else options.read_splits(args, visible).get("train")
     model = family_of(model).named(model, None, getattr(rows, "alphabet", None))
-    samples = logz.sample(
-        model,
-        args.count,
-        rows,
-        beta=args.beta,
-        given=given,
-        sweeps=args.sweeps,
-        budget=args.budget,
-        seed=args.seed,
-        threads=args.threads,
-    )
+    visible = visible_of(model)
+    if ending in (".fasta", ".fa") and not isinstance(visible.units.alphabet, str):
+        raise InputError(
+            "FASTA needs a Potts model whose states are letters. Give its alignment as --data, or "
+            "choose another --out."
+        )
+    how = options.picked(args, "beta", "sweeps", "budget", "seed", "threads")
+    samples = logz.sample(model, args.count, rows, given=given, **how)
     if ids is not None:
         ids = ids.loc[ids.index.repeat(args.count or 1)].reset_index(drop=True)
-    outputs.save(_encoded(samples, ids, visible_of(model), args), args)
+    outputs.save(_encoded(samples, ids, visible, args), args)
     count, width = samples.shape
     return Result(
         [f"Saved {count:,} samples of {width:,} units to {args.out}"],
@@ -86,33 +76,21 @@ def run(args: Namespace) -> Result:
     )
 
 
-def _no_letters() -> InputError:
-    return InputError(
-        "FASTA needs a Potts model whose states are letters. Give its alignment as --data, or "
-        "choose another --out."
-    )
-
-
 def _encoded(samples: "np.ndarray", ids: Any, visible: "Visible", args: Namespace) -> bytes:
     """Return the file's content. `ids` name the given row of each sample, or are None."""
     import numpy as np
 
-    with io.BytesIO() as file:
-        match outputs.suffix(args):
-            case ".npy":
-                np.save(file, samples)
-            case ".npz":
-                np.savez_compressed(file, samples=samples)
-            case ".fasta" | ".fa" if not isinstance(visible.units.alphabet, str):
-                raise _no_letters()
-            case ".csv" | ".fasta" | ".fa" as ending:
-                file.write(outputs.as_text(samples, ids, visible, ending))
-            case ".png":
-                from matplotlib.figure import Figure
+    file, ending = io.BytesIO(), outputs.suffix(args)
+    if ending == ".npy":
+        np.save(file, samples)
+    elif ending == ".npz":
+        np.savez_compressed(file, samples=samples)
+    elif ending == ".png":
+        from logz.analysis.images import show_rows
 
-                from logz.analysis.images import show_rows
-
-                figure = Figure(figsize=(8, 5.5), layout="constrained")
-                show_rows(figure.add_subplot(), samples, visible.units, args.shape)
-                figure.savefig(file, format="png", dpi=130)
-        return file.getvalue()
+        return outputs.drawn(
+            lambda f: show_rows(f.gca(), samples, visible.units, args.shape), (8, 5.5)
+        )
+    else:
+        return outputs.as_text(samples, ids, visible, ending)
+    return file.getvalue()

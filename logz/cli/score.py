@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 import logz
 from logz.cli import options, outputs
-from logz.cli.printing import Result, bound_note, equals, likelihood_table, weighting_note
+from logz.cli.printing import Result, bound_note, likelihood_table, weighting_note
+from logz.diagnostics import equals
 
 if TYPE_CHECKING:
     from logz.estimators.weighting import Weighting
@@ -22,15 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("data", metavar="DATA", help="the rows; of several splits, the test rows")
     outputs.add_output(parser, "a line for each row, as .csv")
     add("--hidden", action="store_true", help="add the hidden units' means")
-    add_weights(parser)
-    options.add_estimation(parser)
-    options.add_data_flags(parser)
-
-
-def add_weights(parser: ArgumentParser) -> None:
-    """Add the weights of the rows that are scored."""
-    parser.add_argument("--row-weights", metavar="FILE", help="each row's weight in the mean")
-    options.add_sequence_weights(parser)
+    options.add_scoring(parser)
 
 
 def run(args: Namespace) -> Result:
@@ -42,8 +35,8 @@ def run(args: Namespace) -> Result:
     from logz.models.families import family_of
     from logz.models.likelihood import likelihood_of
 
-    outputs.check_output(args, (".csv",), args.model, args.data, args.row_weights)
-    model = logz.load_model(args.model, **options.model_options(args))
+    outputs.check_output(args, (".csv",))
+    model = options.load_model(args, args.model)
     weights, kind = weights_for(args, data := rows_for(args, model), model, args.model)
     found = estimate(args, args.model, model, data)
     table = per_row(found, data.rows, args.hidden, args.draws, args.seed)
@@ -53,8 +46,7 @@ def run(args: Namespace) -> Result:
     lines += weighting_note([kind], is_alignment(data.rows))
     if args.out:
         ids = data.ids if data.ids.size else pd.DataFrame({"row": table.index})
-        outputs.save(outputs.as_csv(behind(ids, table)), args)
-        lines += ["", f"Saved {len(table):,} rows to {args.out}"]
+        lines += outputs.save_table(behind(ids, table), args, "rows")
     details = {"model": args.model, "method": found.method, "likelihood": mean}
     details |= {"weighting": kind, "count": len(table), "out": args.out}
     return Result(lines, found.log_z, found.sd, [*found.warnings], details)
@@ -71,12 +63,9 @@ def rows_for(args: Namespace, model: "AnyModel") -> "Scored":
 
 def weights_for(args: Namespace, data: "Scored", model: "AnyModel", *paths: str) -> "Weighting":
     """Return the weighting of those rows: by the flags, or else as in the runs at these paths."""
-    from logz.estimators.weighting import chosen, weighting
-    from logz.io.data.load import load_weights
     from logz.models.families import visible_of
 
-    given = None if args.row_weights is None else load_weights(args.row_weights)
-    return weighting(data.rows, visible_of(model), chosen(args.sequence_weights, paths), given)
+    return options.weightings(args, {"train": data.rows}, visible_of(model), *paths)["train"]
 
 
 def estimate(
@@ -86,7 +75,6 @@ def estimate(
     from logz.estimators.scoring import estimate_for
     from logz.io.store import run_at
 
-    names = "budget", "tolerance", "seed", "device", "threads"
     stored = run_at(path) if args.budget or args.tolerance else None
-    given = model if stored is None else stored
-    return estimate_for(given, data.guide, {name: getattr(args, name) for name in names}, keep)
+    effort = options.picked(args, "budget", "tolerance", "seed", "device", "threads")
+    return estimate_for(model if stored is None else stored, data.guide, effort, keep)

@@ -18,7 +18,7 @@ _NAME, _FILES = "data.json", ("data", "valid", "test")
 
 def remember(args: Namespace) -> None:
     """Note the data's paths and reading options in the run's folder."""
-    found = {name: getattr(args, name) for name in (*_FILES, "split", *options.READER_OPTIONS)}
+    found = options.picked(args, *_FILES, "split", *options.READER_OPTIONS)
     found |= {name: str(resolved(found[name])) for name in _FILES if found[name]}
     write_file(resolved(args.out) / _NAME, json.dumps(found, indent=1).encode())
 

@@ -1,12 +1,13 @@
 """Divide a file into training, validation and test rows, keeping near-duplicates together."""
 
 from argparse import ArgumentParser, Namespace
-from pathlib import Path
 
 from logz.checks import VISIBLE
 from logz.cli import options, outputs
 from logz.cli.printing import Result, table
 from logz.diagnostics import InputError
+from logz.io.disk import write_file
+from logz.io.paths import expanded
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -21,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     about = "rows that agree in this share of the sites are near (default: 0.8 in an alignment)"
     add("--identity", type=float, metavar="X", help=about)
     add("--visible", choices=VISIBLE, help="the kind of unit (default: binary, or an alignment's)")
-    options.add_seed(parser)
+    options.add_shared(parser, "seed")
     options.add_data_flags(parser)
 
 
@@ -42,16 +43,14 @@ def run(args: Namespace) -> Result:
     rows = data.rows
     roles, clusters = roles_of(rows, args.valid_share, args.test_share, args.identity, args.seed)
     visible = Visible(Units.of(args.visible, rows), rows.shape[1], names_of(rows))
-    ending, files = ".fasta" if is_alignment(rows) else ".csv", {}
-    for number in np.unique(roles):
-        name = str(Path(args.out) / f"{ROLES[number]}{ending}")
-        files[number] = file = Namespace(out=name, overwrite=args.overwrite)
-        outputs.check_output(file, (ending,), args.data)
-    found = {}
-    for number, file in files.items():
-        ids = data.ids[roles == number].reset_index(drop=True) if data.ids.size else data.ids
-        outputs.save(outputs.as_text(rows[roles == number], ids, visible, ending), file)
-        kept = clusters[roles == number]
-        found[ROLES[number]] = {"rows": len(kept), "clusters": len({*kept}), "file": file.out}
+    ending, found = ".fasta" if is_alignment(rows) else ".csv", {}
+    names = {n: str(expanded(args.out) / f"{ROLES[n]}{ending}") for n in np.unique(roles)}
+    paths = {n: outputs.checked(name, "--out", [ending], args) for n, name in names.items()}
+    for number, path in paths.items():
+        kept = roles == number
+        ids = data.ids[kept].reset_index(drop=True) if data.ids.size else data.ids
+        write_file(path, outputs.as_text(rows[kept], ids, visible, ending))
+        sizes = {"rows": int(kept.sum()), "clusters": len({*clusters[kept]})}
+        found[ROLES[number]] = sizes | {"file": names[number]}
     cells = [[role, *each.values()] for role, each in found.items()]
     return Result(table(["split", "rows", "clusters", "file"], cells), details=found)

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import logz
 from logz.cli import options
-from logz.cli.printing import Result, bound_note, equals, likelihood_table, tell
+from logz.cli.printing import Result, bound_note, likelihood_table, tell
+from logz.diagnostics import equals
 from logz.io.paths import expanded
 
 
@@ -20,10 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     options.add_training_data(parser)
     add("--out", metavar="DIR", required=True, help="the folder of the net")
     add("--resume", action="store_true", help="go on with the net in DIR, with its own settings")
-    options.add_draws(parser)
-    options.add_model_flags(parser)
-    options.add_device(parser)
-    options.add_threads(parser)
+    options.add_shared(parser, "draws", *options.MODEL_FLAGS, "device", "threads")
     options.add_settings(parser)
     options.add_data_flags(parser)
 
@@ -38,9 +36,10 @@ def run(args: Namespace) -> Result:
     from logz.models.families import family_of, visible_of
     from logz.numerics.threads import limit
 
-    below = logz.load_model(args.below, **options.model_options(args))
+    below = options.load_model(args, args.below)
     splits, draws = options.read_splits(args, visible_of(below)), whole(args.draws, "draws")
-    weights = options.read_weights(args, splits, args.below)
+    weightings = options.weightings(args, splits, splits["train"], args.below)
+    weights = {name: each.weights for name, each in weightings.items()}
     net = logz.stack(
         below if (run := run_at(args.below)) is None else run,
         splits["train"],
@@ -50,17 +49,13 @@ def run(args: Namespace) -> Result:
         device=args.device,
         threads=args.threads,
         progress=True,
-        **{name: each for name, each in weights.items() if name != "test_weights"},
+        row_weights=weights["train"],
+        valid_weights=weights.get("valid"),
         **{n: each for n, each in options.given_settings(args).items() if n != "sequence_weights"},
     )
     scored: list[str] = [name for name in ("valid", "test") if name in splits] or ["train"]
     with limit(args.threads):
-        bounds = {
-            name: asdict(
-                net.likelihood(splits[name], weights.get(options.WEIGHTS[name]), draws=draws)
-            )
-            for name in scored
-        }
+        bounds = {n: asdict(net.likelihood(splits[n], weights[n], draws=draws)) for n in scored}
     assert net.log_z is not None
     assert net.log_z_sd is not None
     model = str(expanded(Path(args.out) / MODEL))
@@ -68,7 +63,7 @@ def run(args: Namespace) -> Result:
     lines += likelihood_table(bounds) + bound_note(draws, net.log_z_sd)
     if not family_of(below).bounded and (known := stored_estimate(below)):
         last = scored[-1]
-        alone = known.likelihood(splits[last], weights.get(options.WEIGHTS[last]))
+        alone = known.likelihood(splits[last], weights[last])
         figure = "at most " * math.isinf(known.sd) + f"{alone.mean:.3f}"
         lines.append(f"The RBM below has a {last} likelihood of {figure} on its own.")
     with open_run(Path(args.out) / TOP) as top:

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 
 import logz
 from logz.cli import options, sources
-from logz.cli.printing import Result, at_most, plus_minus, recommended, table
+from logz.cli.printing import Result, at_most, recommended, table
 from logz.cli.wording import flag
-from logz.diagnostics import Doubt
+from logz.diagnostics import Doubt, plus_minus
 from logz.io.paths import expanded
 from logz.settings import Settings
 
@@ -51,7 +51,7 @@ def run(args: Namespace) -> Result:
         scheduler=args.scheduler,
         workers=args.workers,
         progress=True,
-        **options.read_weights(args, splits),
+        **options.given_weights(args, splits),
         **fixed,
     )
     sources.remember(args)
@@ -75,33 +75,34 @@ def grid_of(args: Namespace) -> tuple[dict[str, list[Any]], dict[str, Any]]:
 
 def _runs(ranking: "xr.Dataset", folder: Path) -> list[dict[str, Any]]:
     """Return each run's settings and figures, best first. Those with no rank come last."""
-    import numpy as np
+    from logz.analysis.ranking import runs_of
 
-    axes, runs = json.loads(ranking.attrs["grid"]), []
-    for index in np.ndindex(ranking["rank"].shape):
-        cell = ranking.isel(dict(zip(axes, index, strict=True)))
-        runs.append(
-            {
-                "rank": int(cell["rank"]) if cell["rank"].notnull() else None,
-                "settings": {name: axes[name][n] for name, n in zip(axes, index, strict=True)},
-                **{name: cell[name].item() for name in _FIGURES},
-                "warnings": json.loads(cell["warnings"].item()),
-                "run": str(folder / place) if (place := cell["folder"].item()) else None,
-            }
-        )
-    return sorted(runs, key=lambda each: each["rank"] or len(runs) + 1)
+    return [
+        {
+            "rank": int(run["rank"]) if run["rank"] > 0 else None,
+            "settings": _settings(ranking, run["index"]),
+            **{name: run[name] for name in (*_FIGURES, "warnings")},
+            "run": str(folder / run["folder"]) if run["folder"] else None,
+        }
+        for run in runs_of(ranking)
+    ]
 
 
 def _groups(ranking: "xr.Dataset") -> list[dict[str, Any]]:
     """Return each setting's validation likelihood over the seeds, best first."""
     from logz.analysis.ranking import groups_of
 
-    axes = json.loads(ranking.attrs["grid"])
     return [
-        {"settings": {name: axes[name][n] for name, n in each["index"].items()}}
+        {"settings": _settings(ranking, each["index"])}
         | {name: each[name] for name in ("seeds", "mean", "sd")}
         for each in groups_of(ranking)
     ]
+
+
+def _settings(ranking: "xr.Dataset", index: dict[str, int]) -> dict[str, Any]:
+    """Return the values at a place in the grid, with the types that its coordinates have lost."""
+    axes = json.loads(ranking.attrs["grid"])
+    return {name: axes[name][n] for name, n in index.items()}
 
 
 def _group_table(groups: list[dict[str, Any]]) -> list[str]:

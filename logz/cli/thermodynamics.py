@@ -7,7 +7,8 @@ from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 import logz
 from logz.cli import options, outputs
-from logz.cli.printing import Result, plus_minus, table
+from logz.cli.printing import Result, table
+from logz.diagnostics import plus_minus
 
 _MOST_EVEN = 1000
 
@@ -23,9 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     outputs.add_plot(parser, "the four curves")
     add("--data", metavar="DATA", help="training rows, which show the samplers where to look")
     add("--budget", type=int, metavar="N", help="sweeps (default: to 0.8%% of a heat capacity)")
-    options.add_model_flags(parser)
-    options.add_seed(parser)
-    options.add_threads(parser)
+    options.add_shared(parser, *options.MODEL_FLAGS, "seed", "threads")
     options.add_data_flags(parser)
 
 
@@ -34,11 +33,10 @@ def run(args: Namespace) -> Result:
     from logz.estimators.thermodynamics import QUANTITIES
     from logz.models.families import visible_of
 
-    outputs.check_output(args, outputs.DATASET_SUFFIXES, args.model, args.data)
-    plot = outputs.checked_plot(args, args.model, args.data)
-    model = logz.load_model(args.model, **options.model_options(args))
+    outputs.check_output(args, outputs.DATASET_SUFFIXES)
+    model = options.load_model(args, args.model)
     rows = options.read_splits(args, visible_of(model)).get("train")
-    given = {name: getattr(args, name) for name in ("budget", "seed", "threads")}
+    given = options.picked(args, "budget", "seed", "threads")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=__name__)  # they are the result's too
         curve = logz.thermodynamics(model, [b for some in args.betas for b in some], rows, **given)
@@ -46,10 +44,12 @@ def run(args: Namespace) -> Result:
     cells = [[f"{each['beta']:g}", *(_cell(each, name) for name in QUANTITIES)] for each in points]
     lines = table(["β", "log Z", "energy", "entropy", "heat capacity"], cells)
     lines += outputs.save_dataset(curve, args, "thermodynamics", "beta")
-    if plot:
+    if args.plot:
         from logz.analysis.temperatures import SIZE
 
-        lines += outputs.save_plot(plot, SIZE, lambda f: logz.plot_thermodynamics(curve, figure=f))
+        lines += outputs.save_plot(
+            args.plot, SIZE, lambda f: logz.plot_thermodynamics(curve, figure=f)
+        )
     details = {"model": args.model, "curve": points, "out": args.out}
     return Result(lines, warnings=json.loads(curve.attrs["warnings"]), details=details)
 

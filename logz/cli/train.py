@@ -21,10 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--out", metavar="DIR", required=True, help="the folder of the run")
     add("--resume", action="store_true", help="go on with the run in DIR, with its own settings")
     add("--init", metavar="MODEL", help="the model to start from")
-    add("--graph", metavar="FILE", help="a table of the pairs of sites to couple, counting from 1")
-    options.add_model_flags(parser)
-    options.add_device(parser)
-    options.add_threads(parser)
+    options.add_shared(parser, "graph", *options.MODEL_FLAGS, "device", "threads")
     options.add_settings(parser)
     options.add_data_flags(parser)
 
@@ -35,9 +32,7 @@ def run(args: Namespace) -> Result:
     from logz.models.families import visible_of
     from logz.training.resuming import stored
 
-    init = None
-    if args.init is not None:
-        init = logz.load_model(args.init, **options.model_options(args))
+    init = None if args.init is None else options.load_model(args, args.init)
     earlier = stored(args.out).get("settings", {}) if args.resume else {}
     splits = options.read_splits(
         args, init and visible_of(init), getattr(args, "visible", earlier.get("visible"))

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from logz.diagnostics import Doubt
+from logz.diagnostics import Doubt, equals
 from logz.estimators.weighting import chosen, weighting
 from logz.models.families import family_of
 from logz.models.likelihood import Likelihood, likelihood_of
@@ -58,10 +58,7 @@ class Estimate:
             object.__setattr__(self, "entropy_sd", math.inf)
 
     def __str__(self) -> str:
-        places = 3 + sum(0 < self.sd < small for small in (1e-3, 1e-4))  # only exact reads ± 0
-        figures = f"log Z = {self.log_z:.{places}f} ± {self.sd:.{places}f}"
-        figures = f"log Z ≥ {self.log_z:.3f}" if math.isinf(self.sd) else figures
-        return "\n".join([figures, *self.warnings])
+        return "\n".join([f"log Z {equals(self.log_z, self.sd)}", *self.warnings])
 
     def metrics(self) -> dict[str, float]:
         """Return its figures as a flat dict of numbers, for a logger.

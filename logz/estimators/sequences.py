@@ -105,10 +105,8 @@ def _neighbours(rows: Any, identity: float) -> tuple[np.ndarray, np.ndarray]:
             f"MMseqs2, and give the validation rows and the weights yourself, or turn off "
             f"{option('sequence_weights')}."
         )
-    padded, apart = (
-        np.pad(codes, [(0, 0), (0, -sites % _LANES)]),
-        int(sites * (1 - identity) + 1e-9),
-    )
+    padded = np.pad(codes, [(0, 0), (0, -sites % _LANES)])
+    apart = int(sites * (1 - identity) + 1e-9)
     counts, roots, size = np.ones(count), np.arange(count), math.ceil(_CALL_WORK / padded.size)
     with counting("comparing rows", range(0, count, size)) as starts:
         for first in starts:
