@@ -135,3 +135,8 @@ def test_a_file_of_weights_is_an_input_too():
     np.savetxt("weights.csv", np.ones(60))
     line = "evaluate model.npz --data data.npz --row-weights weights.csv --out weights.csv"
     assert "is an input" in refusal(f"{line} --overwrite")
+
+
+def test_the_family_is_named_by_its_flag():
+    assert "--model NAME" in command("train --help").out
+    assert "--model must be one of 'rbm'" in refusal("train data.npz --model potts --out run")

@@ -36,7 +36,7 @@ from logz.cli import (
     train,
 )
 from logz.cli.printing import tell
-from logz.cli.wording import flags_of
+from logz.cli.wording import TRAINING, flags_of
 from logz.diagnostics import InputError, command_line
 from logz.version import __version__
 
@@ -123,7 +123,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 
 
 def _how_to_go_on(command: str, argv: list[str]) -> str:
-    if command not in ("train", "stack", "sweep"):
+    if command not in TRAINING:
         return ""
     again = ["logz", *argv] + ["--resume"] * (command != "sweep" and "--resume" not in argv)
     return f" To go on from the last checkpoint: {shlex.join(again)}"

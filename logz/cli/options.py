@@ -219,6 +219,7 @@ def add_settings(parser: ArgumentParser, several: bool = False) -> None:
         options: dict[str, Any] = {"action": _Switches if several else BooleanOptionalAction}
         if kind is not bool:
             names = "{" + ",".join(str(choice).lower() for choice in choices) + "}"
+            names = names if choices else "NAME"
             options = {"type": _converter(each), "metavar": {int: "N", float: "X"}.get(kind, names)}
             if several:
                 options |= {"type": _listed(options["type"]), "nargs": "+", "action": _Values}
