@@ -63,6 +63,19 @@ def test_a_sweep_is_ranked_and_reported(no_cluster):
     assert lost["warnings"][0].startswith("no-winner")
 
 
+def test_every_run_has_the_graph_and_the_folder_keeps_to_it(no_cluster):
+    Path("pairs.csv").write_text("2,1\n3,8\n")
+    Path("same.csv").write_text("8,3\n1,2\n")
+    Path("other.csv").write_text("1,2\n")
+    line = "sweep data.npz --model pairwise --updates 20 --sampler pcd --seed 0 1 --out all"
+    found = answer(f"{line} --graph pairs.csv")
+    for path in found["model"], *(each["run"] for each in found["runs"]):
+        assert logz.load_model(path).pairs.tolist() == [[0, 1], [2, 7]]
+    assert answer(f"{line} --graph same.csv") == found
+    assert "the graph was 2 × 2" in refusal(f"{line} --graph other.csv")
+    assert "is now absent" in refusal(line)
+
+
 def test_the_report_of_a_run():
     shutil.copy(Path(__file__).parents[1] / "data" / "five-modes.nc", "example.nc")
     Path("example.html").write_text("precious")

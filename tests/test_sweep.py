@@ -53,6 +53,8 @@ def no_cluster(monkeypatch):
         ({"test": ROWS[:, :5]}, "test"),
         ({"rows": iter([ROWS])}, "iterator"),
         ({"rows": lambda rng, n, held=threading.Lock(): ROWS}, "cannot be sent"),  # noqa: B008
+        ({"graph": [(0, 1)]}, "graph needs model='pairwise'"),
+        ({"graph": [(0, 6)], "model": "pairwise"}, "graph must join two different sites"),
         ({"workers": 0}, "workers"),
         ({"scheduler": 8786}, "scheduler must be"),
     ],

@@ -31,12 +31,14 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--out", metavar="DIR", required=True, help="the folder; a rerun skips what has finished")
     add("--scheduler", metavar="ADDRESS", help="a Dask scheduler (default: a cluster here)")
     add("--workers", type=int, metavar="N", help="the most runs at a time, each on one thread")
+    options.add_shared(parser, "graph")
     options.add_settings(parser, several=True)
     options.add_data_flags(parser)
 
 
 def run(args: Namespace) -> Result:
     """Sweep, and describe the ranking and its winner."""
+    from logz.io.data.graphs import load_graph
     from logz.numerics.cluster import require_dask
 
     require_dask()  # before the data are read
@@ -47,6 +49,7 @@ def run(args: Namespace) -> Result:
         splits.get("valid"),
         grid,
         test=splits.get("test"),
+        graph=args.graph and load_graph(args.graph, splits["train"].shape[1]),
         out=args.out,
         scheduler=args.scheduler,
         workers=args.workers,

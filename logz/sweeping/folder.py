@@ -22,8 +22,10 @@ from logz.io.models.datasets import model_variables
 from logz.io.paths import resolved
 from logz.io.store.folder import CHECKPOINT, MODEL, PLAN, RUN, SWEEP
 from logz.sweeping.grid import Grid, label
+from logz.training.resuming import ABSENT
 
 RESULTS, RUNS = "results", "runs"
+GRAPH = "the graph"  # among the fingerprints of the data, if there is one
 
 
 class SweepFolder:
@@ -93,7 +95,8 @@ class SweepFolder:
             return
         plan = read_dataset(self.path / PLAN, "sweep-plan").attrs
         old: dict[str, Any] = json.loads(plan["data"]) | json.loads(plan["settings"])
-        new = self.data | self.grid.fixed
+        old.setdefault(GRAPH, ABSENT)
+        new = {GRAPH: ABSENT} | self.data | self.grid.fixed
         differences = [
             f"{option(name)} was {old[name]}, and is now {value}"
             for name, value in new.items()

@@ -14,13 +14,14 @@ from logz.diagnostics import InputError, worded
 from logz.estimators.weighting import weighting
 from logz.io.files import PathLike
 from logz.models.families import family_named
+from logz.models.learner import Task
 from logz.models.visible import Visible
 from logz.numerics import cluster
 from logz.numerics.progress import asked_bar
 from logz.rows.columns import names_of, remembered
 from logz.rows.units import Units
 from logz.rows.weights import Weights
-from logz.sweeping.folder import RUNS, SweepFolder
+from logz.sweeping.folder import GRAPH, RUNS, SweepFolder
 from logz.sweeping.grid import Grid
 from logz.sweeping.job import Job
 from logz.sweeping.ranking import rank
@@ -36,6 +37,7 @@ def sweep(
     grid: Mapping[str, Sequence[Any]],
     *,
     test: Any = None,
+    graph: Any = None,
     row_weights: Any = None,
     valid_weights: Any = None,
     test_weights: Any = None,
@@ -60,6 +62,8 @@ def sweep(
         Lists of values for settings of `train`: ``{"n_hidden": [20, 50], "seed": [0, 1]}``.
     test : array_like, optional
         Rows to score under each run's model. They are never sent to the workers.
+    graph : array_like of shape (pairs, 2) or (visible, visible), optional
+        The sites that every run's pairwise model couples, as for `train`.
     row_weights, valid_weights, test_weights : array_like of shape (rows,), optional
         As for `train`.
     out : str or path-like, optional
@@ -111,18 +115,21 @@ def sweep(
         )
     for cell in cells.cells:
         family_named(cell.model).check_memory(replace(cell, visible=units.kind), visible)
+    pairs = None if graph is None else _checked_graph(graph, cells, visible, shown)
     cluster.check(scheduler, rows)
 
     if units.states and not units.alphabet:  # so that every run has room for the test rows' states
         units = replace(units, alphabet=(tuple(map(str, range(units.states))),) * shown.shape[1])
     sent = [packed(remembered(each, None, alphabet=units.alphabet)) for each in (shown, valid)]
     job = partial(Job, rows if callable(rows) else sent[0], sent[1], columns)
-    weighed = {"row_weights": weights.rows, "valid_weights": weights.valid}
+    shared = {"row_weights": weights.rows, "valid_weights": weights.valid, "graph": pairs}
     fingerprints = {
         "the training data": "a source that draws " * callable(rows)
         + fingerprint(shown, weights.rows, ""),
         "the validation data": fingerprint(valid, weights.valid, ""),
     }
+    if pairs is not None:
+        fingerprints[GRAPH] = fingerprint(pairs, None)
     with ExitStack() as stack:
         folder = None if out is None else stack.enter_context(SweepFolder(out, cells, fingerprints))
         results: list[Any] = [folder and folder.load(n) for n in range(len(cells.cells))]
@@ -131,7 +138,7 @@ def sweep(
             for n in range(len(results))
         ]
         tasks = {
-            n: job(cells.given(n) | weighed, *places[n]).run
+            n: job(cells.given(n) | shared, *places[n]).run
             for n in range(len(results))
             if results[n] is None
         }
@@ -151,6 +158,17 @@ def sweep(
         if folder:
             folder.finish(ranking)
     return ranking
+
+
+def _checked_graph(graph: Any, grid: Grid, visible: Visible, rows: np.ndarray) -> np.ndarray:
+    """Return a graph's sorted pairs, by making the first model of each family in the grid."""
+    for cell in {cell.model: cell for cell in grid.cells}.values():
+        family, settings = family_named(cell.model), replace(cell, visible=visible.units.kind)
+        task = Task(
+            visible, rows[:100], None, settings, None, graph, None, np.random.default_rng(0)
+        )
+        learner = family.learner(task)
+    return family.fixed_arrays(learner.backend.public(learner.model))["pairs"]
 
 
 def _folders(folder: SweepFolder | None, count: int) -> list[str]:
