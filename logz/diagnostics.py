@@ -73,7 +73,7 @@ class Doubt(str):
     entry : str
         The entry of the filter's state that it concerns.
     outvoted_below : float
-        Drop the warning if that entry's sd ends the step below this, because others knew better.
+        Drop the warning if other measurements bring that entry's sd below this in the same step.
     """
 
     entry: str
@@ -146,7 +146,7 @@ _flags: ContextVar[Mapping[str, str] | None] = ContextVar("flags", default=None)
 
 @contextmanager
 def command_line(flags: Mapping[str, str]) -> Iterator[None]:
-    """Word the messages made in this block for a command, which has these flags for options."""
+    """Make the messages in this block name a command's flags, and not Python's options."""
     token = _flags.set(flags)
     try:
         yield

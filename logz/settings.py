@@ -31,7 +31,7 @@ def _setting(default: Any, kind: type, meaning: str, choices: tuple = ()) -> Any
 
 @dataclass(frozen=True)
 class Settings:
-    """Everything but the data that decides a run. None stands for a default that depends."""
+    """Everything but the data that decides a run. None means a default that depends on others."""
 
     tune: bool | None = _setting(
         None,
@@ -185,11 +185,11 @@ class Settings:
         return cls(**given)
 
     def choosing(self, given: set[str], **choices: Any) -> Self:
-        """Return the settings with these choices of the tuning, but for those that are `given`."""
+        """Return a copy with the tuning's choices, except for the settings that the user gave."""
         return replace(self, **{name: choices[name] for name in choices.keys() - given})
 
     def naturally(self, given: set[str]) -> Self:
-        """Return the settings with the natural gradient, unless those `given` rule it out."""
+        """Switch to the natural gradient, unless the `given` settings rule it out."""
         rule = replace(self, optimizer="natural", weight_decay=0.0, l1=0.0, centering=None)
         stable = rule.stiffness(self.l1 or 0, self.weight_decay) < 1
         wanted = stable and given.isdisjoint(_OF_MOMENTUM)
@@ -202,7 +202,7 @@ class Settings:
 
     @property
     def can_unlearn(self) -> bool:
-        """Whether there are chains that sample the model itself, and last between updates."""
+        """Whether the negative phase has persistent chains of the model itself."""
         return self.sampler not in ("cd", "fpcd") and self.objective == "likelihood"
 
     @property
@@ -216,7 +216,7 @@ class Settings:
         return self.updates or STAGES * self.stage_length
 
     def stiffness(self, l1: float, weight_decay: float | None = None) -> float:
-        """Return the largest share of a weight that the penalties take in one update."""
+        """Return the most that the penalties shrink a weight in one update, as a share of it."""
         scale = 1 / RIDGE if self.optimizer == "natural" else 1
         weight_decay = self.weight_decay if weight_decay is None else weight_decay
         return self.rate(0) * scale * (weight_decay + l1 / L1_KNEE)

@@ -103,7 +103,7 @@ def _encoder(visible: Visible, rows: np.ndarray) -> Any:
 
 
 def _covariances(rows: np.ndarray, columns: np.ndarray, visible: Visible) -> np.ndarray:
-    """Return those of pairs of columns, but for states of one site, which exclude each other."""
+    """Return the covariances of pairs of one-hot columns, except those of the same site."""
     centred = rows[:, columns] - rows[:, columns].mean(axis=0)
     sites = columns // (rows.shape[1] // visible.width)
     return (centred.T @ centred / len(rows))[sites[:, None] < sites]

@@ -90,7 +90,7 @@ def opened(result: Any) -> xr.Dataset:
 
 
 def as_tracker(result: Any) -> Any:
-    """Return a result that is neither a path nor a Dataset, if it is a tracker."""
+    """Return a tracker, or refuse what is neither that, a path nor a Dataset."""
     from logz.tracking.tracker import Tracker  # slow to import
 
     if not isinstance(result, Tracker):

@@ -139,7 +139,7 @@ def plot_return_time(run: xr.Dataset, *, ax: Axes | None = None) -> Axes:
 
 
 def _history(run: xr.Dataset, name: str, most: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the steps and the values of evenly spread looks at the ladder."""
+    """Return one of the ladder's diagnostics at evenly spread steps, with those steps."""
     variable = drawing.need(run, name, (_TIME, "rung"), _NO_LADDER)
     variable = variable.isel({_TIME: drawing.spaced(variable.shape[0], most)})
     return variable[_TIME].values, variable.values

@@ -28,7 +28,7 @@ def lead(page: Page, run: xr.Dataset) -> None:
 
 
 def _followed(curve: xr.Dataset) -> tuple[str, str]:
-    """Return the rows that are watched, and the suffix of the steadier model."""
+    """Return the split to judge by, and the averaged model's suffix if that is tracked."""
     rows = "valid" if "valid_likelihood" in curve else "train"
     return rows, "_averaged" * (f"{rows}_likelihood_averaged" in curve)
 

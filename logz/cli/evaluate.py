@@ -99,7 +99,7 @@ def run(args: Namespace) -> Result:
 
 
 def _models(path: str, step: int | None, how: dict[str, Any]) -> "tuple[dict[int, AnyModel], Any]":
-    """Return the models by their step, and the run if it recommends the only one."""
+    """Return the models to evaluate by their step; and if `path` is a run, that run too."""
     from logz.io.models import load_checkpoints
     from logz.io.store import run_at
 

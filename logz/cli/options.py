@@ -145,7 +145,7 @@ def given_weights(args: Namespace, splits: "dict[str, np.ndarray]") -> dict[str,
 def weightings(
     args: Namespace, splits: "dict[str, np.ndarray]", of: Any, *sources: str
 ) -> "dict[str, Weighting]":
-    """Return each split's weighting: by the flags, the runs at `sources`, or what it is `of`."""
+    """Weigh each split as the flags say, or else as the runs at `sources` did. See `weighting`."""
     from logz.estimators.weighting import chosen, weighting
 
     choice = chosen(getattr(args, "sequence_weights", None), sources)

@@ -28,7 +28,7 @@ _FEWEST_EFFECTIVE = 8  # chains of AIS; the variance of fewer says nothing
 
 
 class Figures(NamedTuple):
-    """What a method comes to. An infinite sd marks a lower bound."""
+    """A method's estimate of log Z. An infinite sd marks a lower bound."""
 
     log_z: float
     sd: float

@@ -1,4 +1,4 @@
-"""Carry the estimator's replicas on along β, from the model that it weighed to other temperatures.
+"""Continue the estimator's replicas along β, from an anchor temperature to others.
 
 Each replica goes on by the same SMC, so it stays independent and its Z stays unbiased. At each β
 that is wanted it may pause, and average the energy and its square over further moves.
@@ -60,7 +60,7 @@ class Onward(Estimator):
         The share of the pausing that each β gets; None for no pauses.
     stops : list of list of Run
         For every replica so far, its estimate at each β. In place of states, the particles have
-        their mean energy, its mean square, and the number of looks behind those.
+        their mean energy, its mean square, and the number of evaluations in those means.
     """
 
     def __init__(
@@ -113,7 +113,7 @@ class Onward(Estimator):
         return Round(runs, found.missed, -math.inf, found.outdone)
 
     def _go(self, start: Run, count: int, grid: np.ndarray, pausing: float, sweeps: float) -> Run:
-        """Take so many of a replica's particles through the grid, and pause for so many moves."""
+        """Anneal `count` of a replica's particles along the grid, with `pausing` more moves."""
         particles, profiles, stops = start.particles.resampled(count, self.rng), [], []
         for place, (last, here) in enumerate(pairwise(self._positions)):
             if here > last:
@@ -131,7 +131,7 @@ class Onward(Estimator):
         return Run(particles, variance, sweeps, Profile(ends / self._positions[-1], squares))
 
     def _pause(self, particles: Particles, position: float, moves: float) -> np.ndarray:
-        """Move the particles at one β, which leaves their weights right; return their moments."""
+        """Run MCMC at one β, which keeps the weights valid; return the particles' moments."""
         path, stride = self._path, max(self._path.stride // _LOOKS, 1)
         chains, sums = path.place(particles.states), np.zeros((len(particles.states), 2))
         for _ in range(looks := max(round(moves / stride), 1)):

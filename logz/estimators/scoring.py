@@ -170,9 +170,9 @@ def compare(
 def estimate_for(
     given: ModelLike, guide: Any, options: dict[str, Any], keep: bool = False
 ) -> Estimate:
-    """Return the estimate that a model comes with, unless it has none or more is asked for.
+    """Return a model's stored log Z; estimate it if there is none, or the options ask for that.
 
-    With `keep`, a budget alone does not ask for more, unless that estimate is only a bound.
+    With `keep`, a budget does not replace a stored log Z, unless that is only a lower bound.
     """
     if unknown := options.keys() - _OPTIONS:
         raise InputError(
@@ -278,7 +278,7 @@ def _verdict(gap: float, of_rows: float, of_log_z: float, warned: bool, bounded:
 
 
 def _verdict_on_forbidden(of_a: np.ndarray, of_b: np.ndarray, weights: Any) -> str | None:
-    """Return the verdict if a model forbids some of the rows, which no log Z can make up for."""
+    """Return the verdict if a model gives some rows zero probability, whatever its log Z."""
     counted = True if weights is None else weights > 0
     a, b = (int((np.isneginf(each) & counted).sum()) for each in (of_a, of_b))
     if a and b:

@@ -164,7 +164,7 @@ class _Curve(NamedTuple):
         return [p if ok else p._replace(doubt=doubt) for p, ok in zip(points, sound, strict=True)]
 
     def _points(self, onward: Onward, betas: Sequence[float], sweeps: float) -> list[_Point]:
-        """Pool the latest replicas, as many as have had so many sweeps together."""
+        """Return the figures at each β, pooled over the latest replicas that add up to `sweeps`."""
         behind = np.cumsum([stops[0].sweeps for stops in onward.stops[::-1]])
         replicas = onward.stops[-int((behind <= sweeps * (1 + 1e-9)).sum()) :]
         rounding = self.powers.backend.rounding
@@ -190,7 +190,7 @@ def _point(beta: float, runs: list[Run], rounding: float) -> _Point:
 
 
 def _judged(betas: np.ndarray, outward: list[_Point], backward: list[_Point]) -> list[_Point]:
-    """Choose between the two runs at each β. One that errs has missed a part of Z.
+    """At each β, take the outward run unless the backward one has a clearly higher log Z.
 
     Where they are in different phases, ``d log Z / dβ = −E`` gives the lighter one's share s at
     every β. It would add ``s (β ΔE)²`` to the heat capacity, which must be within the sd.

@@ -14,9 +14,9 @@ def checked_tolerance(tolerance: Any) -> float | None:
 def over_budget(
     sd: float, tolerance: float | None, sweeps: float, used: float = 0.7
 ) -> list[Doubt]:
-    """Say what it would take, if so many sweeps have left the sd above the tolerance.
+    """Warn if the sd is above the tolerance, and give the budget that would reach it.
 
-    The share `used` of them is behind the sd. Of a larger budget, about 0.7 would be.
+    `used` is the share of the sweeps that went into the estimate; in a large run it is about 0.7.
     """
     if tolerance is None or sd <= tolerance:
         return []
@@ -30,5 +30,5 @@ def over_budget(
 
 
 def rounded(sweeps: float) -> str:
-    """Word a budget to two digits, in a form that both Python and the command line take."""
+    """Round a budget to two digits, in a form that both Python and the command line take."""
     return f"{int(float(f'{sweeps:.1e}')):_}"

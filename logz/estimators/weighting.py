@@ -51,7 +51,7 @@ def chosen(asked: Any, sources: Iterable[Any]) -> bool | None:
 def weighting(rows: np.ndarray, of: Any, choice: bool | None, given: Any = None) -> Weighting:
     """Return any `given` weights of checked rows, or else those that the `choice` calls for.
 
-    Without a choice, rows get sequence weights if what they are `of` is an alignment.
+    With no choice, they get sequence weights if `of`, the rows or a `Visible`, is an alignment.
     """
     if given is not None:
         return Weighting(as_weights(given, rows, "row_weights"), "given")

@@ -183,7 +183,7 @@ def _local_cluster(size: int) -> Iterator[Any]:
 
 @contextmanager
 def _leaving_the_caller_alone() -> Iterator[None]:
-    """Keep workers from running the caller's script again, and undo Dask's environment."""
+    """Stop workers from importing the caller's script, and restore the variables that Dask sets."""
     import dask
 
     names = [*dask.config.get("distributed.nanny.pre-spawn-environ"), "PYTHONHASHSEED"]

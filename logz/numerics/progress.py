@@ -21,7 +21,7 @@ def new_bar(**options: Any) -> Any:
 
 
 def asked_bar(shown: bool | None, total: int, done: int) -> Any:
-    """Return the bar of a call that has a `progress` argument."""
+    """Return a bar that is shown, hidden, or with None shown only after a few seconds."""
     hidden = {} if shown in (None, True) else {"disable": True}
     return new_bar(total=total, initial=done, delay=PATIENCE if shown is None else 0, **hidden)
 
@@ -79,7 +79,7 @@ def swept(sweeps: int) -> None:
 
 
 def closing_in(sd: float, tolerance: float | None) -> None:
-    """Plan for the sweeps that a tolerance needs, which go as the variance."""
+    """Set the bar's total to the sweeps that a tolerance needs: ``done × (sd / tolerance)²``."""
     if tolerance and (task := _task.get()) and task.in_sweeps:
         task.total = task.done * min(sd / tolerance, 1e6) ** 2
         task.note = f"sd {sd:.3g}, to be {tolerance:g}"

@@ -11,7 +11,7 @@ from logz.statespace.model import Belief
 
 
 def check_data(record: Record, belief: Belief) -> Iterator[Doubt]:
-    """Yield the warnings that the data raise against the estimates of a refinement."""
+    """Warn if the data's total probability is above 1, or their likelihood far below uniform."""
     if not (data := record.get("data")):
         return
     levels = data["levels"]

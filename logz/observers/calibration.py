@@ -1,4 +1,4 @@
-"""Learn how wrong a rough estimate tends to be, from the refined ones that follow it."""
+"""The bias and scale of a rough estimate's errors, from exponentially weighted past errors."""
 
 import math
 
@@ -6,7 +6,7 @@ _MEMORY = 0.9  # per comparison
 
 
 def unlearned() -> list[float]:
-    """Return the weight, sum and sum of squares of no errors."""
+    """Return the initial statistics: the errors' weighted count, sum and sum of squares."""
     return [0.0, 0.0, 0.0]
 
 

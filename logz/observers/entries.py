@@ -21,5 +21,5 @@ def mean_and_sd(belief: Belief, entry: str, rounding: float = FLOAT32) -> tuple[
 
 
 def rounding_of(record: Record) -> float:
-    """Return that of a step. Only a level is as exact as its model: a ladder's log is float32."""
+    """Return a step's relative rounding: the model's if it has a fresh estimate, else float32's."""
     return record.get("data", {}).get("rounding", FLOAT32) if "level" in record else FLOAT32

@@ -36,5 +36,5 @@ class LadderObserver(Observer):
         believed, variance = belief.marginal(LIVE)
         if variance < 1e4:
             calibration.learn(self._errors, (believed - value) / math.sqrt(nominal**2 + variance))
-        # Its lag is shared with whatever else missed the mode, so it widens and is not subtracted.
+        # Other observers may share the bias, so it is added to the noise and not subtracted.
         yield Measurement(LIVE, value, nominal**2 * (scale**2 + 4 * bias**2), may_fall_low=True)

@@ -32,9 +32,9 @@ class ProbeObserver(Observer):
         self._jumps = calibration.unlearned()  # in nats: mass that moved to modes it has not seen
 
     def observe(self, record: Record, belief: Belief) -> Iterator[Measurement | Doubt]:
-        """Yield the difference of the live and averaged models, or learn from a better one."""
+        """Yield the live less the averaged log Z; at a refinement, calibrate instead."""
         probe, (entries, matrix) = record["probe"], DIFFERENCE
-        # A probe looks surest when it has missed its heaviest weights.
+        # The spread of the log weights is understated when the largest ones have been missed.
         spread, value = max(probe["spread"], probe["usual_spread"]), probe["log_ratio"]
         floor = probe["floor"] - belief.marginal(AVERAGED)[0]
         value = max(value, floor)

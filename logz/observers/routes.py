@@ -1,4 +1,4 @@
-"""The observers of the default tracking: the trajectory, the gap, and fresh levels."""
+"""The default tracking: SMC along training, from averaged to live, and from the reference."""
 
 from collections.abc import Iterator
 
@@ -12,7 +12,7 @@ from logz.statespace.model import Belief, Entry, Measurement
 from logz.statespace.outcome import disagreement
 
 _TINY = 1e-10  # a variance, for models so alike that every weight is the same
-_PINNED = 0.1  # with an sd so small, other routes had the mass, and the level was just too short
+_PINNED = 0.1  # an sd so small means that other estimates had the modes that this one missed
 # In nats for 1,000 updates. It is 0.4 on MNIST, and can rise to 4 within ten such spans.
 _BIAS, _BIAS_VARIANCE, _BIAS_DRIFT = "trajectory_bias", 1.0, 0.5**2
 
@@ -44,7 +44,7 @@ class TrajectoryObserver(Observer):
 
 
 class _Pooling(Observer):
-    """Remembers the cost of each estimate: its variance times its sweeps."""
+    """Floors each variance by what earlier estimates achieved for the same number of sweeps."""
 
     _stored_as = {"_costs": "costs"}
 
@@ -95,10 +95,10 @@ class GapObserver(_Pooling):
 
 
 def _borrowed(record: Record) -> float:
-    """Return the thousands of updates in this move that learnt from the particles."""
+    """Return how many updates of this move, in thousands, trained on the tracker's particles."""
     return record["trajectory"]["borrowed"] / 1000
 
 
 def _unseen(record: Record, entry: str) -> float:
-    """Return the nats that this step's level found in modes that the particles lacked."""
+    """Return the nats of Z that this step's fresh estimate found in modes the particles lack."""
     return record["level"]["unseen" + SUFFIX[entry]] if "level" in record else 0.0

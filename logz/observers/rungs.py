@@ -33,7 +33,7 @@ def rung_entries(ladder: dict[str, Any], drift: float) -> tuple[Entry, ...]:
 def pooled(
     history: dict[str, Any], key: str, ladder: dict[str, Any], new: np.ndarray
 ) -> np.ndarray:
-    """Return a moving average of a value per rung or gap, which ten samples give too noisily."""
+    """Return the moving average of a value per rung or gap, over about the last 50 steps."""
     table = history.get(key, _NO_HISTORY)
     if table.shape[1] < len(ladder["id"]):
         table = history[key] = np.pad(table, [(0, 0), (0, len(ladder["id"]) - table.shape[1])])
@@ -54,7 +54,7 @@ def _pool(table: np.ndarray, ids: np.ndarray, new: np.ndarray) -> np.ndarray:
 
 @jit
 def mean_and_variance(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return the mean of each row of weights, and the variance of its log."""
+    """Return each row's mean weight, and the variance of its log by the delta method."""
     rows, count = weights.shape
     mean, variance = np.empty(rows), np.empty(rows)
     for row in range(rows):

@@ -1,9 +1,10 @@
-"""What to believe when an estimate that may fall low clashes with the belief.
+"""Outlier gating, for an estimate whose errors have a heavy lower tail.
 
 The log of an unbiased estimate of Z exceeds log Z by `k` with probability at most ``exp(−k)``, but
-may fall short by any amount. The belief is built from such estimates. So in a clash one of the two
-is wrong, and more likely the lower. The squared gap is added to their variances in proportion to
-their blame, which matches the mean and variance of the two accounts together.
+may fall short by any amount. The belief is built from such estimates. So if an innovation is beyond
+3 sd, one of the two is an outlier, and more likely the lower. The squared innovation is added to
+each one's variance in proportion to its blame: the posterior probability that it is the outlier.
+That matches the mean and variance of the mixture of the two cases.
 """
 
 import math
@@ -16,9 +17,9 @@ _LOW_TAIL = 0.06
 
 
 def blame_on_belief(gap: float, belief_variance: float, noise: float) -> float | None:
-    """Return the probability that the belief is the wrong one, or None if there is no clash.
+    """Return the probability that the belief is the outlier, or None if neither is one.
 
-    `gap` is the measurement less what the belief expected of it.
+    `gap` is the innovation: the measurement less its predicted value.
     """
     if gap**2 <= _CLASH**2 * (belief_variance + noise):
         return None

@@ -71,7 +71,7 @@ def declare(belief: Belief, entries: Sequence[Entry]) -> tuple[Belief, np.ndarra
 
 
 def diffuse(belief: Belief, drift: np.ndarray) -> Belief:
-    """Move one step on, unobserved; `drift` holds each entry's added variance."""
+    """Predict the next step without measurements: ``P + diag(drift)``."""
     covariance = belief.covariance.copy()
     covariance.flat[:: len(drift) + 1] += drift
     return Belief(belief.names, belief.mean, covariance)
@@ -80,7 +80,7 @@ def diffuse(belief: Belief, drift: np.ndarray) -> Belief:
 def advance(
     belief: Belief, drift: np.ndarray, measurements: Sequence[Measurement]
 ) -> tuple[Belief, Pair]:
-    """Move one step on, given measurements that may read both steps."""
+    """Predict the next step, given measurements that may read both it and this one."""
     size = len(drift)
     mean, covariance = np.zeros(2 * size), np.zeros((2 * size, 2 * size))
     mean[:size], covariance[:size, :size] = belief.mean, belief.covariance
@@ -97,7 +97,7 @@ def advance(
 
 
 def innovation(belief: Belief, measured: Measurement) -> tuple[float, float, float]:
-    """Return how far the sum of the values is above expectation, and both sides' variances."""
+    """Return the innovation summed over the rows, its predicted variance, and that of the noise."""
     design = measured.matrix.sum(axis=0).dot(selector(belief.names, measured.entries))
     gap = sum(measured.value.tolist()) - design.dot(belief.mean)
     expected = max(design.dot(belief.covariance).dot(design), 0.0)

@@ -1,4 +1,4 @@
-"""What the findings of one step come to: a belief, and the doubts that stand against it."""
+"""The result of one filter step: the posterior, its warnings and the innovations."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -16,7 +16,7 @@ _HARMLESS = 0.15  # nats; an unresolved clash that widens the sd by less needs n
 
 
 def disagreement(who: str, gap: float) -> Doubt:
-    """Return the warning for a clash that could not be settled."""
+    """Return the warning for two estimates that disagree, where either may be the outlier."""
     return Code.DISAGREEMENT(
         f"the {who} estimate is {abs(gap):,.2f} nats {'above' if gap > 0 else 'below'} the others, "
         "and it is unclear which is right. Evaluate this model with a larger budget."
@@ -25,7 +25,7 @@ def disagreement(who: str, gap: float) -> Doubt:
 
 @dataclass(slots=True)
 class Outcome:
-    """What one step concluded."""
+    """One step's posterior. `outvoted` names the observers whose readings were rejected as low."""
 
     belief: Belief
     doubts: list[Doubt] = field(default_factory=list)
@@ -43,7 +43,7 @@ class Outcome:
         return list(dict.fromkeys(d for d in self.doubts if d.entry == entry))
 
     def sift(self, findings: Iterable[Any], who: str, change: bool) -> Iterator[Measurement]:
-        """Pass on an observer's measurements, and note its doubts."""
+        """Yield an observer's measurements, checked against its contract, and keep its warnings."""
         if findings is None or isinstance(findings, Measurement | Doubt):
             findings = () if findings is None else (findings,)
         for finding in findings:
@@ -60,21 +60,21 @@ class Outcome:
                 yield finding
 
     def take_in(self, findings: Iterable[Any], who: str) -> None:
-        """Condition on findings of this step alone, one at a time."""
+        """Condition on an observer's measurements of the current step, one at a time."""
         for measured in self.sift(findings, who, change=False):
             self._condition(measured, who)
 
     def smooth(self, later: "Outcome") -> None:
-        """Let the next step, which has been smoothed and kept its pair, inform this one."""
+        """Take one backward step of the smoother, from the smoothed outcome of the next step."""
         assert later.pair is not None
         self.belief = kalman.step_back(later.belief, later.pair, self.belief)
 
     def drop_outvoted(self) -> None:
-        """Drop the doubts about entries that others have since pinned down."""
+        """Drop each warning whose entry now has an sd below its `outvoted_below`."""
         self.doubts = [d for d in self.doubts if self.estimate(d.entry)[1] >= d.outvoted_below]
 
     def _condition(self, measured: Measurement, who: str) -> None:
-        """Condition on a measurement, after settling any clash with one that may fall low."""
+        """Condition on a measurement, after outlier gating if it may fall low."""
         belief = self.belief
         gap, expected, noise = kalman.innovation(belief, measured)
         self.innovations[who] = gap / math.sqrt(expected + noise)

@@ -21,9 +21,9 @@ _MOST_HELD_OUT = 10_000  # rows; more would not change which model is chosen
 
 
 class Reader:
-    """Checks training rows. The first set the width, and the columns' names unless given.
+    """Checks training rows. The first call fixes the width, and the columns' names unless given.
 
-    They also settle the `units`, unless those are given, with room for the states of the `others`.
+    It also infers the `units` unless they are given, counting the states in the `others` too.
     """
 
     def __init__(
@@ -72,9 +72,9 @@ class Shuffled:
         self.queue = np.zeros(0, np.int64)
 
     def hold_out(self, share: float, clustered: bool, chosen: Any = None) -> HeldOut | None:
-        """Give up a share of the rows, if any: the `chosen` ones, or else some at random.
+        """Remove a share of the rows for validation: the `chosen` ones, or else some at random.
 
-        Rows that were copied stay on one side, and if `clustered`, so do all near ones.
+        Copies of a row stay together, and if `clustered`, so do near-duplicate sequences.
         """
         if not (count := min(int(share * len(self.rows)), _MOST_HELD_OUT)):
             return None

@@ -22,7 +22,7 @@ _OVERHEAD = 0.25  # the work that a row of zeros takes, as a share of ones
 
 
 def opening(given: Mapping[str, Any], own_observers: bool) -> dict[str, Any]:
-    """Return the given settings, with those that tuning chooses before it has seen the data."""
+    """Decide whether to tune, and add the tuned defaults that do not depend on the data."""
     given = {name: each for name, each in given.items() if each is not None or name != "updates"}
     tune = given.get("tune")
     if tune is None:
@@ -37,7 +37,7 @@ def opening(given: Mapping[str, Any], own_observers: bool) -> dict[str, Any]:
 
 
 def sized(settings: Settings, given: set[str], cells: int, learner: Learner) -> Settings:
-    """Return the sampler and the pace of a tuned run on so many cells of data."""
+    """Choose a tuned run's sampler and stage length, for data of so many rows × columns."""
     if own := learner.choices(given):
         return settings.choosing(given, **own)
     weights = learner.weight_count

@@ -120,7 +120,7 @@ def stack(
 
 
 class _Source:
-    """Batches of the new layer. Its length tells the tuning how many rows lie behind them."""
+    """Draws the new layer's batches from Q(h | v). The tuning reads its length: the data's."""
 
     def __init__(
         self, lower: Directed, rows: np.ndarray, weights: Any, rng: np.random.Generator

@@ -26,7 +26,7 @@ _LAST_SD = 0.25  # of a second look at the last model: half of that at which an 
 
 
 def so_far(run: Run) -> xr.Dataset:
-    """Summarise a run at a checkpoint. Its leader is not audited yet, so has no figures."""
+    """Summarise a run at a checkpoint. Its best model is not audited yet, so has no figures."""
     ranked = run.monitor.selection.ranked
     if run.trainer.step < run.settings.eval_every and not (run.trainer.done or run.stopped):
         ranked = []  # the untrained model leads only for want of a rival
@@ -87,7 +87,7 @@ def _advice(run: Run) -> dict[str, str]:
 
 
 def _troubles(run: Run, cleared: bool = False) -> list[Doubt]:
-    """Return the warnings of a run that went bad, which stand even if an early model wins."""
+    """Return the warnings about the end of a run, which apply even if an early model is best."""
     if run.stopped == "diverged":
         cause = run.trainer.family.divergence(run.trainer.model)
         return [Doubt(f"{cause} Training stopped at update {run.trainer.step:,}.")]
@@ -96,7 +96,7 @@ def _troubles(run: Run, cleared: bool = False) -> list[Doubt]:
 
 
 def _ended_well(run: Run, troubles: list[Doubt], auditor: Auditor, best: Estimate) -> bool:
-    """Say whether the last evaluation only lacked sweeps, and hid no decline or better model."""
+    """Estimate the last model afresh; say if it is sound, has learnt, and does not beat `best`."""
     if not all(each.code in CURABLE for each in troubles):
         return False
     trainer, model = run.trainer, run.monitor.recorder.averaged
