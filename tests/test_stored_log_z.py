@@ -1,5 +1,6 @@
 """A stored log Z serves only the parameters that it was measured on."""
 
+import gc
 import shutil
 from pathlib import Path
 
@@ -93,6 +94,14 @@ def test_an_older_run_is_trusted_only_while_it_is_sealed(name):
     moved = run.assign(hidden_bias=run.hidden_bias + 1)
     for source in edit("copy.nc", "hidden_bias"), "copy.nc", moved:
         assert stored_log_z(source) == (logz.load_model(source).exact_log_z(), False)
+
+
+def test_a_run_that_was_saved_again_can_be_opened_while_it_is_open():
+    xr.load_dataset(TESTS / "format_2/potts/run.nc").to_netcdf("copy.nc")
+    first = logz.open_run("copy.nc").load()
+    for _ in range(3):
+        xr.testing.assert_identical(logz.open_run("copy.nc"), first)
+        gc.collect()
 
 
 def test_an_older_net_is_trusted_only_while_it_is_sealed():

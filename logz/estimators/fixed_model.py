@@ -100,7 +100,7 @@ def estimate_log_z(
         rows = families.visible_of(top).guide(family.lift(model, rows, rng))
         how = method, schedule, device, scheduler
         found = estimate(top, checkpoints_of(given), rows, rng, budget, tolerance, *how)
-        found = replace(found, sequence_weights=chosen(None, [rbm]))
+        found = replace(found, sequence_weights=chosen(None, [given]))
         if family.bounded:  # the entropy would be that of other units than the rows'
             return replace(found, model=model, entropy=None, entropy_sd=None)
         return with_entropy(found, rows, rng, budget) if entropy else found

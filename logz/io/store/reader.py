@@ -80,7 +80,9 @@ def open_run(path: PathLike, *, recover: bool = False) -> xr.Dataset:
         if kind == "segment" or (kind != "run" and "step" not in contents.layout.sizes):
             raise InputError(f"{path} is a logz {kind} file. Give a run's folder or its {RUN}.")
         if not is_sealed(path):  # saved again by another program, in any encoding
-            run = open_netcdf(path)
+            # Not lazily: netCDF-C crashes if a file with strings is opened again while it is open.
+            with open_netcdf(path) as run:
+                run.load()
             run.attrs = {"status": "finished"} | plain(run.attrs)
             return run
         contents.finished = contents.summary.attrs.get("status") != "unfinished"
