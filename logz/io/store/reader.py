@@ -43,7 +43,8 @@ def open_run(path: PathLike, *, recover: bool = False) -> xr.Dataset:
 
     Every file is checked against its checksum at once. Values are loaded when they are used, and
     only the steps asked for. A writer is never disturbed, and the result does not change when the
-    run goes on: open it again to see more.
+    run goes on: open it again to see more. A file that another program has saved again is read
+    whole.
 
     Parameters
     ----------

@@ -17,6 +17,7 @@ from logz.io.models.pairwise.arrays import readings
 from logz.io.models.pairwise.common import USUAL_LETTERS, Arguments
 from logz.io.parsing.contents import peek
 from logz.io.parsing.stored import Arrays
+from logz.models.families import AnyModel
 from logz.models.pairwise.model import Pairwise
 from logz.rows import check_size
 from logz.rows.labels import per_site
@@ -65,7 +66,7 @@ def find_pairwise(arrays: Arrays, ignored: Collection[str], units: str | None) -
     return models[0] if models else None
 
 
-def write_pairwise(model: Any, path: Path, format: str) -> None:
+def write_pairwise(model: AnyModel, path: Path, format: str) -> None:
     """Write a Potts model in another program's format, or refuse what that cannot hold."""
     if not isinstance(model, Pairwise) or model.units != "potts":
         raise _unfit(format, f"holds only pairwise models of Potts units, not {model!r:.80}")
