@@ -1,12 +1,17 @@
 """Check that logz installs and runs outside its checkout.
 
-    python benchmarks/installs.py [wheel] [git] [oldest]
+    python benchmarks/installs.py [wheel] [git] [oldest] [--inherit]
 
 Each case installs the last commit in a new environment, and runs `logz demo` on one thread with no
 compiled kernels yet. `oldest` has the lowest version of each dependency that pyproject.toml allows,
-and runs some test files too; those versions have wheels for Python 3.11 and 3.12.
+PyTorch and scikit-learn included, and runs some test files too; those versions have wheels for
+Python 3.11 and 3.12.
+
+On Linux, PyPI's PyTorch brings gigabytes of CUDA. To avoid them, run this with `--inherit` and a
+Python that has a CPU build of the lowest release. Each environment then sees that one's packages.
 """
 
+import argparse
 import json
 import os
 import subprocess
@@ -19,6 +24,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 CASES = ("wheel", "git", "oldest")
 TESTS = ("cli_filter", "cli_models", "cli_sweep", "data_formats", "models", "store", "tables")
+TESTS += ("device", "hooks", "plugging_in", "rbm_estimator")  # of PyTorch and scikit-learn
+EXTRAS = ("sweep", "sklearn", "torch")
 LEFT_OUT = ("PYTHONPATH", "NUMBA_CACHE_DIR", "LOGZ_DATA")
 
 
@@ -32,16 +39,17 @@ def run(folder, *words):
 
 
 def oldest(source):
-    """Pin each dependency, Dask included, to its lower bound."""
+    """Pin each dependency, and those of the `EXTRAS`, to its lower bound."""
     project = tomllib.loads((source / "pyproject.toml").read_text())["project"]
-    bounded = project["dependencies"] + project["optional-dependencies"]["sweep"]
+    extras = project["optional-dependencies"]
+    bounded = project["dependencies"] + [each for name in EXTRAS for each in extras[name]]
     return [each.partition(",")[0].replace(">=", "==") for each in bounded]
 
 
-def check(case, folder):
+def check(case, folder, inherit):
     """Return a row of the table."""
     source, scripts = folder / "source", folder / "venv" / ("Scripts" if os.name == "nt" else "bin")
-    venv.create(folder / "venv", with_pip=True)
+    venv.create(folder / "venv", system_site_packages=inherit, with_pip=True)
     python = scripts / "python"
     if case == "git":
         wanted = [f"git+{ROOT.as_uri()}"]
@@ -50,7 +58,7 @@ def check(case, folder):
         run(folder, python, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", "dist", source)
         wanted = list(folder.glob("dist/*.whl"))
     if case == "oldest":
-        wanted += [*oldest(source), "hypothesis", "pytest", "scikit-learn"]
+        wanted += [*oldest(source), "hypothesis", "pytest", "tensorboard"]
     run(folder, python, "-m", "pip", "install", "--no-compile", *wanted)
 
     package = Path(run(folder, python, "-c", "import logz; print(logz.__path__[0])").strip())
@@ -75,12 +83,16 @@ def check(case, folder):
 
 
 def main():
-    if unknown := set(sys.argv[1:]) - set(CASES):
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("cases", nargs="*", default=CASES)
+    parser.add_argument("--inherit", action="store_true")
+    options = parser.parse_args()
+    if unknown := set(options.cases) - set(CASES):
         sys.exit(f"There is no case {unknown.pop()}; choose from {', '.join(CASES)}.")
     print("| install | demo's RMSE, nats | demo's CPU seconds, cold | tests |\n|---|--:|--:|---|")
-    for case in sys.argv[1:] or CASES:
+    for case in options.cases:
         with tempfile.TemporaryDirectory() as folder:
-            print(check(case, Path(folder).resolve()), flush=True)
+            print(check(case, Path(folder).resolve(), options.inherit), flush=True)
 
 
 if __name__ == "__main__":
