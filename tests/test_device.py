@@ -1,6 +1,7 @@
 """The PyTorch back end, on the CPU and on any GPU. The model contract covers it too."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -12,11 +13,15 @@ from training_tools import assert_same_run, paper
 import logz
 from logz.models.families import compiled
 from logz.models.paths import even_schedule
-from logz.numerics.device import DeviceArray, device_of
+from logz.models.rbm.on_device import _Chains
+from logz.numerics.device import Device, DeviceArray, device_of
 from logz.numerics.weights import log_mean_exp, relative_variance
 from logz.sampling.smc import Particles
+from logz.settings import Settings
+from logz.training.trainer import Trainer
 
 torch = pytest.importorskip("torch")
+TorchDispatchMode = pytest.importorskip("torch.utils._python_dispatch").TorchDispatchMode
 DEVICES = ["cpu", *["cuda"] * torch.cuda.is_available()]
 PAIRS = [("binary", "binary"), ("potts", "binary"), ("spin", "spin")]
 QUICK = {"n_hidden": 4, "updates": 100, "eval_every": 50, "batch_size": 20, "chains": 10}
@@ -102,41 +107,127 @@ def test_a_resumed_run_equals_an_unbroken_one(tmp_path, device):
     assert_same_run(tmp_path / "whole", tmp_path / "parts")
 
 
+class Watching(TorchDispatchMode):
+    @classmethod
+    def _should_skip_dynamo(cls):
+        return False  # skipping it would import it, which takes seconds
+
+
+class Waits(Watching):
+    """Notes the size of all that the host would wait for, were the tensors on a GPU."""
+
+    def __init__(self, monkeypatch):
+        super().__init__()
+        self.sizes, fetch = [], DeviceArray.__array__
+
+        def counted(array, *arguments, **options):
+            self.sizes.append(array.size)
+            return fetch(array, *arguments, **options)
+
+        monkeypatch.setattr(DeviceArray, "__array__", counted)
+
+    def __torch_dispatch__(self, function, types, given=(), options=None):
+        name = function.overloadpacket.__name__
+        indices = given[1] if name in ("index", "index_put_") else ()
+        masked = any(each is not None and each.dtype == torch.bool for each in indices)
+        if masked or name in ("_local_scalar_dense", "nonzero", "masked_select", "equal"):
+            self.sizes.append(1)
+        return function(*given, **options or {})
+
+
 @pytest.mark.parametrize("visible", ["binary", "potts"])
 def test_only_log_weights_come_back_and_not_at_each_sweep(visible, monkeypatch, device):
-    (model, rows, _), rng, sizes = wide(visible), np.random.default_rng(0), []
-    (backend, machine), fetch = compiled(model, rows, device_of(device)), DeviceArray.__array__
+    (model, rows, _), rng = wide(visible), np.random.default_rng(0)
+    backend, machine = compiled(model, rows, device_of(device))
     reference = machine.reference(None)
     states, path = reference.draw(64, rng), backend.tempering(reference, machine)
-
-    def counted(self, *arguments, **options):
-        sizes.append(self.size)
-        return fetch(self, *arguments, **options)
-
-    monkeypatch.setattr(DeviceArray, "__array__", counted)
-    ends = path.ais(states, even_schedule(200), rng)[0]
-    assert len(sizes) < 6
-    particles = Particles(ends, 0.0)
-    particles.anneal(backend.path(machine, machine.copy()), even_schedule(100), rng)
-    assert len(sizes) < 30
-    assert max(sizes) <= 3 * 64
+    with Waits(monkeypatch) as waits:
+        ends = path.ais(states, even_schedule(200), rng)[0]
+        assert len(waits.sizes) < 6
+        particles = Particles(ends, 0.0)
+        particles.anneal(backend.path(machine, machine.copy()), even_schedule(100), rng)
+    assert len(waits.sizes) < 30
+    assert max(waits.sizes) <= 3 * 64
     assert isinstance(particles.states, DeviceArray)
 
 
-def test_a_users_low_precision_does_not_reach_log_q(device):
-    model, rows, _ = wide("binary")
-    machine, zeros = sampled_form(model, rows, device_of(device)), np.zeros(len(model.weights))
-    torch.set_float32_matmul_precision("medium")
+@pytest.mark.parametrize(
+    ("options", "each"),
+    [
+        ({"sampler": "pcd"}, []),
+        ({"sampler": "fpcd"}, []),
+        ({"sampler": "ptt"}, []),
+        ({"sampler": "apt"}, [4 * 100]),
+        ({"sampler": "apt", "recycle": True}, [2 * 40, 4 * 100]),
+    ],
+    ids=["pcd", "fpcd", "ptt", "apt", "recycling"],
+)
+def test_an_update_of_spins_waits_only_for_a_ladders_log_q(options, each, monkeypatch, device):
+    settings = Settings(**QUICK | options, visible="spin", hidden="spin")
+    trainer = Trainer(tiny.two_clusters("spin", 50), settings, device=device_of(device))
+    records = trainer.records()
+    next(records), next(records)
+    with Waits(monkeypatch) as waits:
+        next(records), next(records)
+        assert waits.sizes == 2 * each
+        waits.sizes.clear()
+        trainer.model.log_q(np.zeros((7, 6), "u1")), trainer.family.divergence(trainer.model)
+        assert waits.sizes == [7, 1]
+
+
+class TensorCores(Watching):
+    """Rounds the factors of float32 products as the settings allow, which few processors do."""
+
+    def __init__(self, device):
+        super().__init__()
+        self.setting = (torch.backends.mkldnn if device == "cpu" else torch.backends.cuda).matmul
+        self.seen = set()
+
+    def __torch_dispatch__(self, function, types, given=(), options=None):
+        if function.overloadpacket.__name__ in ("mm", "bmm", "addmm", "mv", "addmv", "dot"):
+            self.seen.add(setting := self.setting.fp32_precision)
+            if given[-1].dtype == torch.float32 and (lost := {"tf32": 13, "bf16": 16}.get(setting)):
+                factors = (each.view(torch.int32) & -(2**lost) for each in given[-2:])
+                given = *given[:-2], *(each.view(torch.float32) for each in factors)
+        return function(*given, **options or {})
+
+
+@contextmanager
+def lowered(way):
+    """Lower the precision of products in one of PyTorch's ways, and then restore its defaults."""
+    backends = torch.backends
     try:
-        with torch.autocast(device):
-            found = machine.log_q(states := rows.astype("u1"))
-            bases = zeros, np.zeros(model.n_hidden)
-            ends, walked = machine.walk(states, *bases, [1, 1], np.random.default_rng(0))
-        assert torch.get_float32_matmul_precision() == "medium"
+        if way == "inherited":
+            backends.fp32_precision = "tf32"
+        elif way == "allow_tf32":
+            backends.cuda.matmul.allow_tf32 = True
+        else:
+            torch.set_float32_matmul_precision(way)
+        yield
     finally:
         torch.set_float32_matmul_precision("highest")
+        for setting in backends, backends.cuda.matmul, backends.mkldnn.matmul:
+            setting.fp32_precision = "none"
+
+
+@pytest.mark.filterwarnings("ignore:Please use the new API")  # of PyTorch 2.9
+@pytest.mark.parametrize("way", ["inherited", "allow_tf32", "high", "medium"])
+def test_a_users_low_precision_neither_reaches_logz_nor_is_changed(way, device):
+    model, rows, _ = wide("binary")
+    machine = sampled_form(model, rows, device_of(device))
+    bases = np.zeros(len(model.weights)), np.zeros(model.n_hidden)
+    with lowered(way), torch.autocast(device), TensorCores(device) as cores:
+        before = cores.setting.fp32_precision
+        found = machine.log_q(states := rows.astype("u1"))
+        ends, walked = machine.walk(states, *bases, [1, 1], np.random.default_rng(0))
+        squares = np.einsum("ij,ij->i", machine.weights, machine.weights)
+        assert cores.seen == {before}  # so other threads never meet another
+        if way == "inherited":
+            torch.backends.fp32_precision = "ieee"
+            assert cores.setting.fp32_precision == "ieee"
     np.testing.assert_allclose([found, walked.first], [model.log_q(rows)] * 2, atol=1e-4)
     np.testing.assert_allclose(walked.last, model.log_q(np.asarray(ends)), atol=1e-4)
+    np.testing.assert_allclose(squares, np.square(model.weights).sum(axis=1), rtol=1e-6)
 
 
 def dense(scale, device):
@@ -149,7 +240,7 @@ def dense(scale, device):
 def test_rounded_weights_leave_tensor_cores_nothing_to_round(scale, device):
     machine, states = dense(scale, device)
     weights = (rounded := machine.rounded()).weights.tensor
-    with machine.device.precision(exact_in_tf32=True):
+    with lowered("inherited"), TensorCores(device):
         found = machine.device.tensor(states).float() @ weights
     np.testing.assert_array_equal(found.cpu(), states @ np.asarray(rounded.weights, float))
     assert not (np.asarray(rounded.weights).view("u4") % 2**13).any()
@@ -170,7 +261,8 @@ def test_a_step_of_a_walk_weighs_as_its_definition(device):
         fields = beta * (states @ weights + hidden) + (1 - beta) * bases[1]
         return beta * states @ (visible - bases[0]) + np.logaddexp(0, fields).sum(axis=1)
 
-    found = rounded.walk(states.view("u1"), *bases, [0.25, 0.75], rng)[1]
+    with lowered("inherited"), TensorCores(device):
+        found = rounded.walk(states.view("u1"), *bases, [0.25, 0.75], rng)[1]
     np.testing.assert_allclose(found.first, height(0.25), atol=1e-4)
     np.testing.assert_allclose(found.log_weights, height(0.75) - height(0.25), atol=3e-4)
 
@@ -200,6 +292,40 @@ def test_sweeps_follow_the_seed_alone_in_any_mode_or_thread(device):
         again, other, *more = pool.map(swept, [0, 1] * 4)
     np.testing.assert_array_equal([again, *more], [first, *[first, other] * 3])
     assert (first != other).mean() > 0.2
+
+
+def test_a_draw_is_not_changed_by_another_that_interrupts_it(device):
+    def drawn(seed):
+        return np.asarray(device_of(device).uniform((50,), np.random.default_rng(seed)))
+
+    class Interrupting(Watching):
+        def __torch_dispatch__(self, function, types, given=(), options=None):
+            drawn(1)  # as another thread might, between the seeding and the draw
+            return function(*given, **options or {})
+
+    with Interrupting():
+        found = drawn(0)
+    np.testing.assert_array_equal(found, drawn(0))
+
+
+def test_a_recorded_sweep_draws_no_random_number(monkeypatch, device):
+    """Only then does a graph need no generator, which releases of PyTorch register differently."""
+    tags = []
+
+    class Tags(Watching):
+        def __torch_dispatch__(self, function, types, given=(), options=None):
+            tags.extend(function.tags)
+            return function(*given, **options or {})
+
+    def recorded(self, work):
+        with Tags():
+            work()
+
+    monkeypatch.setattr(Device, "recorded", recorded)
+    for states in 0, 3:
+        _Chains(device_of(device), (4, 6, 2), states, True, torch.float32)
+    assert tags
+    assert torch.Tag.nondeterministic_seeded not in tags
 
 
 def test_sweeps_outlast_those_of_other_models_that_are_dropped(device):

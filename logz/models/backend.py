@@ -93,6 +93,10 @@ class Backend(Generic[M]):
         blocks = [model.log_q(states[i : i + _BLOCK]) for i in range(0, len(states), _BLOCK)]
         return np.concatenate(blocks) - self.log_jacobian
 
+    def log_ratio(self, model: M, other: M, states: np.ndarray) -> np.ndarray:
+        """Return log q under a model less that under another, up to a constant, on their device."""
+        return model.log_q(states) - other.log_q(states)
+
     def sweep(self, model: M, states: np.ndarray, rng: np.random.Generator, sweeps: int) -> Any:
         """Return the states after several moves."""
         for _ in range(sweeps):

@@ -2,12 +2,13 @@
 
 Arithmetic, indexing and joining stay on the device, and wait for nothing. Any other NumPy function
 gets a read-only copy on the host. So does ``numpy.asarray``, which is how log weights come back.
+
+PyTorch's precision settings are only ever read. They hold for all threads, a value that is written
+back no longer follows the setting that it inherited, and ``allow_tf32`` raises while it disagrees.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from functools import cache, cached_property
-from threading import RLock
+from collections.abc import Callable
+from functools import cache, cached_property, partial, reduce
 from typing import Any, cast
 
 import numpy as np
@@ -21,7 +22,6 @@ _UFUNCS += " maximum minimum less greater equal bitwise_xor"
 _KEPT = frozenset(_UFUNCS.split())
 # A sweep of a thousand chains takes a GPU no longer than one of a hundred, since launches dominate.
 _BREADTH = 16
-_SWITCHING = RLock()  # PyTorch's precision is one setting for all threads
 
 
 class Device:
@@ -42,7 +42,7 @@ class Device:
             ) from None
         try:
             self.place = torch.ones(1, dtype=torch.float64, device=name).device
-            self.generator = torch.Generator(self.place)
+            torch.Generator(self.place)
         except Exception as error:  # each back end has a type of its own
             cause = str(error).partition("\n")[0][:200]
             raise InputError(
@@ -65,35 +65,39 @@ class Device:
             return values.tensor
         return self.torch.from_numpy(np.array(values)).to(self.place, non_blocking=True)
 
+    def generator(self, rng: np.random.Generator) -> Any:
+        """Return a generator for one caller, seeded from `rng`: the only random state."""
+        return self.torch.Generator(self.place).manual_seed(int(rng.integers(2**63)))
+
     def uniform(self, shape: tuple[int, ...], rng: np.random.Generator) -> np.ndarray:
-        """Draw float32 in [0, 1), seeded from `rng`, which stays the only random state."""
-        torch, generator = self.torch, self.generator.manual_seed(int(rng.integers(2**63)))
+        """Draw float32 in [0, 1)."""
+        torch, generator = self.torch, self.generator(rng)
         drawn = torch.rand(shape, generator=generator, dtype=torch.float32, device=self.place)
         return cast(np.ndarray, DeviceArray(drawn, self))
 
-    def product(self, left: Any, right: Any) -> Any:
-        """Multiply tensors in full precision."""
-        kind = self.torch.promote_types(left.dtype, right.dtype)
-        with self.precision():
-            return left.to(kind) @ right.to(kind)
+    def product(self, multiply: Callable[..., Any], *factors: Any) -> Any:
+        """Multiply tensors in full precision, whatever the user's own training has switched on."""
+        kind = reduce(self.torch.promote_types, (each.dtype for each in factors))
+        working = self.unrounded() if kind == self.torch.float32 else kind
+        with self.without_autocast():
+            return multiply(*(each.to(working) for each in factors)).to(kind)
 
-    @contextmanager
-    def precision(self, exact_in_tf32: bool = False) -> Iterator[None]:
-        """Take products in full, whatever the user's own training has switched on."""
-        backends, cuda = self.torch.backends, self.place.type == "cuda"
-        flags = (backends.cuda if cuda else backends.mkldnn).matmul
-        with _SWITCHING, self.torch.autocast(self.place.type, enabled=False):
-            before = flags.fp32_precision
-            flags.fp32_precision = "tf32" if cuda and exact_in_tf32 else "ieee"
-            try:
-                yield
-            finally:
-                flags.fp32_precision = before
+    def unrounded(self, exact_in_tf32: bool = False) -> Any:
+        """Return float32, or float64 if the user's settings would round the factors of products."""
+        backends = self.torch.backends
+        setting = (backends.cuda if self.place.type == "cuda" else backends.mkldnn).matmul
+        harmless = "none", "ieee", *["tf32"] * exact_in_tf32
+        return self.torch.float32 if setting.fp32_precision in harmless else self.torch.float64
 
-    def recorded(self, work: Callable[[], None], generator: Any) -> Callable[[], None]:
+    def without_autocast(self) -> Any:
+        """Return a context that switches autocast off, in this thread alone."""
+        return self.torch.autocast(self.place.type, enabled=False)
+
+    def recorded(self, work: Callable[[], None]) -> Callable[[], None]:
         """Return work on fixed tensors as a CUDA graph, which is one launch.
 
-        The work may run once now. It must keep no tensor that it makes.
+        The work may run once now. It must keep no tensor that it makes, and draw no random number.
+        Only one thread at a time may record or replay.
         """
         if self.place.type != "cuda":
             return work
@@ -101,7 +105,6 @@ class Device:
         with cuda.device(self.place):
             work()  # cuBLAS cannot set itself up while it is recorded
             graph, usual = cuda.CUDAGraph(), cuda.current_stream()
-            graph.register_generator_state(generator)
             # Dropping a graph frees the cuBLAS workspace of all that were recorded on its stream.
             # In a pool that they share, only their own temporaries can then take its place.
             pool = None if self._latest is None else self._latest.pool()
@@ -185,7 +188,7 @@ class DeviceArray(NDArrayOperatorsMixin):
             result = getattr(ufunc, method)(*map(_on_host, given), **options)
         else:
             run = getattr(self.device.torch, _RENAMED.get(name, name))
-            run = self.device.product if name == "matmul" else run
+            run = partial(self.device.product, run) if name == "matmul" else run
             result = self._like(run(*map(self._operand, given)))
         if out is not None:
             out[...] = result
@@ -199,7 +202,8 @@ class DeviceArray(NDArrayOperatorsMixin):
         if function is np.zeros_like and not options:
             return self._like(torch.zeros_like(self.tensor))
         if function is np.einsum:
-            return self._like(torch.einsum(given[0], *map(self.device.tensor, given[1:])))
+            factors = map(self.device.tensor, given[1:])
+            return self._like(self.device.product(partial(torch.einsum, given[0]), *factors))
         return function(*map(_on_host, given), **options)
 
     def astype(self, dtype: Any, copy: bool = True) -> "DeviceArray":

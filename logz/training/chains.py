@@ -8,6 +8,7 @@ from logz.checks import unpack
 from logz.models.backend import Backend
 from logz.models.base import Model, Reference, restored
 from logz.models.learner import Negative
+from logz.numerics.device import beside
 from logz.numerics.weights import normalised
 from logz.sampling.ladder import Ladder
 
@@ -90,12 +91,15 @@ class TrajectoryTempering(Persistent):
 
     def negative(self, model: Model, batch: np.ndarray) -> Negative:
         """Offer each chain a swap with a member of the reservoir, and run the chains on."""
-        chosen = self.rng.permutation(len(self.reservoir))[: len(self.current)]
+        count = len(self.current)
+        chosen, rows = self.rng.permutation(len(self.reservoir))[:count], np.arange(count)
         both = np.concatenate([self.current, self.reservoir[chosen]])
-        own, offered = np.split(model.log_q(both) - self.checkpoint.log_q(both), 2)
-        swap = offered - own > -self.rng.standard_exponential(len(own))
-        chosen = chosen[swap]
-        self.current[swap], self.reservoir[chosen] = self.reservoir[chosen], self.current[swap]
+        ratios = self.backend.log_ratio(model, self.checkpoint, both)
+        swap = ratios[count:] - ratios[:count] > -self.rng.standard_exponential(count)
+        # By positions, since a mask would have to wait for a device. Restored states go there too.
+        both, self.reservoir = beside(ratios, both), beside(ratios, self.reservoir)
+        self.current = both.take(rows + count * swap, 0)
+        self.reservoir[chosen] = both.take(rows + count - count * swap, 0)
         return super().negative(model, batch)
 
     def state(self) -> dict[str, Any]:

@@ -60,6 +60,9 @@ class RBMBackend(Backend[CompiledRBM]):
     def constant(self, model: CompiledRBM) -> float:
         return model.constant
 
+    def log_ratio(self, model: CompiledRBM, other: CompiledRBM, states: np.ndarray) -> np.ndarray:
+        return model.placed_log_q(states) - other.placed_log_q(states)
+
     def sweep(
         self, model: CompiledRBM, states: np.ndarray, rng: np.random.Generator, sweeps: int
     ) -> np.ndarray:

@@ -67,6 +67,11 @@ class Coding:
         return *visible, *((-1.0, 2.0) if self.hidden == "spin" else (0.0, 1.0))
 
     @cached_property
+    def _inverse(self) -> tuple[Any, ...]:
+        shift, scale, hidden_shift, hidden_scale = self._affine
+        return -shift / scale, 1 / scale, -hidden_shift / hidden_scale, 1 / hidden_scale
+
+    @cached_property
     def moved(self) -> bool:
         """Whether any unit's values differ from its states."""
         return self.units.kind in ("spin", "gaussian") or self.hidden == "spin"
@@ -127,11 +132,11 @@ class Coding:
             weights = weights.swapaxes(0, 1).reshape(-1, len(hidden_bias))
             visible_bias = visible_bias.T.ravel()
         parts = Parts(weights, visible_bias, hidden_bias, visible, hidden)
-        return _substituted(parts, *self._affine)[0] if self.moved else parts
+        return _substituted(parts, *self._affine) if self.moved else parts
 
     def unfolded(self, parts: Parts) -> dict[str, np.ndarray]:
         """Return the user's parameters that `folded` would turn into these."""
-        parts = self._restored(parts)[0] if self.moved else parts
+        parts = _substituted(parts, *self._inverse) if self.moved else parts
         weights, visible_bias, hidden_bias = map(np.asarray, parts[:3])
         if states := self.units.states:
             weights = weights.reshape(states, -1, len(hidden_bias)).swapaxes(0, 1)
@@ -139,14 +144,21 @@ class Coding:
         linear = dict(zip(AXES, (weights, visible_bias, hidden_bias), strict=True))
         return linear | shapes_of(parts.visible, parts.hidden)
 
-    def constant(self, parts: Parts) -> float:
-        """Return what log q of the states must gain, for Z to be that of the unfolded model."""
-        return self.log_jacobian - self._restored(parts)[1] if self.moved else 0.0
+    def constant(self, parts: Parts) -> Any:
+        """Return what log q of the states must gain, for Z to be that of the unfolded model.
 
-    def _restored(self, parts: Parts) -> tuple[Parts, float]:
-        shift, scale, hidden_shift, hidden_scale = self._affine
-        inverse = -shift / scale, 1 / scale, -hidden_shift / hidden_scale, 1 / hidden_scale
-        return _substituted(parts, *inverse)
+        It is minus log q of both layers where the user's units are 0, and lies where the arrays do.
+        """
+        if not self.moved:
+            return 0.0
+        shift, _, hidden_shift, _ = self._inverse
+        fields, at_zero = parts.visible_bias.astype(np.float64), 0.0
+        if isinstance(parts.visible, Gaussian):
+            at_zero = parts.visible.log_base(np.atleast_2d(shift))[0]
+        if hidden_shift:
+            fields = fields + hidden_shift * parts.weights.sum(axis=1, dtype=np.float64)
+            at_zero = at_zero + hidden_shift * parts.hidden_bias.sum(dtype=np.float64)
+        return self.log_jacobian - at_zero - (fields * shift).sum()
 
 
 PLAIN = Coding()
@@ -166,17 +178,14 @@ def shape_in(parameters: Mapping[str, np.ndarray], side: str) -> dict[str, np.nd
 
 def _substituted(
     parts: Parts, shift: Any, scale: Any, hidden_shift: float, hidden_scale: float
-) -> tuple[Parts, float]:
-    """Put ``shift + scale × x`` for each unit; return the parameters of x, and the constant."""
+) -> Parts:
+    """Put ``shift + scale × x`` for each unit, and return the parameters of x."""
     weights, visible_bias, hidden_bias = (np.asarray(each, np.float64) for each in parts[:3])
     shift, scale = (np.broadcast_to(each, len(weights)) for each in (shift, scale))
     visible, fields = parts.visible, hidden_bias + shift @ weights
-    constant = visible_bias @ shift + hidden_shift * fields.sum()
     visible_bias = visible_bias + hidden_shift * weights.sum(axis=1)
     if isinstance(visible, Gaussian):
-        constant += visible.log_base(shift[None])[0]
         visible_bias -= visible.precision * shift
         visible = Gaussian(visible.precision * scale**2)
     weights = weights * (hidden_scale * scale[:, None])
-    found = Parts(weights, scale * visible_bias, hidden_scale * fields, visible, parts.hidden)
-    return found, float(constant)
+    return Parts(weights, scale * visible_bias, hidden_scale * fields, visible, parts.hidden)

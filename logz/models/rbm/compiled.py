@@ -102,7 +102,15 @@ class CompiledRBM(Model):
     @property
     def constant(self) -> float:
         """What log q gains from the coding of the units, and from the public model's constant."""
+        return float(self.placed_constant())
+
+    def placed_constant(self) -> Any:
+        """Return the same without waiting for the model's device."""
         return self.coding.constant(self.parts) + (self.given or 0.0)
+
+    def placed_log_q(self, visible: np.ndarray) -> np.ndarray:
+        """Return `log_q_visible` without waiting for the model's device."""
+        return self.log_q_visible(visible)
 
     def parameters(self) -> dict[str, Any]:
         """Return the parameters in the samplers' units, without copying."""
@@ -132,8 +140,7 @@ class CompiledRBM(Model):
         return between
 
     def log_q(self, states: np.ndarray) -> np.ndarray:
-        log_q = self.log_q_visible(states)
-        return log_q + constant if (constant := self.constant) else log_q
+        return np.asarray(self.placed_log_q(states) + self.placed_constant())
 
     def move(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self.gibbs(states, rng, 1)

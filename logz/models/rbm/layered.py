@@ -57,9 +57,12 @@ class Layered(CompiledRBM):
         return hidden.astype(self.weights.dtype, copy=False) @ self.weights.T + self.visible_bias
 
     def log_q_visible(self, visible: np.ndarray) -> np.ndarray:
+        return np.asarray(self.placed_log_q(visible))
+
+    def placed_log_q(self, visible: np.ndarray) -> np.ndarray:
         visible = self.placed(visible)
         own = dot_rows(visible, self.visible_bias) + self.visible.log_base(visible)
-        return np.asarray(own + self.hidden.log_partition(self.hidden_fields(visible)))
+        return own + self.hidden.log_partition(self.hidden_fields(visible))
 
     def log_q_hidden(self, hidden: np.ndarray) -> np.ndarray:
         hidden = self.placed(hidden)

@@ -284,7 +284,7 @@ def folded(rbm: RBM) -> tuple[Coding, Parts]:
 def constant_of(rbm: RBM) -> float:
     """Return what log q has, beyond that of its `folded` form."""
     coding, parts = folded(rbm)
-    return coding.constant(parts) + (rbm.constant or 0.0)
+    return float(coding.constant(parts)) + (rbm.constant or 0.0)
 
 
 def visible_of(rbm: RBM) -> Visible:
@@ -320,7 +320,8 @@ def divergence_of(model: "RBM | CompiledRBM") -> Doubt | None:
         # The data's units may be any. Only the weights have a scale of their own: the sd.
         finite = all(np.isfinite(each).all() for each in every.values())
         arrays = [arrays[0] / np.sqrt(precision)[:, None]] if finite else []
-    if finite and all(-MAX_PARAMETER <= p.min() <= p.max() <= MAX_PARAMETER for p in arrays):
+    extremes = [end for each in arrays for end in (each.min(), each.max())]
+    if finite and float(abs(np.stack(extremes)).max()) <= MAX_PARAMETER:  # one wait for a device
         return None
     return Code.DIVERGED(
         f"a parameter is beyond ±{MAX_PARAMETER:,.0f}, so log Z cannot be estimated. "

@@ -1,6 +1,9 @@
-"""An RBM on a PyTorch device, where a whole sweep is one launch."""
+"""An RBM on a PyTorch device, where a sweep is two launches: its random numbers, and the rest."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
+from threading import RLock
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +17,7 @@ from logz.numerics.progress import swept
 
 _GRAPHS = 32  # a tracker uses about twenty, over all its sizes of population
 _FEWEST_ROWS = 16  # times the breadth; fewer would be no quicker
+_IN_USE = RLock()  # all threads share the chains, and the memory of their graphs
 
 
 class OnDevice(Layered):
@@ -49,8 +53,7 @@ class OnDevice(Layered):
 
     def gibbs(self, visible: np.ndarray, rng: np.random.Generator, sweeps: int = 1) -> np.ndarray:
         """Return the visible rows after some sweeps of block Gibbs sampling."""
-        chains = self._chains(len(visible), weighed=False)
-        with chains.precision():
+        with self._chains(len(visible), weighed=False) as chains:
             chains.load(self, visible, None, rng)
             chains.betas.fill_(1)
             for _ in range(sweeps):
@@ -63,9 +66,8 @@ class OnDevice(Layered):
     ) -> tuple[np.ndarray, Walked]:
         """Run AIS along `betas`, from these fields at β = 0."""
         count, betas = len(visible), np.asarray(betas, np.float32)
-        chains = self._chains(count, weighed=bool(np.ptp(betas)))
         schedule = self.device.tensor(betas)
-        with chains.precision():
+        with self._chains(count, weighed=bool(np.ptp(betas))) as chains:
             chains.load(self, visible, (visible_base, hidden_base), rng)
             first = chains.height(float(betas[0]))
             for step in range(len(betas) - 1):
@@ -77,13 +79,15 @@ class OnDevice(Layered):
             states, stacked = chains.states(count), self.device.torch.stack(found)
         return self._array(states), Walked(*np.asarray(self._array(stacked))[:, :count])
 
-    def _chains(self, count: int, weighed: bool) -> "_Chains":
-        """Return room for so many. It comes in two sizes to each doubling, so graphs are few."""
+    @contextmanager
+    def _chains(self, count: int, weighed: bool) -> Iterator["_Chains"]:
+        """Hold room for so many. It comes in two sizes to each doubling, so graphs are few."""
         count = max(count, _FEWEST_ROWS * self.breadth)
         unit = 1 << (count.bit_length() - 2)
         shape = -(-count // unit) * unit, self.n_visible, self.n_hidden
         states = 0 if self.visible is BINARY else self.levels
-        return _chains(self.device, shape, states, weighed, self._short)
+        with _IN_USE, self.device.without_autocast():
+            yield _chains(self.device, shape, states, weighed, self.device.unrounded(self._short))
 
     def _array(self, tensor: Any) -> Any:
         return DeviceArray(tensor, self.device)
@@ -96,34 +100,35 @@ class _Chains:
     """
 
     def __init__(
-        self, device: Device, shape: tuple[int, int, int], states: int, weighed: bool, short: bool
+        self, device: Device, shape: tuple[int, int, int], states: int, weighed: bool, kind: Any
     ) -> None:
         torch, (rows, visible, hidden) = device.torch, shape
-        self.device, self.levels, self.weighed, self.short = device, states, weighed, short
+        self.device, self.levels, self.weighed = device, states, weighed
 
-        def zeros(*size: int, dtype: Any = torch.float32) -> Any:
+        def zeros(*size: int, dtype: Any = kind) -> Any:
             return torch.zeros(size, dtype=dtype, device=device.place)
 
         with torch.inference_mode(False):  # or else they could not be changed outside it
-            self.generator = torch.Generator(device.place)
             self.weights, self.betas = zeros(visible, hidden), zeros(2)
             self.visible, self.slopes = zeros(rows, visible), zeros(rows, hidden)
             self.log_weights = zeros(rows, dtype=torch.float64)
             self.visible_base, self.visible_gap = zeros(visible), zeros(visible)
             self.hidden_base, self.hidden_gap = zeros(hidden), zeros(hidden)
-            with self.precision():
-                self.sweep = device.recorded(self._sweep, self.generator)
+            self.uniform = zeros(rows * (hidden + visible // (states or 1)), dtype=torch.float32)
+            self._replay = device.recorded(self._sweep)
 
-    def precision(self) -> Any:
-        """Return the context in which its products are taken, by one thread at a time."""
-        return self.device.precision(exact_in_tf32=self.short)
+    def sweep(self) -> None:
+        """Reweight from the first of `betas` to the second, and sweep there."""
+        # Drawn outside the graph, since PyTorch's releases differ in how one takes a generator.
+        self.uniform.uniform_(generator=self._generator)
+        self._replay()
 
     def load(
         self, model: "OnDevice", visible: np.ndarray, bases: Any, rng: np.random.Generator
     ) -> None:
         """Take in a model, these states, and the fields of both layers at β = 0 if they matter."""
         torch, tensor = self.device.torch, self.device.tensor
-        self.generator.manual_seed(int(rng.integers(2**63)))
+        self._generator = self.device.generator(rng)
         self.weights.copy_(tensor(model.weights))
         self.visible[: len(visible)] = tensor(visible)
         own = (self.visible_base, self.visible_gap), (self.hidden_base, self.hidden_gap)
@@ -146,35 +151,33 @@ class _Chains:
         return terms.sum(1, dtype=torch.float64).add_(linear, alpha=beta)
 
     def _sweep(self) -> None:
-        """Reweight from the first of `betas` to the second, and sweep there."""
         torch, (before, beta) = self.device.torch, self.betas
+        rows, split = len(self.slopes), self.slopes.numel()
+        of_hidden, of_visible = (each.view(rows, -1) for each in self.uniform.tensor_split([split]))
         if self.weighed:
             both = torch.addcmul(self.hidden_base, self.betas[:, None, None], self.slopes)
             fields, terms = both[1], torch.nn.functional.softplus(both)
             # One step's terms are small, so float32 adds them up well. Their total is float64.
             self.log_weights += terms[1].sub_(terms[0]).sum(1)
-            with self.device.precision():  # the biases are not rounded
-                self.log_weights.addcmul_(self.visible.mv(self.visible_gap), beta - before)
+            linear = (self.visible * self.visible_gap).sum(1)  # TF32 would round the biases
+            self.log_weights.addcmul_(linear, beta - before)
         else:
             fields = torch.addcmul(self.hidden_base, beta, self.slopes)
-        hidden = self._uniform(fields.shape).lt_(fields.sigmoid_())
+        hidden = fields.sigmoid_().gt_(of_hidden)
         fields = torch.addmm(self.visible_gap, hidden, self.weights.T)
         torch.addcmul(self.visible_base, beta, fields, out=fields)
         if self.levels:
-            blocks = len(fields), self.levels, -1
+            blocks = rows, self.levels, -1
             running = fields.view(blocks).softmax(1).cumsum_(1)
-            points = self._uniform(running[:, -1:].shape).mul_(running[:, -1:])
+            points = of_visible[:, None] * running[:, -1:]
             chosen = (running[:, :-1] <= points).sum(1, keepdim=True)
             self.visible.zero_().view(blocks).scatter_(1, chosen, 1.0)
         else:
-            torch.lt(self._uniform(fields.shape), fields.sigmoid_(), out=self.visible)
+            torch.lt(of_visible, fields.sigmoid_(), out=self.visible)
         self._find_slopes()
 
     def _find_slopes(self) -> None:
         self.device.torch.addmm(self.hidden_gap, self.visible, self.weights, out=self.slopes)
-
-    def _uniform(self, shape: tuple[int, ...]) -> Any:
-        return self.weights.new_empty(shape).uniform_(generator=self.generator)
 
 
 _chains = lru_cache(maxsize=_GRAPHS)(_Chains)

@@ -22,7 +22,7 @@ class Tempering(TemperedPath):
     def __init__(self, start: CompiledRBM, end: CompiledRBM) -> None:
         self.start, self.end = start, end
         self._shift = end.visible_bias - start.visible_bias.astype(np.float64)
-        self._rise = end.constant - start.constant
+        self._rise = end.placed_constant() - start.placed_constant()
 
     def place(self, states: np.ndarray) -> Chains:
         """Return chains with their hidden fields under the model."""
@@ -30,6 +30,9 @@ class Tempering(TemperedPath):
 
     def log_q(self, chains: Chains, positions: np.ndarray) -> np.ndarray:
         """Return log q less the reference's visible terms, at a β or a row of them for each."""
+        return np.asarray(self._placed_log_q(chains, positions))
+
+    def _placed_log_q(self, chains: Chains, positions: np.ndarray) -> np.ndarray:
         linear, (fields,) = self._linear(chains.states), chains.cache
         if self.end.hidden is BINARY:
             sums = softplus_sums(fields, positions)
@@ -37,7 +40,7 @@ class Tempering(TemperedPath):
             columns = positions.reshape(len(positions), -1).T
             each = [self._hidden(beta).log_partition(tempered(fields, beta)) for beta in columns]
             sums = np.stack(each, 1) if positions.ndim > 1 else each[0]
-        return np.asarray(positions * (linear if positions.ndim == 1 else linear[:, None]) + sums)
+        return positions * (linear if positions.ndim == 1 else linear[:, None]) + sums
 
     def move(self, chains: Chains, position: Any, rng: np.random.Generator) -> Chains:
         """Sweep every chain at one β, or each at its own."""
@@ -51,12 +54,17 @@ class Tempering(TemperedPath):
     def temper(
         self, states: np.ndarray, around: np.ndarray, rng: np.random.Generator, sweeps: int
     ) -> tuple[Chains, np.ndarray, np.ndarray]:
-        """Do all of a ladder's sweeps in one kernel, if the model has it."""
-        if not isinstance(self.end, Fused):
-            return super().temper(states, around, rng, sweeps)
-        line = self.start.visible_bias, (self._shift, self._rise)
-        states, fields, log_q = self.end.temper(states, *line, around, rng, sweeps)
-        return Chains(states, (fields,)), log_q[:, 3], log_q[:, :3]
+        """Do all of a ladder's sweeps in one kernel, or else with one wait for the device."""
+        if isinstance(self.end, Fused):
+            line = self.start.visible_bias, (self._shift, self._rise)
+            states, fields, log_q = self.end.temper(states, *line, around, rng, sweeps)
+            return Chains(states, (fields,)), log_q[:, 3], log_q[:, :3]
+        own, chains = around[:, 1].copy(), self.place(states)
+        before = self._placed_log_q(chains, own)[:, None]
+        for _ in range(sweeps):
+            chains = self.move(chains, own, rng)
+        log_q = np.asarray(np.hstack([self._placed_log_q(chains, around), before]))
+        return chains, log_q[:, 3], log_q[:, :3]
 
     def ais(
         self, states: np.ndarray, positions: np.ndarray, rng: np.random.Generator
@@ -82,15 +90,10 @@ class Tempering(TemperedPath):
 
     def _linear(self, states: np.ndarray) -> np.ndarray:
         """Return the slope in β of the terms that have no hidden unit."""
-        slope, rest = dot_rows(states, self._shift), self._rise
+        slope = dot_rows(states, self._shift) + self._rise
         if self.end.visible.shape:
-            return (
-                slope
-                + rest
-                + self.end.visible.log_base(states)
-                - self.start.visible.log_base(states)
-            )
-        return slope + rest if rest else slope
+            return slope + self.end.visible.log_base(states) - self.start.visible.log_base(states)
+        return slope
 
 
 class Between(Path):
