@@ -13,8 +13,8 @@ MAX_REQUEST_BYTES = 2**33
 DRAWS = 100  # for each row, in a deep belief net's bound: half a minute on MNIST's test rows
 MAX_RUNGS = 500
 METHODS = ("auto", "exact", "combined", "ais", "reverse-ais")
-VISIBLE, HIDDEN = ("binary", "spin", "potts", "gaussian"), ("binary", "spin", "gaussian", "drelu")
-REAL = "gaussian", "drelu"
+REAL = "gaussian", "drelu", "spike-and-slab"
+VISIBLE, HIDDEN = ("binary", "spin", "potts", "gaussian"), ("binary", "spin", *REAL)
 
 
 def whole(value: Any, name: str, least: int = 1, most: float = math.inf) -> int:

@@ -71,7 +71,7 @@ def test_a_users_model_gets_the_scores_of_the_same_pairwise_one():
 
 
 @pytest.mark.parametrize("visible", tiny_layers.DISCRETE)
-@pytest.mark.parametrize("hidden", ["binary", "spin", "gaussian", "drelu"])
+@pytest.mark.parametrize("hidden", ["binary", "spin", "gaussian", "drelu", tiny_layers.SLAB])
 def test_an_rbm_has_its_effective_couplings(visible, hidden):
     model = tiny_layers.random_model(visible, hidden)
     every, chances, _ = tiny_layers.marginal(model)

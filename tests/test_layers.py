@@ -20,7 +20,7 @@ from logz.models.rbm.training.objectives import contrast, likelihood_gradient, s
 every_pair = pytest.mark.parametrize("pair", PAIRS, ids=IDS)
 # Between them, each kind of layer and each class of compiled RBM.
 SOME = [("spin", "spin"), ("potts", "binary"), ("potts", "drelu"), ("gaussian", "spin")]
-SOME += [("binary", "gaussian")]
+SOME += [("binary", "gaussian"), ("binary", tiny.SLAB)]
 some_pairs = pytest.mark.parametrize("pair", SOME, ids="-".join)
 
 

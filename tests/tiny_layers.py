@@ -7,8 +7,9 @@ from scipy.special import logsumexp, softmax
 
 import logz
 
-DISCRETE = "binary", "spin", "potts"
+DISCRETE, SLAB = ("binary", "spin", "potts"), "spike-and-slab"
 PAIRS = [*itertools.product(DISCRETE, ("binary", "spin", "gaussian", "drelu"))]
+PAIRS += [("binary", SLAB), ("spin", SLAB), ("potts", SLAB)]
 PAIRS += [("gaussian", "binary"), ("gaussian", "spin")]
 IDS = ["-".join(pair) for pair in PAIRS]
 STATES = 3
@@ -24,6 +25,8 @@ def random_model(visible, hidden, seed=0, scale=0.7):
         shapes["hidden_precision"] = rng.uniform(1.5, 3, (2, 2) if hidden == "drelu" else 2)
     if hidden == "drelu":
         shapes["hidden_kink"] = rng.normal(0, 0.7, 2)
+    if hidden == SLAB:
+        shapes["hidden_spike"] = rng.normal(1, 0.7, 2)
     arrays = (rng.normal(0, scale, shape) for shape in ((*sites, n_hidden), sites, n_hidden))
     return logz.RBM(*arrays, visible=visible, hidden=hidden, **shapes)
 
@@ -36,6 +39,8 @@ def points(kind, units):
         return every, np.zeros(len(every))
     nodes, sizes = np.polynomial.legendre.leggauss(36)
     nodes, sizes = 7 * np.r_[-1 - nodes, 1 + nodes], 7 * np.r_[sizes, sizes]  # apart at the kink
+    if kind == SLAB:
+        nodes, sizes = np.r_[nodes, 0], np.r_[sizes, 1]  # the spike
     every, sizes = (np.array([*itertools.product(each, repeat=units)]) for each in (nodes, sizes))
     return every, np.log(sizes).sum(axis=1)
 
@@ -51,8 +56,10 @@ def log_joint(model, rows):
     below, above = v @ model.visible_bias.ravel(), h @ model.hidden_bias + measure
     if model.visible == "gaussian":
         below -= v**2 @ model.visible_precision / 2
-    if model.hidden == "gaussian":
+    if model.hidden in ("gaussian", SLAB):
         above -= h**2 @ model.hidden_precision / 2
+    if model.hidden == SLAB:
+        above += (h == 0) @ model.hidden_spike
     if model.hidden == "drelu":
         precision = np.where(h > 0, *model.hidden_precision)
         above += abs(h) @ model.hidden_kink - (precision * h**2).sum(axis=1) / 2

@@ -14,6 +14,7 @@ from scipy.special import erfcx, expit, ndtri, ndtri_exp
 from logz.models import algebra
 
 _FAR = 25.0  # sds above 0; from here a half-line holds all of a normal, and erfcx nears overflow
+_HALVINGS = 20  # of an interval, to invert a mean
 
 
 class Layer(ABC):
@@ -181,10 +182,14 @@ class Gaussian(Layer):
     def __init__(self, precision: np.ndarray) -> None:
         self.precision, self.shape = precision, {"precision": precision}
 
-    def log_partition(self, fields: np.ndarray) -> np.ndarray:
-        """Return the log of the Gaussian integral."""
+    def log_weights(self, fields: np.ndarray) -> np.ndarray:
+        """Return the log of each unit's Gaussian integral."""
         terms = np.square(fields, dtype=np.float64) / self.precision
-        return 0.5 * (terms + np.log(2 * math.pi / self.precision)).sum(axis=1)
+        return 0.5 * (terms + np.log(2 * math.pi / self.precision))
+
+    def log_partition(self, fields: np.ndarray) -> np.ndarray:
+        """Return the sum of `log_weights`."""
+        return self.log_weights(fields).sum(axis=1)
 
     def mean(self, fields: np.ndarray) -> np.ndarray:
         """Return each unit's mean."""
@@ -281,6 +286,67 @@ class DReLU(Layer):
     def fitted(self, rows: np.ndarray | None, units: int) -> tuple[Layer, np.ndarray]:
         """Return standard normal units."""
         return DReLU(np.ones((2, units)), np.zeros(units)), np.zeros(units)
+
+
+class SpikeAndSlab(Layer):
+    """Real units that are a binary spike times a normal slab (Desjardins 2013, section 3.1.4).
+
+    The base measure is a mass ``exp(spike)`` at 0, and the density ``exp(−precision u² / 2)``
+    elsewhere. Under a field x, a unit's weight is therefore
+
+        exp(spike) + √(2π / precision) exp(x² / 2 precision)
+
+    This is no subclass of `Gaussian`, whose log weight others rely on to be quadratic.
+    """
+
+    def __init__(self, precision: np.ndarray, spike: np.ndarray) -> None:
+        self.precision, self.spike, self._slab = precision, spike, Gaussian(precision)
+        self.shape = {"precision": precision, "spike": spike}
+
+    def _log_odds(self, fields: np.ndarray) -> np.ndarray:
+        """Return each unit's log odds of being in its slab."""
+        return self._slab.log_weights(fields) - self.spike
+
+    def log_partition(self, fields: np.ndarray) -> np.ndarray:
+        """Return the log of both parts' weights."""
+        return np.logaddexp(self.spike, self._slab.log_weights(fields)).sum(axis=1)
+
+    def mean(self, fields: np.ndarray) -> np.ndarray:
+        """Return each unit's mean."""
+        return (expit(self._log_odds(fields)) * fields / self.precision).astype(fields.dtype)
+
+    def draw(self, fields: np.ndarray, rng: np.random.Generator, *tempering: Any) -> np.ndarray:
+        """Draw the spike with the slab integrated out, and then the slab."""
+        fields = algebra.tempered(fields, *tempering or [1])
+        on = rng.random(fields.shape) < expit(self._log_odds(fields))
+        return np.where(on, self._slab.draw(fields, rng), 0.0)
+
+    def natural(self, means: np.ndarray) -> np.ndarray:
+        """Return the fields that give these means, by bisection."""
+        low = self._slab.natural(abs(means))
+        # From this field on, the slab holds at least half of the weight.
+        even = np.sqrt(2 * self.precision * np.maximum(-self._log_odds(0 * low), 0))
+        width = np.maximum(2 * low, even) - low
+        for _ in range(_HALVINGS):
+            width = width / 2
+            low = low + width * (self.mean(low + width) < abs(means))
+        return np.copysign(low, means)
+
+    scattered = Gaussian.scattered
+
+    def log_base(self, states: np.ndarray) -> np.ndarray:
+        """Return the log of each row's base measure."""
+        return self._slab.log_base(states) + ((states == 0) * self.spike).sum(axis=1)
+
+    def slopes(self, fields: np.ndarray) -> dict[str, np.ndarray]:
+        """Return minus half of the second moments, and the probabilities of 0."""
+        on = expit(self._log_odds(fields))
+        return {"precision": on * self._slab.slopes(fields)["precision"], "spike": 1 - on}
+
+    def fitted(self, rows: np.ndarray | None, units: int) -> tuple[Layer, np.ndarray]:
+        """Return units that are 0 half of the time, and else standard normal."""
+        even = np.full(units, 0.5 * math.log(2 * math.pi))
+        return SpikeAndSlab(np.ones(units), even), np.zeros(units)
 
 
 class Joint:

@@ -70,6 +70,7 @@ def stack(
     """
     below = model_of(run := opened_if_run(run))
     layers = below.layers if isinstance(below, DBN) else (as_rbm(below),)
+    kind = kind_above(layers[-1])
     if name := next((name for name in _OWN if name in options), None):
         raise InputError(
             f"stack takes no {option(name)}: the layer below sets the units, and the net's "
@@ -102,7 +103,7 @@ def stack(
     if not stored and "init" not in options:
         options["init"] = _upside_down(layers[-1], given, rng)
     if options.get("init") is None:
-        options["visible"] = kind_above(layers[-1])
+        options["visible"] = kind
     top = train(
         source, above, valid_weights=shares, out=folder and folder / TOP, resume=resume, **options
     )

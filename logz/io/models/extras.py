@@ -69,7 +69,8 @@ def account_for(arrays: Arrays, used: Collection[str], ignored: Collection[str])
             raise InputError(
                 f"its {key} is {text}, which does not settle its energy. State other units than "
                 "0/1 as visible_type and hidden_type, and give real ones their visible_precision "
-                f"or hidden_precision. If it is a plain 0/1 RBM, pass {_ignoring([*ignored, key])}."
+                "or hidden_precision, and any hidden_kink or hidden_spike. If it is a plain 0/1 "
+                f"RBM, pass {_ignoring([*ignored, key])}."
             )
     if unknown:
         groups = {key.partition("/")[0] for key in used}  # ignoring these would lose the model

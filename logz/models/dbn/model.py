@@ -151,6 +151,11 @@ class Directed:
 
 def kind_above(rbm: RBM) -> str:
     """Return the kind of visible unit that models this RBM's hidden units."""
+    if rbm.hidden == "spike-and-slab":  # the bound would compare a density with a probability
+        raise InputError(
+            "No RBM can lie on spike-and-slab units, since no visible unit has a mass at 0. They "
+            "may be the hidden units of the top RBM only."
+        )
     return "gaussian" if rbm.hidden in REAL else rbm.hidden
 
 

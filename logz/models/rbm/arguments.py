@@ -33,7 +33,7 @@ def linear(weights: Any, visible_bias: Any, hidden_bias: Any, potts: bool) -> li
 
 
 def shape_parameter(value: Any, name: str, shape: tuple[int, ...]) -> np.ndarray:
-    """Return a precision, which is 1 by default, or a kink, which is 0."""
+    """Return a precision, which is 1 by default, or a kink or a spike, which is 0."""
     positive = name.endswith("precision")
     array = parameter(float(positive) if value is None else value, name)
     if array.shape not in ((), shape[-1:], shape):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logz.checks import fits
-from logz.models.layers import BINARY, DReLU, Gaussian, Layer, Potts
+from logz.models.layers import BINARY, DReLU, Gaussian, Layer, Potts, SpikeAndSlab
 from logz.rows.units import Units
 
 AXES = {"weights": "visible hidden", "visible_bias": "visible", "hidden_bias": "hidden"}
@@ -23,6 +23,7 @@ _OF_VISIBLE = {
 _OF_HIDDEN = {
     "gaussian": {"hidden_precision": "hidden"},
     "drelu": {"hidden_precision": "side hidden", "hidden_kink": "hidden"},
+    "spike-and-slab": {"hidden_precision": "hidden", "hidden_spike": "hidden"},
 }
 
 
@@ -118,6 +119,7 @@ class Coding:
         kinds = {
             "gaussian": Gaussian(blank),
             "drelu": DReLU(blank, blank),
+            "spike-and-slab": SpikeAndSlab(blank, blank),
             "potts": Potts(self.units.states),
         }
         return kinds.get(self.units.kind, BINARY), kinds.get(self.hidden, BINARY)
@@ -172,7 +174,7 @@ def shapes_of(visible: Layer, hidden: Layer) -> dict[str, np.ndarray]:
 
 def shape_in(parameters: Mapping[str, np.ndarray], side: str) -> dict[str, np.ndarray]:
     """Return the shape of one layer from among a model's parameters."""
-    names = [name for name in ("precision", "kink") if f"{side}_{name}" in parameters]
+    names = [name for name in ("precision", "kink", "spike") if f"{side}_{name}" in parameters]
     return {name: np.asarray(parameters[f"{side}_{name}"], np.float64) for name in names}
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from logz.checks import HIDDEN, VISIBLE, check_pair, one_of, whole
+from logz.checks import HIDDEN, REAL, VISIBLE, check_pair, one_of, whole
 from logz.diagnostics import Code, Doubt, InputError, worded
 from logz.models.arguments import names
 from logz.models.base import MAX_PARAMETER, Model, Reference
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from logz.models.rbm.compiled import CompiledRBM
 
 _BLOCK = 4096  # rows at a time, so that memory does not grow with the data
-_SHAPES = "visible_precision", "hidden_precision", "hidden_kink"
+_SHAPES = "visible_precision", "hidden_precision", "hidden_kink", "hidden_spike"
 _FIXED = (
     *AXES,
     *_SHAPES,
@@ -34,7 +34,8 @@ AnyRBM = TypeVar("AnyRBM", bound="RBM")
 class RBM(Model):
     """A Restricted Boltzmann Machine: ``log q(v, h) = b·v + c·h + v W h``, for discrete units.
 
-    A real-valued unit u adds ``−precision u² / 2``, and a dReLU unit ``kink |u|`` too. The
+    A real-valued unit u adds ``−precision u² / 2``, and a dReLU unit ``kink |u|`` too. A
+    spike-and-slab unit is exactly 0 with the weight ``exp(spike)``, and otherwise Gaussian. The
     parameters are copied, keep their precision, and are read-only.
 
     Parameters
@@ -46,13 +47,15 @@ class RBM(Model):
     visible : {"binary", "spin", "potts", "gaussian"}, optional
         Rows hold 0 and 1; −1 and 1; the numbers of states, from 0; or real values. If it is
         left out, the units are binary and ±1 data are refused, since the model might be ±1 too.
-    hidden : {"binary", "spin", "gaussian", "drelu"}
+    hidden : {"binary", "spin", "gaussian", "drelu", "spike-and-slab"}
         At most one layer may be real-valued.
     visible_precision, hidden_precision : array_like, optional
         Of each real-valued unit; by default 1. For dReLU units, a row for ``u ≥ 0`` and one for
         ``u < 0``.
     hidden_kink : array_like of shape (hidden,), optional
         Of dReLU units; by default 0.
+    hidden_spike : array_like of shape (hidden,), optional
+        Of spike-and-slab units; by default 0. The larger it is, the more often the unit is 0.
     constant : float, optional
         Added to log q and so to log Z, as when offsets have been folded into the biases.
     alphabet : str or sequence, optional
@@ -65,7 +68,7 @@ class RBM(Model):
     weights, visible_bias, hidden_bias : numpy.ndarray
     n_visible, n_hidden : int
     visible, hidden : str
-    visible_precision, hidden_precision, hidden_kink, constant, alphabet, columns
+    visible_precision, hidden_precision, hidden_kink, hidden_spike, constant, alphabet, columns
         As given, or None if the model has no such thing.
 
     Raises
@@ -79,6 +82,7 @@ class RBM(Model):
     visible_precision: np.ndarray | None = None
     hidden_precision: np.ndarray | None = None
     hidden_kink: np.ndarray | None = None
+    hidden_spike: np.ndarray | None = None
     constant: float | None = None
     alphabet: Alphabet | None = None
     columns: Names | None = None
@@ -95,6 +99,7 @@ class RBM(Model):
         visible_precision: ArrayLike | None = None,
         hidden_precision: ArrayLike | None = None,
         hidden_kink: ArrayLike | None = None,
+        hidden_spike: ArrayLike | None = None,
         constant: float | None = None,
         alphabet: str | Sequence[Any] | None = None,
         columns: Sequence[str] | None = None,
@@ -113,8 +118,8 @@ class RBM(Model):
             {"visible": self.n_visible, "hidden": self.n_hidden, "side": 2},
             axes_of(visible, hidden),
         )
-        given = zip(_SHAPES, (visible_precision, hidden_precision, hidden_kink), strict=True)
-        for name, value in given:
+        given = visible_precision, hidden_precision, hidden_kink, hidden_spike
+        for name, value in zip(_SHAPES, given, strict=True):
             if name in axes:
                 shape = tuple(sizes[each] for each in axes[name].split())
                 value = arguments.shape_parameter(value, name, shape)
@@ -206,7 +211,7 @@ class RBM(Model):
         For Potts units it has the probability of each state, as (rows, visible, state).
         """
         coding, parts = folded(self)
-        own = Coding(Units("gaussian" if self.hidden == "drelu" else self.hidden))
+        own = Coding(Units("gaussian" if self.hidden in REAL else self.hidden))
         states = own.encode(own.units.rows(hidden, "hidden", self.n_hidden))
         means = parts.visible.mean(states @ parts.weights.T + parts.visible_bias)
         if count := coding.units.states:

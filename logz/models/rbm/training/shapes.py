@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from logz.models.layers import DReLU, Gaussian
+from logz.models.layers import DReLU, Gaussian, SpikeAndSlab
 from logz.models.rbm.compiled import CompiledRBM
 from logz.models.rbm.training.objectives import Gradient
 from logz.rows.resolution import resolutions
 
 # Of a standardised unit. Repeated values would draw the variance to 0, where no chain could move.
 _LEAST_PRECISION, _MOST_PRECISION = 0.05, 1e4
+_SPIKE_RATE = 10  # times that of the weights, since its slope is a small difference of chances
 _RESCALING = 0.005  # per update; slow enough that the averaged model keeps up
 
 
@@ -40,24 +41,31 @@ def scale_visible(model: CompiledRBM, slope: np.ndarray, rate: float, most: np.n
 
 
 def shape_hidden(model: CompiledRBM, gradient: Gradient, rate: float) -> None:
-    """Learn the shape of dReLU units, and rescale real hidden units towards a variance of 1.
+    """Learn the shape of real hidden units, and rescale them towards a variance of 1.
 
-    Their scale changes no probability of the visible layer, but it sets the size of every step.
+    Their scale changes no probability of the visible layer, but it sets the size of every step. So
+    a unit with one precision has no need to learn it.
     """
     layer, (_, means, signs, fields) = model.hidden, gradient.phases
     slopes, shape, data = layer.slopes(fields), dict(layer.shape), np.maximum(signs, 0)
     squares = -2 * np.tensordot(data, slopes["precision"], 1).reshape(-1, model.n_hidden).sum(
         axis=0
     )
+    scale = np.maximum(squares - np.square(data @ means), 1e-6) ** min(_RESCALING, rate)
     if isinstance(layer, DReLU):
         slope = layer.precision * np.tensordot(signs, slopes["precision"], 1)
         shape["precision"] = layer.precision * np.exp(rate * slope.clip(-1, 1))
-        shape["kink"] = layer.kink + rate * (signs @ slopes["kink"])
-    scale = np.maximum(squares - np.square(data @ means), 1e-6) ** min(_RESCALING, rate)
+        shape["kink"] = (layer.kink + rate * (signs @ slopes["kink"])) * scale
+    if isinstance(layer, SpikeAndSlab):
+        # A unit that is seldom on has a small variance. Its weights must stop where its slab does.
+        bounds = np.sqrt([_LEAST_PRECISION / layer.precision, _MOST_PRECISION / layer.precision])
+        scale = scale.clip(*bounds)
+        # The slab's integral shrinks by the scale, and the spike keeps its share.
+        shape["spike"] = (
+            layer.spike + _SPIKE_RATE * rate * (signs @ slopes["spike"]) - np.log(scale)
+        )
     model.weights *= scale.astype(model.weights.dtype)
     model.hidden_bias *= scale
-    shape = {
-        name: each * scale ** (2 if name == "precision" else 1) for name, each in shape.items()
-    }
+    shape["precision"] = shape["precision"] * scale**2
     shape["precision"] = shape["precision"].clip(_LEAST_PRECISION, _MOST_PRECISION)
     model.hidden = layer.reshaped(shape)
