@@ -77,8 +77,9 @@ def check(case, folder, inherit):
     if case == "oldest":  # `pytest`, unlike `python -m pytest`, imports the installed package
         files = [f"tests/test_{name}.py" for name in TESTS]
         # Old libraries use what their own newer dependencies deprecate.
-        quiet = "--override-ini=filterwarnings=error::UserWarning"
-        tests = run(source, scripts / "pytest", "-q", "--tb=short", quiet, *files).splitlines()[-1]
+        quiet = ["--override-ini=filterwarnings=error::UserWarning"]
+        quiet += ["-W", "ignore::pyparsing.warnings.PyparsingDeprecationWarning"]
+        tests = run(source, scripts / "pytest", "-q", "--tb=short", *quiet, *files).splitlines()[-1]
     return f"| {case} | {demo['rmse']:.4f} | {seconds:.0f} | {tests.partition(' in ')[0]} |"
 
 
