@@ -18,7 +18,7 @@ from logz.numerics.device import Device, DeviceArray, device_of
 from logz.numerics.weights import log_mean_exp, relative_variance
 from logz.sampling.smc import Particles
 from logz.settings import Settings
-from logz.training.trainer import Trainer
+from logz.training.trainer import Inputs, Trainer
 
 torch = pytest.importorskip("torch")
 TorchDispatchMode = pytest.importorskip("torch.utils._python_dispatch").TorchDispatchMode
@@ -164,7 +164,7 @@ def test_only_log_weights_come_back_and_not_at_each_sweep(visible, monkeypatch, 
 )
 def test_an_update_of_spins_waits_only_for_a_ladders_log_q(options, each, monkeypatch, device):
     settings = Settings(**QUICK | options, visible="spin", hidden="spin")
-    trainer = Trainer(tiny.two_clusters("spin", 50), settings, device=device_of(device))
+    trainer = Trainer(tiny.two_clusters("spin", 50), settings, Inputs(device=device_of(device)))
     records = trainer.records()
     next(records), next(records)
     with Waits(monkeypatch) as waits:
