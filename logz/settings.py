@@ -17,7 +17,7 @@ DEFAULT_FAMILY = "rbm"
 L1_KNEE = 0.1  # below it the L1 penalty is quadratic; a true corner would hold whole units at 0
 RIDGE = 0.01  # added to each variance of the natural gradient, as its authors do
 STAGES = 20  # of a tuned run, at most
-_RATES = {"adam": 0.005, "natural": 0.01}
+RATES = {"adam": 0.005, "natural": 0.01}  # the defaults, where they differ from the plain rule's
 _REAL_RATE = 0.02  # a real unit has a variance of 1, and a binary one a quarter at most
 _OF_MOMENTUM = {"learning_rate", "decay_after", "momentum", "centering"}  # they imply that rule
 _TUNED = "hold_out n_hidden updates batch_size optimizer averaging sampler unlearn sweeps rungs"
@@ -236,7 +236,7 @@ class Settings:
     def _schedule(self) -> tuple[float, float | None]:
         if self.learning_rate is not None:
             return self.learning_rate, self.decay_after
-        rate = _RATES.get(self.optimizer, _REAL_RATE if self.real else 0.1)
+        rate = RATES.get(self.optimizer, _REAL_RATE if self.real else 0.1)
         return rate, self.decay_after or 4000.0
 
     @property

@@ -286,9 +286,9 @@ def test_a_forbidden_pair_leaves_the_scale_of_the_plotted_couplings():
 
 
 def test_long_runs_of_gaps_are_weighed_though_the_rows_have_few():
-    """A run costs 3 nats at each end, and each gap in it weighs as much as the other states."""
+    """A run costs 5 nats at each end, and each gap in it weighs as much as the other states."""
     sites, gap = 40, np.arange(21) == 0
-    block = -3.0 * (gap[:, None] != gap)
+    block = -5.0 * (gap[:, None] != gap)
     fields = np.tile(np.where(gap, np.log(20) - 0.01, 0), (sites, 1))
     pairs = np.c_[np.arange(sites - 1), np.arange(1, sites)]
     model = logz.Pairwise(np.tile(block, (sites - 1, 1, 1)), fields, pairs=pairs)

@@ -1,10 +1,12 @@
 """Mixtures of independent units: proposals that can be both drawn from and evaluated."""
 
+import math
 from abc import abstractmethod
 from typing import Any, Self
 
 import numpy as np
 
+from logz.checks import within
 from logz.models.base import Reference
 from logz.models.layers import BINARY, Joint, Layer
 from logz.models.paths import Chains, StepwisePath
@@ -12,6 +14,7 @@ from logz.models.search import Modal, Proposal
 from logz.numerics.weights import far_apart
 
 _DEFENCE = 0.3  # of a mixture's weight stays as it was, since a short pilot misses modes
+_MARGIN = 0.01  # the least chance that a component over a mode gives either value of a unit
 
 
 class Mixture:
@@ -133,9 +136,12 @@ def fit(
     )
 
 
-def cluster(states: np.ndarray, count: int, margin: float, layer: Layer | Joint) -> Mixture:
-    """Return evenly weighted components, seeded far apart so that a lone mode gets its own."""
-    states = np.asarray(states, np.float32)
+def over_modes(states: np.ndarray, sweeps: float, layer: Layer | Joint) -> Mixture:
+    """Return as many evenly weighted components as so many sweeps can try.
+
+    They are seeded far apart, so that a lone mode gets its own.
+    """
+    states, count = np.asarray(states, np.float32), within(math.sqrt(sweeps) / 4, 16, 48)
     members = far_apart(states, 0, count)[1].argmin(axis=0) == np.arange(count)[:, None]
-    means = fit(states, members.astype(np.float32), margin, layer).means
+    means = fit(states, members.astype(np.float32), _MARGIN, layer).means
     return Mixture(means, np.ones(len(means)), 0.0, layer)

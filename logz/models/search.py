@@ -14,12 +14,14 @@ import numpy as np
 from logz.checks import unpack
 from logz.models.base import M, Model, Reference
 from logz.models.paths import Path
-from logz.numerics.weights import distinct_rows, log_sum_exp
+from logz.numerics.weights import distinct_rows, far_apart, log_sum_exp
 
 _Compiled = TypeVar("_Compiled", bound=Model, contravariant=True)
 
 PLAIN = "plain"  # the path that every model has: tempering from its reference
 CACHED = 32  # states that are kept of one estimate
+_CACHED_SETS = 6  # the modes and the samples of both models, and of one before
+FAVOURED = 256  # states; as many as the samples that they are weighed beside
 SEARCH_SWEEPS = 5  # enough for a chain to fall into the nearest mode
 
 
@@ -169,8 +171,15 @@ class ModeSearch(Generic[M]):
         return float(log_sum_exp(model.log_q(distinct))) if model.levels else -np.inf
 
     def remember(self, model: M, states: np.ndarray, modes: np.ndarray | None) -> None:
-        """Start some of the next chains from these samples, or from the modes of a `Summation`."""
-        self.cached_modes = [states[:: 1 + len(states) // CACHED]]
+        """Start some of the next chains from these samples, or from the modes of a `Summation`.
+
+        It keeps the most probable state, and then each time the one farthest from those kept.
+        """
+        first, places = int(model.log_q(states).argmax()), self.backend.coordinates(states)
+        self._keep(states[np.unique(far_apart(places.reshape(len(states), -1), first, CACHED)[0])])
+
+    def _keep(self, states: np.ndarray) -> None:
+        self.cached_modes = [states, *self.cached_modes][:_CACHED_SETS]
 
     def reweigh_cached(self, model: M) -> tuple[float, float]:
         """Return the cached modes' log mass under a nearby model, and the sd of its changes."""

@@ -42,11 +42,11 @@ def audited(run: Run) -> xr.Dataset:
     backend = run.trainer.learner.backend
     checkpoints, tolerance = run.monitor.recorder.checkpoints, run.settings.tolerance
     auditor = Auditor(run.trainer.rows, checkpoints, run.settings.seed, device=run.device)
+    effort = min(backend.effort, 1)  # its aim is fine enough, however cheap the sweeps
     if run.settings.tune and not tolerance:
-        most = round(_TUNED_SWEEPS * backend.effort)
-        auditor = auditor._replace(most=most, aim=_TUNED_SD / backend.effort)
+        auditor = auditor._replace(most=round(_TUNED_SWEEPS * effort), aim=_TUNED_SD / effort)
         budget = DEFAULT_BUDGET
-    budget = max(round(budget * backend.breadth * backend.effort), _LEAST_SWEEPS)
+    budget = max(round(budget * backend.breadth * effort), _LEAST_SWEEPS)
     best, tracked = run.monitor.selection.audit(auditor, budget, tolerance)
     troubles = _troubles(run, cleared=bool(tracked.warnings))
     if troubles and run.settings.tune and _ended_well(run, troubles, auditor, best):

@@ -1,23 +1,23 @@
 """The back end of pairwise models."""
 
-import math
-
 import numpy as np
 
+from logz.diagnostics import InputError, option
 from logz.kernels.pairwise.sweeps import sweep_cost
 from logz.models.backend import Backend
 from logz.models.base import Reference
 from logz.models.layers import Potts
-from logz.models.pairwise.compiled import CompiledPairwise
+from logz.models.pairwise.compiled import CompiledPairwise, are_spins
 from logz.models.pairwise.model import Pairwise, compiled_of, labels_of, public_of, tables_of
 from logz.models.pairwise.paths import Linear
 from logz.models.pairwise.search import PairwiseSearch
 from logz.models.pairwise.tables import numbers_of, rows_of
 from logz.models.paths import Path, TemperedPath
 from logz.models.search import ModeSearch
+from logz.numerics.device import Device
 
-# Of a sweep. A larger model pays for its size half in time and half in error, down to a floor.
-_USUAL_SECONDS, _LEAST_EFFORT = 1e-6, 0.25
+# Refinements take about the same time at any size: that of the usual sweeps, at this cost for one.
+_USUAL_SECONDS, _LEAST_EFFORT, _MOST_EFFORT = 4.5e-6, 0.25, 4.0
 
 
 class PairwiseBackend(Backend[CompiledPairwise]):
@@ -25,15 +25,17 @@ class PairwiseBackend(Backend[CompiledPairwise]):
 
     threaded, curved = True, False
 
-    def __init__(self, model: Pairwise) -> None:
+    def __init__(self, model: Pairwise, device: Device | None) -> None:
+        if device:
+            raise InputError(f"{option('device')} serves RBMs. A pairwise model runs on the CPU.")
         pairs, _, fields = tables_of(model)
         self._units, self._levels, self._labels = model.units, model.levels, labels_of(model)
-        spins = model.levels == 2 and bool(np.isfinite(fields).all())
+        spins = are_spins(np.isfinite(fields))
         self.sweep_seconds, whole = (
             1e-9 * sweep_cost(len(fields), len(each), model.levels, spins)
             for each in (pairs, model.pairs)  # training may couple any pair of its graph
         )
-        self.effort = min(max(math.sqrt(_USUAL_SECONDS / whole), _LEAST_EFFORT), 1)
+        self.effort = min(max(_USUAL_SECONDS / whole, _LEAST_EFFORT), _MOST_EFFORT)
 
     def compile(self, model: Pairwise) -> CompiledPairwise:
         return compiled_of(model)

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import softmax
 
 from logz.kernels.pairwise import sweeps
 from logz.kernels.pairwise.layout import Layout, potts_layout, spin_layout
@@ -13,6 +14,7 @@ from logz.models.base import IMPOSSIBLE, Model, Reference
 from logz.models.pairwise.tables import VALUES, Tables
 
 _SURELY = 45.0  # nats; the kernels never draw a state that is so much less likely than another
+_RUN = 4  # sites over which a state must hold itself, if its runs are to be slow to form
 
 
 @dataclass(eq=False)
@@ -73,7 +75,7 @@ class CompiledPairwise(Model):
     @property
     def as_spins(self) -> bool:
         """Whether the kernel of two-valued sites serves it."""
-        return self.levels == 2 and bool(self.allowed.all())
+        return are_spins(self.allowed)
 
     @cached_property
     def layout(self) -> Layout:
@@ -141,15 +143,24 @@ class CompiledPairwise(Model):
         return states
 
     def reference(self, rows: np.ndarray | None) -> Reference:
-        """Return independent sites, whose frequencies are the rows' with one more of each state."""
-        counts = np.ones(self.allowed.shape) + (0 if rows is None else counts_of(rows, self.levels))
-        return self.independent(counts)
+        """Return independent sites, whose frequencies are the rows' with one more of each state.
+
+        A state that holds itself in a run, as gaps do, is raised towards even odds. A run then
+        weighs about as much as what it replaces all along the path, so none has to nucleate late.
+        """
+        counts = np.ones(self.allowed.shape)
+        if rows is not None:
+            counts += np.stack([np.count_nonzero(rows == n, axis=0) for n in range(self.levels)], 1)
+            staying = softmax(self.local_fields(self.runs()), axis=2).diagonal(0, 0, 2)
+            others = counts.sum(axis=1, keepdims=True) - counts
+            counts = np.maximum(counts, others * staying**_RUN)
+        return self._independent(counts)
 
     def runs(self) -> np.ndarray:
         """Return the rows that repeat one state. Gaps, for one, can make such a row a mode."""
         return np.arange(self.levels, dtype=np.uint8)[:, None].repeat(len(self.fields), 1)
 
-    def independent(self, counts: np.ndarray) -> Reference:
+    def _independent(self, counts: np.ndarray) -> Reference:
         """Return independent sites whose frequencies go as these positive counts."""
         logits = np.where(self.allowed, np.log(counts), -np.inf)
         logits -= np.logaddexp.reduce(logits, axis=1, keepdims=True)
@@ -167,9 +178,9 @@ class CompiledPairwise(Model):
         return Reference(start, float(log_z), partial(_draw, start))
 
 
-def counts_of(states: np.ndarray, levels: int) -> np.ndarray:
-    """Return how many rows have each state at each site."""
-    return np.stack([np.count_nonzero(states == level, axis=0) for level in range(levels)], axis=1)
+def are_spins(allowed: np.ndarray) -> bool:
+    """Say whether every site has exactly two states, from those allowed as (site, state)."""
+    return allowed.shape[1] == 2 and bool(allowed.all())
 
 
 def _draw(independent: CompiledPairwise, count: int, rng: np.random.Generator) -> np.ndarray:

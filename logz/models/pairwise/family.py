@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from logz.checks import DRAWS
-from logz.diagnostics import Code, Doubt, InputError, option
+from logz.diagnostics import Code, Doubt, InputError
 from logz.models.arguments import with_names
 from logz.models.backend import Backend
 from logz.models.base import MAX_PARAMETER, Model, parameters_of
@@ -101,9 +101,7 @@ class PairwiseFamily(Family[Pairwise]):
     def backend(self, model: Pairwise, rows: np.ndarray | None, device: Device | None) -> Backend:
         from logz.models.pairwise.backend import PairwiseBackend
 
-        if device:
-            raise InputError(f"{option('device')} serves RBMs. A pairwise model runs on the CPU.")
-        return PairwiseBackend(model)
+        return PairwiseBackend(model, device)
 
     def powers(self, backend: Backend, compiled: Model) -> Powers:
         from logz.models.pairwise.powers import PairwisePowers

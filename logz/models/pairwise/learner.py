@@ -10,7 +10,6 @@ import numpy as np
 from scipy.special import softmax
 
 from logz.checks import unpack
-from logz.diagnostics import InputError, option
 from logz.models import algebra
 from logz.models.base import copied
 from logz.models.learner import Learner, Negative, Pace, Task, refuse_rbm_settings, step_constants
@@ -50,10 +49,9 @@ class PairwiseLearner(Learner):
     def __init__(self, task: Task) -> None:
         self.settings, self._rng, self._steps = task.settings, task.rng, 0
         refuse_rbm_settings(task.settings, "pseudo-likelihood")
-        if task.device:
-            raise InputError(f"{option('device')} serves RBMs. A pairwise model runs on the CPU.")
         model, self.states, shares = first_model(task)
-        self.backend, self.weight_count = PairwiseBackend(model), model.pair_couplings.size
+        self.backend = PairwiseBackend(model, task.device)
+        self.weight_count = model.pair_couplings.size
         self.model = copied(self.backend.compile(model))
         features = Features(model.pairs, model.n_visible, task.visible.units.states)
         self._features = features

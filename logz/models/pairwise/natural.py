@@ -18,9 +18,10 @@ import numpy as np
 from logz.kernels.pairwise.pairs import gram_matrix
 from logz.models.pairwise.features import Features
 from logz.numerics.weights import resample
+from logz.settings import RATES
 
 _ROWS, _GRAM_WORK = 512, 2e9  # M, unless a large sparse graph makes that too much work
-_RATE = 0.01  # the default; this times a power of two is a round rate
+_RATE = RATES["natural"]  # this times a power of two is a round rate
 _GAIN = 1.0  # γ
 _LEAST_VARIANCE = 0.06  # added to each, so that rare states take no wild steps
 _NEIGHBOURS, _FEWEST = 200.0, 20  # at which η is the learning rate; each adds to a site's field

@@ -8,19 +8,15 @@ import math
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from logz.checks import within
-from logz.models.mixture import cluster
-from logz.models.pairwise.compiled import CompiledPairwise, counts_of
+from logz.models.mixture import over_modes
+from logz.models.pairwise.compiled import CompiledPairwise
 from logz.models.pairwise.paths import FromMixture, Sites
-from logz.models.search import CACHED, SEARCH_SWEEPS, Found, Modal, ModeSearch, Proposal, Summation
-from logz.numerics.weights import far_apart, resample
+from logz.models.search import CACHED, FAVOURED, SEARCH_SWEEPS, Found, Modal, ModeSearch
+from logz.numerics.weights import resample
 
 _MOST_CELLS = 2**23  # sites × states, over the chains that are looked at together
-_FAVOURED = 256  # states; as many as the samples that they are weighed beside
 _SLACK = 3.0  # nats; about the error of a mode's rough weight
 _CHAINS, _LIGHT = 64, 0.15  # that stand for all; a share of Z that may go without any
-_RUNS = 1.0  # the frequency that is added for a state that surely goes on in a run
-_MARGIN = 0.01  # half of the chance that a component leaves a site to any state
 
 
 def mode_masses(model: CompiledPairwise, states: np.ndarray) -> np.ndarray:
@@ -46,21 +42,6 @@ def excess_of(
 class PairwiseSearch(ModeSearch[CompiledPairwise]):
     """Offers a mixture over the modes. No bound shows their masses, so it is always tried."""
 
-    def propose(
-        self, name: str, model: CompiledPairwise, starts: np.ndarray, sweeps: float
-    ) -> tuple[Proposal | Summation, float]:
-        """Temper from the rows' frequencies, raised for each state that holds itself in a run.
-
-        From the frequencies alone, long runs of gaps would appear only at the end of the path, and
-        most replicas would lack them.
-        """
-        if not len(self.rows):
-            return super().propose(name, model, starts, sweeps)
-        counts = 1.0 + counts_of(self.rows, model.levels)
-        staying = softmax(model.local_fields(model.runs()), axis=2).diagonal(0, 0, 2)
-        reference = model.independent(counts + _RUNS * counts.sum(axis=1, keepdims=True) * staying)
-        return Proposal(reference, self.backend.tempering(reference, model)), 0.0
-
     def explore(
         self, model: CompiledPairwise, count: int, more: int, hints: np.ndarray, thorough: bool
     ) -> Found:
@@ -74,20 +55,12 @@ class PairwiseSearch(ModeSearch[CompiledPairwise]):
             starts.append(rows[rng.choice(len(rows), min(count, len(rows)), replace=False)])
         ends = model.gibbs(np.concatenate(starts), rng, 2 * SEARCH_SWEEPS)
         weights = mode_masses(model, ends)
-        favoured = ends[resample(weights / _SLACK, min(_FAVOURED, len(ends)), rng)]
+        favoured = ends[resample(weights / _SLACK, min(FAVOURED, len(ends)), rng)]
         return Found(ends, favoured, self.lower_bound(model, ends), slack=math.inf)
 
     def mixture(self, model: CompiledPairwise, starts: np.ndarray, sweeps: float) -> Modal:
         """Cluster the sites' conditional distributions, given these states."""
         starts = starts[:: 1 + len(starts) * model.allowed.size // _MOST_CELLS]
         means = softmax(model.local_fields(starts), axis=2).swapaxes(1, 2).reshape(len(starts), -1)
-        components, sites = within(math.sqrt(sweeps) / 4, 16, 48), Sites(model.allowed)
-        return FromMixture(cluster(means, components, _MARGIN, sites), model, sites)
-
-    def remember(
-        self, model: CompiledPairwise, states: np.ndarray, modes: np.ndarray | None
-    ) -> None:
-        """Keep the most probable state, and then each time the one farthest from those kept."""
-        first, places = int(model.log_q(states).argmax()), self.backend.coordinates(states)
-        kept = states[np.unique(far_apart(places, first, CACHED)[0])]
-        self.cached_modes = [kept, *self.cached_modes][:2]
+        sites = Sites(model.allowed)
+        return FromMixture(over_modes(means, sweeps, sites), model, sites)

@@ -10,7 +10,7 @@ import numpy as np
 
 from logz.checks import within
 from logz.models.layers import BINARY, Joint, Layer
-from logz.models.mixture import cluster
+from logz.models.mixture import over_modes
 from logz.models.rbm import horvitz_thompson
 from logz.models.rbm.bias_paths import FIT_SWEEPS, Rounded, plain_path, weight_preserving_path
 from logz.models.rbm.compiled import CompiledRBM
@@ -18,6 +18,7 @@ from logz.models.rbm.mean_field import SLACK, Modes, slack_of
 from logz.models.rbm.paths import FromMixture
 from logz.models.search import (
     CACHED,
+    FAVOURED,
     PLAIN,
     SEARCH_SWEEPS,
     Found,
@@ -27,18 +28,15 @@ from logz.models.search import (
     Summation,
     Summed,
 )
-from logz.numerics.weights import far_apart, resample
+from logz.numerics.weights import resample
 
 _NEAR = 9.0  # nats; modes that are further below log Z have never held much of it
 _FIT = 0.11  # of the sweeps; with less, the path fits too few of the modes of a hard model
 _WATCHED = 24  # cached modes of a narrow layer that are weighed again at every update
-_MARGIN = 0.01  # the least chance that a component gives either value of a unit
 _FEWEST_CHAINS, _MOST_CHAINS = 32, 768  # to fit a path; the regression costs their cube
 _RARE = 0.03  # of the chains; the few dozen that fit a path may then hold none of them
 _MOST_ROWS = 8192  # to start from at once, which bounds the memory
 _GENERATIONS = 3  # of steps from a heavy mode to a heavier neighbour
-_FAVOURED = 256  # states; as many as the samples that they are weighed beside
-_CACHED_SETS = 6  # the modes and the samples of both models, and of one before
 
 
 def narrow_layer(visible: Layer, hidden: Layer, n_visible: int, n_hidden: int) -> str | None:
@@ -144,7 +142,7 @@ class WideSearch(_RBMSearch):
         bound = max(float(found.bounds.max()), self.lower_bound(model, found.states))
         return Found(
             ends,
-            np.concatenate([found.varied(model, CACHED), found.favoured(_FAVOURED, rng)]),
+            np.concatenate([found.varied(model, CACHED), found.favoured(FAVOURED, rng)]),
             bound,
             rare,
             slack_of(model) + _NEAR,
@@ -157,16 +155,7 @@ class WideSearch(_RBMSearch):
         alike = model.visible is model.hidden is BINARY
         layer = BINARY if alike else Joint(model.visible, model.hidden, model.n_visible)
         means = np.hstack([visible, model.hidden.mean(fields)])
-        components = within(math.sqrt(sweeps) / 4, 16, 48)
-        return FromMixture(cluster(means, components, _MARGIN, layer), model)
-
-    def remember(self, model: CompiledRBM, states: np.ndarray, modes: np.ndarray | None) -> None:
-        """Keep the most probable state, and then each time the one farthest from those kept."""
-        first = int(model.log_q_visible(states).argmax())
-        self._keep(states[np.unique(far_apart(states, first, CACHED)[0])])
-
-    def _keep(self, states: np.ndarray) -> None:
-        self.cached_modes = [states, *self.cached_modes][:_CACHED_SETS]
+        return FromMixture(over_modes(means, sweeps, layer), model)
 
 
 def _are_rare(bounds: np.ndarray, found: Modes) -> bool:
