@@ -21,7 +21,7 @@ from logz.sampling.routes import Run
 from logz.sampling.runners import Runner
 
 DEFAULT_SD = 0.05  # what `combined` works for, if it is given neither a budget nor a tolerance
-DEFAULT_BUDGET = 2_000_000  # of AIS, and the least that `combined` may spend by default
+DEFAULT_BUDGET = 2_000_000  # of AIS
 _MOST_SECONDS, _MOST_SWEEPS = 55.0, 100_000_000  # that it spends by default, or for a tolerance
 _LEAST_CHECK = 20_000  # sweeps; with fewer, the check of AIS would itself be in doubt
 _FEWEST_EFFECTIVE = 8  # chains of AIS; the variance of fewer says nothing
@@ -57,7 +57,7 @@ class Problem(NamedTuple):
 
 def default_cap(backend: Backend) -> float:
     """Return the sweeps that take about a CPU-minute, by the model's size and not by a clock."""
-    sweeps = min(max(_MOST_SECONDS / backend.sweep_seconds, DEFAULT_BUDGET), _MOST_SWEEPS)
+    sweeps = min(max(_MOST_SECONDS / backend.sweep_seconds, backend.least_cap), _MOST_SWEEPS)
     return sweeps * backend.breadth
 
 

@@ -58,7 +58,7 @@ def sample(
 
     Parameters
     ----------
-    rbm : RBM, Pairwise, Model, DBN, run, path or fitted sklearn.neural_network.BernoulliRBM
+    rbm : RBM, Pairwise, Energy, Model, DBN, run, path or fitted sklearn.neural_network.BernoulliRBM
     count : int, optional
         The default is 100; with `given` it is the number for each row, by default 1.
     rows : array_like of shape (rows, visible), optional
@@ -82,10 +82,11 @@ def sample(
     -------
     ndarray of shape (count, visible)
         Rows as the model takes them. Those of Potts units have its ``alphabet``, if it has one.
+        Those of an `Energy` have its shape.
     """
     count = whole((100 if given is None else 1) if count is None else count, "count")
     with limit(threads):
-        drawn, worth = draw(model_of(rbm), count, rows, sweeps, budget, seed, given, beta)
+        drawn, worth = draw(model := model_of(rbm), count, rows, sweeps, budget, seed, given, beta)
     if worth < 1:
         which = "The samples" if given is None else "For some given rows, the samples"
         effective = f"are worth about {max(worth * count, 1):,.0f}" if worth else "may be worth 1"
@@ -94,7 +95,7 @@ def sample(
             "not converged. Give a larger budget, and the training rows if there are any.",
             stacklevel=2,
         )
-    return drawn
+    return families.visible_of(model).shaped(drawn)
 
 
 def draw(

@@ -33,6 +33,8 @@ class Backend(Generic[M]):
         The share of the usual sweeps that a run's tracking and audit spend.
     curved : bool
         Whether the path through a run's earlier models may beat its own, so that runs keep some.
+    least_cap : int
+        The sweeps that one estimate may spend by default, however long they take.
     rounding : float
         The relative error that its arithmetic leaves in log Z.
     sweep_seconds : float
@@ -48,6 +50,7 @@ class Backend(Generic[M]):
     breadth = 1
     effort = 1.0
     curved = True
+    least_cap = 2_000_000
     rounding = FLOAT32
     threaded = narrow = False
     log_jacobian = 0.0

@@ -124,14 +124,14 @@ def parameters_of(model: Model) -> dict[str, np.ndarray]:
     given = model.parameters()
     named = isinstance(given, Mapping) and all(isinstance(n, str) and "/" not in n for n in given)
     arrays = {name: as_array(value) for name, value in given.items()} if named else {}
-    if not arrays or any(each.dtype.kind not in "iuf" for each in arrays.values()):
+    if not named or any(each.dtype.kind not in "iuf" for each in arrays.values()):
         raise broken(model, "parameters", "a dict from names without '/' to arrays of real numbers")
     return arrays
 
 
 def size_of(model: Model) -> int:
     """Return the number of parameters, which is about the cost of moving one state."""
-    return sum(math.prod(value.shape) for value in model.parameters().values())
+    return max(sum(math.prod(value.shape) for value in model.parameters().values()), 1)
 
 
 def copied(model: M) -> M:

@@ -96,6 +96,13 @@ class Family(Generic[T]):
         """Word all that training must not change: the class, the shapes and the kinds of unit."""
         return form_of(model)
 
+    def check_successor(self, first: Any, model: Any) -> None:
+        """Refuse a model of the first one's form that differs in more than its parameters.
+
+        A tracker's averaged model keeps the settings of the first.
+        """
+        Checked(model).check_copy(Checked(first).rebuild(parameters_of(model)))
+
     def visible(self, model: T) -> Visible:
         """Return the rows that it takes."""
         return DrawnVisible(Checked(model))

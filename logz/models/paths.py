@@ -41,6 +41,8 @@ class Path(ABC):
 
     stride = 1  # the moves that SMC takes in one `advance`, between two looks at the weights
     least_stride = 1  # the fewest that are worth an `advance`
+    doomed = 0.0  # the share of the chains that may be lost without adding to the path's length
+    batch = 0  # so many chains cost about as much to move as the call itself does
 
     def place(self, states: np.ndarray) -> Chains:
         """Return chains in these states."""
@@ -118,6 +120,15 @@ class TemperedPath(StepwisePath):
         return -self.reweight(self.place(states), 0.0, 1.0)[0]
 
 
+def geometric(start: np.ndarray, end: np.ndarray, positions: Any) -> np.ndarray:
+    """Return ``(1 − t) start + t end`` at a position t, or at a row of them, for each chain."""
+    if np.ndim(positions) == 2:
+        start, end = start[:, None], end[:, None]
+    # A density with the exponent 0 counts for nothing, even where it is 0.
+    start, end = np.where(positions < 1, start, 0), np.where(positions > 0, end, 0)
+    return (1 - positions) * start + positions * end
+
+
 class Geometric(TemperedPath):
     """``log q_t = (1 − t) log q_start + t log q_end``, between any two densities."""
 
@@ -125,11 +136,7 @@ class Geometric(TemperedPath):
         self.start, self.end, self._move = start, end, move
 
     def log_q(self, chains: Chains, positions: np.ndarray) -> np.ndarray:
-        ends = (each.log_q(chains.states) for each in (self.start, self.end))
-        start, end = (each[:, None] if np.ndim(positions) == 2 else each for each in ends)
-        # A density with the exponent 0 counts for nothing, even where it is 0.
-        start, end = np.where(positions < 1, start, 0), np.where(positions > 0, end, 0)
-        return (1 - positions) * start + positions * end
+        return geometric(self.start.log_q(chains.states), self.end.log_q(chains.states), positions)
 
     def reweight(self, chains: Chains, before: float, after: float) -> tuple[np.ndarray, Chains]:
         states = chains.states

@@ -38,6 +38,10 @@ class Visible:
         """Return checked rows, with their columns in the model's order."""
         return self.units.rows(data, name, self.width, self.columns, self.if_spins)
 
+    def shaped(self, rows: np.ndarray) -> np.ndarray:
+        """Return checked rows in the shape that the user's model has for them."""
+        return rows
+
     def guide(self, data: Any) -> np.ndarray:
         """Return checked rows that show the samplers where to look; for None, no rows."""
         if data is not None:

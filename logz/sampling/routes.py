@@ -16,6 +16,7 @@ from logz.sampling.smc import Particles
 
 _FEWEST, _MOST = 32, 2048  # particles of one run; the most is times the back end's breadth
 _ENOUGH, _FEWEST_STEPS = 4, 64  # steps for each unit of squared length, and in any case
+_BRIEF = 6  # steps for each unit of length, where a path needs many particles to be quick
 _MOST_SUMMED = 200_000  # draws in one sum over a narrow layer, which keeps every state
 
 
@@ -76,7 +77,8 @@ class Annealing(Route):
 
     More particles give a steadier variance, and more steps less of it, so both grow as the square
     root of the sweeps. Once a particle's log weight has a variance well under 1, further steps gain
-    no more than further particles, and the rest goes to those.
+    no more than further particles, and the rest goes to those. A path whose calls are costly gets
+    its `Path.batch` of particles as soon as that leaves each step's weights fairly even.
     """
 
     proposal: Proposal
@@ -94,7 +96,8 @@ class Annealing(Route):
     def run(self, sweeps: float, rng: np.random.Generator) -> Run:
         (_, log_z, draw), path = self.proposal
         count = max(math.sqrt(sweeps * self.breadth) / 2.5, sweeps / self._enough_steps)
-        count = within(count, _FEWEST, _MOST * self.breadth)
+        brief = _BRIEF * min(max(self.schedule.length, _BRIEF), _BRIEF**2)
+        count = within(max(count, min(path.batch, sweeps / brief)), _FEWEST, _MOST * self.breadth)
         particles, steps = Particles(draw(count, rng), log_z), max(round(sweeps / count), 2)
         profile = particles.anneal(path, self.schedule.positions(steps), rng)
         return Run(particles, particles.variance, sweeps, profile)

@@ -18,6 +18,7 @@ from logz.sampling.schedule import Profile
 
 _BLOCKS = 16  # the fewest looks at the weights, however long a path's stride
 _UNEVEN = 1.0  # the relative variance of the weights at which half of the particles count
+_LOST = 20.0  # nats below the mean weight, at which it no longer matters how far
 _LONE = 0.01  # keeps the variance finite once a single ancestor is left
 
 
@@ -89,6 +90,8 @@ class Particles:
             self.log_z, self.log_weights = self.log_z + gain, self.log_weights + change - gain
             self._least_variance += np.square(normalised(self.log_weights) - before).sum()
             finite = np.where(np.isfinite(change), change, gain)
+            if path.doomed:
+                finite = np.maximum(finite, max(np.quantile(finite, path.doomed), gain - _LOST))
             ends.append(block[-1])
             squares.append((len(block) - 1) * before @ np.square(finite - before @ finite))
         self.states = chains.states

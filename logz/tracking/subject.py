@@ -11,7 +11,6 @@ import numpy as np
 from logz.diagnostics import InputError
 from logz.estimators.result import Estimate
 from logz.models.base import Model, parameters_of
-from logz.models.checked import Checked
 from logz.models.families import adopt_density, family_named, family_of, visible_of
 from logz.rows.columns import check_same
 from logz.tracking import held_rows
@@ -52,8 +51,8 @@ class Subject:
                 )
         elif family.name:  # a user's own model has no names
             check_same(family.visible(model).columns, self.columns)
-        elif latest and not family.divergence(model):  # the averaged model keeps the first settings
-            Checked(model).check_copy(Checked(latest).rebuild(parameters_of(model)))
+        elif not family.divergence(model):
+            family.check_successor(self.first, model)
         return model
 
     def read_by(self, first: Model) -> "Subject":
