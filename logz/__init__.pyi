@@ -38,6 +38,7 @@ from .io.store import open_run as open_run
 from .models.base import Model as Model
 from .models.base import Reference as Reference
 from .models.dbn.model import DBN as DBN
+from .models.energy.model import Energy as Energy
 from .models.likelihood import Likelihood as Likelihood
 from .models.pairwise.model import Pairwise as Pairwise
 from .models.rbm.model import RBM as RBM

@@ -47,7 +47,7 @@ def estimate_log_z(
 
     Parameters
     ----------
-    rbm : RBM, Pairwise, Model, DBN, fitted BernoulliRBM, model of `rbms`, run or path
+    rbm : RBM, Pairwise, Energy, Model, DBN, fitted BernoulliRBM, model of `rbms`, run or path
         A run stands for its recommended model, and ``"combined"`` then also tries the path through
         its checkpoints. A net stands for its top RBM.
     rows : array_like of shape (rows, visible), optional

@@ -9,6 +9,7 @@ from logz.models.backend import Backend
 from logz.models.base import Model, parameters_of, size_of
 from logz.models.dbn.family import DBNFamily
 from logz.models.dbn.model import DBN
+from logz.models.energy.family import EnergyFamily
 from logz.models.family import Family
 from logz.models.pairwise.family import PairwiseFamily
 from logz.models.rbm.family import RBMFamily
@@ -21,6 +22,7 @@ AnyModel = Model | DBN  # what `adopt` gives
 _KINDS = "a logz.RBM, a logz.Pairwise or another logz.Model"
 _FAMILIES: dict[str, Family] = {}
 _USERS_OWN: Family = Family()
+_ENERGIES = EnergyFamily()  # like the last, it has no name
 
 
 def register(family: Family) -> None:
@@ -48,7 +50,8 @@ def family_named(name: str = DEFAULT_FAMILY) -> Family:
 
 def family_of(model: object) -> Family:
     """Return the family of a model that `adopt` gave."""
-    return next((f for f in _FAMILIES.values() if isinstance(model, f.model_class)), _USERS_OWN)
+    known = *_FAMILIES.values(), _ENERGIES
+    return next((each for each in known if isinstance(model, each.model_class)), _USERS_OWN)
 
 
 def recognised(given: Any) -> Any:
@@ -63,8 +66,8 @@ def adopt(given: Any) -> Any:
     if (model := recognised(given)) is None:
         raise InputError(
             f"The model must be {_KINDS}, not {type(given).__name__}. Use "
-            "logz.RBM(weights, visible_bias, hidden_bias), logz.Pairwise(couplings, fields) or "
-            "logz.load_model(path)."
+            "logz.RBM(weights, visible_bias, hidden_bias), logz.Pairwise(couplings, fields), "
+            "logz.Energy(module, shape) or logz.load_model(path)."
         )
     return family_of(model).frozen(model)
 

@@ -127,7 +127,7 @@ class Tracker:
 
         Parameters
         ----------
-        rbm : RBM, Pairwise, Model, fitted sklearn.neural_network.BernoulliRBM, or model of `rbms`
+        rbm : RBM, Pairwise, Energy, Model, fitted BernoulliRBM, or model of `rbms`
         step : int, optional
             Its number of updates, if you do not call this after every one. The default is one more
             than at the last call. The samplers keep pace by it, so give it if you skip updates.

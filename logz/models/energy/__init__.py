@@ -1,0 +1,1 @@
+"""Any energy that PyTorch can compute."""
