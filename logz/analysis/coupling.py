@@ -21,7 +21,8 @@ def contacts(model: Any, *, apart: int = 1) -> pd.DataFrame:
     gap state. The score has the average product correction, ``F_ij − F_i· F_·j / F_··``, where a
     dot is a mean over the other sites. If the model has the `frequencies` f of its training rows,
     the gauge and the norm weigh each state by ``√f``, since a rare state's couplings are mostly
-    noise. An RBM has the effective couplings
+    noise. On a complete graph, a dot is then a median, which a site's own contacts do not raise.
+    An RBM has the effective couplings
     ``J_ij(a, b) = Σ_μ w_iμ(a) w_jμ(b) E[var(h_μ | v)]``, with the mean over its own samples.
 
     Parameters
@@ -60,9 +61,10 @@ def contacts(model: Any, *, apart: int = 1) -> pd.DataFrame:
         if gap >= 0:
             blocks[:, gap] = blocks[:, :, gap] = 0
         norms[site, site + 1 :] = np.sqrt((own * later * known * blocks**2).sum(axis=(1, 2)))
-    means = (norms.sum(axis=0) + norms.sum(axis=1)) / (sites - 1)
-    first, second = np.triu_indices(sites, apart)
-    scores = norms[first, second] - means[first] * means[second] / (means.mean() or 1)
+    around = (norms + norms.T)[~np.eye(sites, dtype=bool)].reshape(sites, -1)
+    usual = np.median if frequencies is not None and around.all() else np.mean
+    means, (first, second) = usual(around, axis=1), np.triu_indices(sites, apart)
+    scores = norms[first, second] - means[first] * means[second] / (usual(means) or 1)
     table = pd.DataFrame({"i": first + 1, "j": second + 1, "score": scores})
     if positions := family.residues(model)[0]:
         table["residue_i"], table["residue_j"] = np.take(positions, [first, second])

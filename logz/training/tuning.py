@@ -99,7 +99,10 @@ class Tuning:
         overfit, eases = overfits(stages, _OVERFIT), learnt > 0 and gain > pace.carried * learnt
         if pace.confirming:  # a heavy mode may have spoilt this stage, or the one before
             best = best_of(stages)
-            overfit, eases = overfit and best is not last, eases and best is now
+            # A penalty tells fully only a stage later, so easing must stop before the gains do.
+            before = last.valid - stages[-3].valid if len(stages) > 3 else gain
+            overfit = overfit and best is not last
+            eases = eases and best is now and 2 * gain - before > least
         # The modes are too sharp for the ladder. Without one, a run is too noisy to tell.
         sharp = self.settings.tempered and learnt < -_OVERFIT and not overfit
         if overfit or sharp:

@@ -25,6 +25,10 @@ from logz.numerics.device import Device
 from logz.rows.columns import Alphabet, Names
 from logz.settings import Settings
 
+# A plain L2 penalty beside the tuned one, times the rows. Clades and misaligned rows grow with an
+# alignment, and would take large couplings of their own. So it falls only once the rows are many.
+_RIDGE, _MANY = 7.0, 5000
+
 
 class PairwiseFamily(Family[Pairwise]):
     """Potts, spin and binary models on any graph. The kernels are imported on first use."""
@@ -138,6 +142,8 @@ class PairwiseFamily(Family[Pairwise]):
         return f"{model.units} {zlib.crc32(model.pairs.astype('<i4').data)}"
 
     def tuned(self, settings: Settings, visible: Visible, rows: int, given: set[str]) -> Settings:
+        if "l1" not in given:
+            settings = settings.choosing(given, weight_decay=_RIDGE / max(rows, _MANY))
         return settings.naturally(given).choosing(given, unlearn=settings.can_unlearn)
 
     def check_memory(self, settings: Settings, visible: Visible) -> None:
