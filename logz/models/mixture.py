@@ -118,10 +118,13 @@ class MixturePath(StepwisePath, Modal):
         return change, Chains(chains.states, (*cache, running[1].T))
 
     def move(self, chains: Chains, position: Any, rng: np.random.Generator) -> Chains:
-        """Draw each chain's component, and then sweep."""
+        return Chains(self.sweep(chains, position, self.components_of(chains, rng), rng))
+
+    @staticmethod
+    def components_of(chains: Chains, rng: np.random.Generator) -> np.ndarray:
+        """Draw each chain's component, by the odds that `reweight` has left."""
         running = chains.cache[-1]
-        component = (running.T[:-1] < rng.random(len(running)) * running[:, -1]).sum(axis=0)
-        return Chains(self.sweep(chains, position, component, rng))
+        return (running.T[:-1] < rng.random(len(running)) * running[:, -1]).sum(axis=0)
 
 
 def fit(

@@ -30,6 +30,7 @@ from logz.sampling.schedule import Schedule
 _SEARCH = 0.04, 0.2
 _THOROUGH_SEARCH = 0.15  # where no series of models shares the search; no sd shows a missed mode
 _MIXTURE = 0.02, 0.1  # its sweeps take about three times as long
+_LEADING_MIXTURE = 0.5  # once the leading path has missed nearly all of Z
 _TRIAL, _FIRST_TRIAL = 0.05, 0.2  # of a path that has lost, and of each before any has won
 _CHAIN_SWEEPS = 15  # the work of one chain of the search
 _FEWEST_CHAINS, _MOST_CHAINS = 192, 16_384
@@ -86,6 +87,7 @@ class Estimator:
         self._leader = search.path_names[-1]
         self._latest: Run | None = None  # the leader's replicas in the last round, by themselves
         self._second = 0.0  # the share of the sweeps that a second path's part then called for
+        self._missed = 0.0  # the share of Z that the leader then lacked
 
     def round(
         self,
@@ -107,6 +109,8 @@ class Estimator:
         deeper = within(deeper * search.ruggedness, 0, _MOST_CHAINS)
         found = search.explore(model, chains, deeper, hints, thorough)
         of_mixture = sweeps * (_MIXTURE[0] + _MIXTURE[1] * search.ruggedness)
+        if again and self._missed > 1 - _NEGLIGIBLE:  # the paths now only look for more
+            of_mixture = sweeps * _LEADING_MIXTURE
         search.ruggedness *= _MEMORY
 
         known = self._latest if again else None
@@ -134,8 +138,8 @@ class Estimator:
         whole = mean_of(runs)
         search.remember(model, whole.particles.resampled(SAMPLES, rng).states, modes)
         outdone = max((_surely_above(rival.run, whole) for rival in rivals.values()), default=0.0)
-        missed = max(-math.expm1(alone.log_z - whole.log_z), 0.0)
-        return Round(runs, missed, max(found.lower_bound, whole.lower_bound), outdone)
+        self._missed = max(-math.expm1(alone.log_z - whole.log_z), 0.0)
+        return Round(runs, self._missed, max(found.lower_bound, whole.lower_bound), outdone)
 
     def _pilot(
         self,

@@ -50,6 +50,7 @@ from logz.numerics.progress import swept
 
 _SPIN_LANES = 2 * LANES  # chains; two vectors hide some of the wait for the site before
 _BLOCK = 32 * LANES  # Potts chains that go site by site together, while its couplings are in cache
+_TILE = 64  # sites
 _SUMMED = 16  # sites whose terms of log q are added in float32
 _CALL_COST = 1e8  # nanoseconds in one kernel call, after which Python can see a Ctrl-C
 
@@ -104,12 +105,12 @@ def _spin_sweeps(
     for first in loop(start, stop, lanes):
         random.start(first // lanes)
         count = minimum(stop - first, lanes)
-        for lane in loop(0, lanes):
+        for lane, tile in _tiles(constant(lanes), sites):
             row = minimum(first + lane, stop - 1)
-            for site in loop(0, sites):
+            for site in loop(*tile):
                 spins[site * lanes + lane] = (2 * states.row(row)[site] - 1).to(F32)
             with when(several):
-                for site in loop(0, sites):
+                for site in loop(*tile):
                     own[site * lanes + lane] = start_fields[component[row] * sites + site]
         for sweep in loop(0, out.shape[0]):
             _positions(positions, sweep, first, lanes, room)
@@ -132,9 +133,16 @@ def _spin_sweeps(
                 sums.store(0, sums.load(0, lanes=lanes) + gap.to(F64))
             for lane in loop(0, count):
                 out.row(sweep)[first + lane] = sums[lane]
-        for lane in loop(0, count):
-            for site in loop(0, sites):
+        for lane, tile in _tiles(count, sites):
+            for site in loop(*tile):
                 states.row(first + lane)[site] = (spins[site * lanes + lane] > 0).to(I8)
+
+
+def _tiles(lanes: Value, sites: Value) -> Iterator[tuple[Value, tuple[Value, Value]]]:
+    """Loop over each lane with a range of sites, so that a transposition stays in the cache."""
+    for first in loop(0, sites, _TILE):
+        for lane in loop(0, lanes):
+            yield lane, (first, minimum(first + _TILE, sites))
 
 
 def _add_spins(

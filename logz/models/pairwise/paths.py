@@ -10,6 +10,8 @@ from logz.models.mixture import Mixture, MixturePath
 from logz.models.pairwise.compiled import CompiledPairwise
 from logz.models.paths import Chains, TemperedPath
 
+_KEPT_EXPONENT = 0.8  # of 1 − t, down to which a chain keeps its component of a mixture
+
 
 class Linear(TemperedPath):
     """From one model to another, on any two graphs. Chains cache ``log q_end − log q_start``.
@@ -71,6 +73,8 @@ class Sites(Potts):
 class FromMixture(MixturePath):
     """From a mixture of independent sites."""
 
+    stride = Linear.stride
+
     def __init__(self, mixture: Mixture, model: CompiledPairwise, sites: Sites) -> None:
         self.mixture, self.model, self.sites = mixture, model, sites
         logits = mixture.logits.reshape(len(mixture.weights), model.levels, -1)
@@ -93,5 +97,27 @@ class FromMixture(MixturePath):
         return change + (self.model.barrier(chains.states) if after == 1 else 0), chains
 
     def sweep(self, chains: Chains, position: float, component: np.ndarray, rng: Any) -> np.ndarray:
-        ends, positions = (self._components, self.model.layout), np.full((1, 1), position)
-        return sweep(chains.states, *ends, self.model.levels, positions, rng, component)[0]
+        return self._sweeps(chains, np.array([position]), component, rng)[0]
+
+    def _sweeps(
+        self, chains: Chains, positions: np.ndarray, component: np.ndarray, rng: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
+        ends = self._components, self.model.layout
+        return sweep(chains.states, *ends, self.model.levels, positions[:, None], rng, component)
+
+    def advance(
+        self, chains: Chains, positions: np.ndarray, rng: np.random.Generator
+    ) -> tuple[Chains, np.ndarray]:
+        """Keep each chain's component for as long as the mixture's exponent changes little.
+
+        Those steps then need only the kernel. They are AIS on the pair of state and component.
+        """
+        log_weights, at = np.zeros(len(chains.states)), 1
+        while at < len(positions):
+            change, chains = self.reweight(chains, positions[at - 1], positions[at])
+            rest = positions[at:]
+            some = rest[: np.count_nonzero(1 - rest >= _KEPT_EXPONENT * (1 - rest[0]))]
+            states, gaps = self._sweeps(chains, some, self.components_of(chains, rng), rng)
+            chains, at = Chains(states), at + len(some)
+            log_weights += change + np.diff(some) @ gaps[:-1]
+        return chains, log_weights
