@@ -9,6 +9,7 @@ from logz.numerics.jit import jit
 
 WIDTH = 8  # float32 values; a site's states are padded to a multiple of it
 MOST_TWINNED = 5  # states; with more, the rows of a site would outgrow the cache
+TWIN_ROWS = MOST_TWINNED**2  # of a slot that holds twins; with fewer states, the last are unused
 NEVER = -1e30  # stands for the field −inf, which would make NaN
 
 
@@ -65,9 +66,9 @@ def spin_layout(pairs: np.ndarray, blocks: np.ndarray, fields: np.ndarray) -> La
 
 def _twinned(blocks: np.ndarray, sites: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the bounds, neighbours and couplings of a complete graph, in half of the slots."""
-    twins, own, states = (sites + 1) // 2, np.arange(sites), blocks.shape[1]
+    twins, own = (sites + 1) // 2, np.arange(sites)
     bounds = np.append(np.stack([own * twins, own * twins + (own + 1) // 2], 1), sites * twins)
-    _fill_twins(blocks, sites, couplings := _aligned(sites * twins, states**2, WIDTH))
+    _fill_twins(blocks, sites, couplings := _aligned(sites * twins, TWIN_ROWS, WIDTH))
     return bounds, np.tile(sites + np.arange(twins), sites), couplings
 
 
@@ -97,7 +98,7 @@ def _fill_twins(blocks: np.ndarray, sites: int, out: np.ndarray) -> None:
                     rows[twin, theirs, own] = value
         for first in range(states):
             for second in range(states):
-                at = np.uint64(((slot * states + first) * states + second) * WIDTH)
+                at = np.uint64((slot * TWIN_ROWS + first * states + second) * WIDTH)
                 for own in range(WIDTH):
                     flat[at + np.uint64(own)] = rows[0, first, own] + rows[1, second, own]
 

@@ -24,7 +24,7 @@ from logz.kernels.compiler import (
     scratch,
 )
 from logz.kernels.functions import require
-from logz.kernels.pairwise.layout import MOST_TWINNED, WIDTH, Layout
+from logz.kernels.pairwise.layout import MOST_TWINNED, TWIN_ROWS, WIDTH, Layout
 from logz.kernels.potts import odds_of
 from logz.kernels.rowwise import LOG2_E, Random, odds_against
 from logz.kernels.sharing import share
@@ -66,6 +66,20 @@ class _End(NamedTuple):
     def slots(self, site: Value, later: int) -> Iterator[Value]:
         """Loop over the slots of a site's earlier neighbours, or of its later ones."""
         return loop(self.bounds[2 * site + later], self.bounds[2 * site + later + 1])
+
+    def blocks(
+        self, site: Value, later: int, levels: Value, may_twin: bool
+    ) -> Iterator[tuple[Array, Value]]:
+        """Loop over the couplings in those slots, each with the number of its neighbour."""
+        _, rows, width = self.couplings.shape
+        if may_twin:  # twins come in order and are of one size, which saves a quarter of the loads
+            with when(rows > levels):
+                shift = self.fields.shape[1] - self.bounds[2 * site]
+                for slot in self.slots(site, later):
+                    yield self.couplings + slot * (TWIN_ROWS * WIDTH), slot + shift
+        with when(rows.equals(levels)):
+            for slot in self.slots(site, later):
+                yield self.couplings + slot * (rows * width), self.neighbours[slot]
 
 
 def _positions(positions: Array, sweep: Value, first: Value, count: int, out: Array) -> None:
@@ -213,7 +227,7 @@ def _potts_sweeps(
                     for end, models, out_fields in zip(
                         ends, (own + group, only), fields, strict=True
                     ):
-                        _potts_fields(end, site, chains, models, out_fields)
+                        _potts_fields(end, site, levels, chains, models, out_fields)
                     _mix(fields[0][1], fields[1][1], width, late + group, logits)
                     random.load(generators + 4 * group)
                     drawn.store(0, state := _categories(logits, levels, random))
@@ -238,10 +252,12 @@ def _join_twins(offsets: Array, site: Value, sites: Value, levels: Value) -> Non
     offsets.store((sites + site // 2) * LANES, first * levels.to(I16) + second)
 
 
-def _potts_fields(end: _End, site: Value, offsets: Array, models: Array, out: list[Array]) -> None:
+def _potts_fields(
+    end: _End, site: Value, levels: Value, offsets: Array, models: Array, out: list[Array]
+) -> None:
     """Sum a site's fields for a group of chains. Loads bound this, so each offset serves much."""
     width = end.fields.shape[2]
-    block, wide = end.couplings.shape[1] * width, width - width % (3 * WIDTH)
+    wide = width - width % (3 * WIDTH)
     for chains, lanes, first, last in (4, 3 * WIDTH, 0, wide), (8, WIDTH, wide, width):
         for state in loop(first, last, lanes):
             for lane in loop(0, LANES, chains):
@@ -251,11 +267,9 @@ def _potts_fields(end: _End, site: Value, offsets: Array, models: Array, out: li
                 ]
                 sums = [Variable(own.load(models[lane + c] + p, lanes=WIDTH)) for c, p in parts]
                 for later in range(2):
-                    for slot in end.slots(site, later):
-                        rows = Array((end.couplings + (slot * block + state)).pointer, F64)
-                        fours = Array(
-                            (offsets + (end.neighbours[slot] * LANES + lane)).pointer, I64
-                        )
+                    for block, place in end.blocks(site, later, levels, lanes == WIDTH):
+                        rows = Array((block + state).pointer, F64)
+                        fours = Array((offsets + (place * LANES + lane)).pointer, I64)
                         for (chain, part), total in zip(parts, sums, strict=True):
                             row = rows + (fours[chain // 4] >> 16 * (chain % 4) & 0xFFFF)
                             total.set(total + Array(row.pointer, F32).load(part, lanes=WIDTH))
