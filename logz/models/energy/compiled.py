@@ -6,18 +6,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from logz.checks import within
 from logz.diagnostics import InputError
 from logz.models.base import Model, Reference
 from logz.models.energy.function import Function
-from logz.models.energy.moves import LEAPS, Points, accepts, spread_of
+from logz.models.energy.moves import LEAPS, MOST_DENSE, Points, accepts, spread_of
 from logz.models.energy.references import Fitted
 from logz.models.energy.spaces import LARGEST, Reals
 from logz.models.energy.tails import faults, no_finite_z
 from logz.models.energy.tuning import Tuning, tuned
 from logz.models.paths import Chains, TemperedPath, geometric
 
-_FEWEST_CHAINS, _CHAINS_PER_COORDINATE, _MOST_CHAINS = 96, 3, 384  # of the pilot
+_FEWEST_CHAINS, _CHAINS_PER_COORDINATE = 96, 3  # of the pilot; a dense frame needs the second
 _ROWS = 1024  # that a reference is fitted to
 _UNLIKELY = 10.0  # nats, below the range of the pilot's log q
 _AROUND = 3.0  # times the samples' distance from their centre, out to which no energy may be NaN
@@ -64,8 +63,8 @@ class CompiledEnergy(Model):
     def tuning(self) -> Tuning:
         """The outcome of the pilot of its move."""
         rng, space = np.random.default_rng(0), self.space
-        count = _CHAINS_PER_COORDINATE * space.width
-        count = within(count * (count <= _MOST_CHAINS), _FEWEST_CHAINS, _MOST_CHAINS)
+        dense = not space.levels and space.width <= MOST_DENSE
+        count = max(_FEWEST_CHAINS, _CHAINS_PER_COORDINATE * space.width if dense else 0)
         starts = rng.choice(self.rows, count) if len(self.rows) else space.first_states(count, rng)
         allowed = self.function.checked_log_q(space.rows_of(starts)[0]) > -np.inf
         if not allowed.any():
@@ -134,9 +133,8 @@ class GradientPath(TemperedPath):
 
     def __init__(self, start: Fitted | CompiledEnergy, end: CompiledEnergy) -> None:
         self.start, self.end, self._tuning = start, end, end.tuning
-        self._move = end.tuning.move
         if isinstance(start, Fitted):
-            self._move, self._first_steps = self._move.beside(start.precision)
+            self._first_steps = end.tuning.move.steps_for(start.precision)
 
     def place(self, states: np.ndarray) -> Chains:
         return Chains(states, (*self.start.evaluate(states), *self.end.evaluate(states)))
@@ -161,7 +159,7 @@ class GradientPath(TemperedPath):
             with np.errstate(invalid="ignore"):  # from one forbidden state to another
                 gain = offered.log_q - offered.cache[0] - (points.log_q - points.cache[0])
             points = points.after(offered, accepts(gain, rng))
-        points = self._move(target, points, steps, leaps, rng)
+        points = self._tuning.move(target, points, steps, leaps, rng)
         return Chains(points.states, points.cache)
 
     def advance(

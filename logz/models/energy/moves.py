@@ -10,7 +10,7 @@ from scipy.special import expit
 from logz.numerics.progress import swept
 
 LEAPS = 4  # evaluations of the energy in one move; each counts as a sweep
-_MOST_DENSE = 128  # coordinates; with more, the mass matrix is diagonal
+MOST_DENSE = 256  # coordinates; with more, the mass matrix is diagonal
 _RIDGE = 0.03  # limits by how much one iteration can stretch the mass matrix
 
 
@@ -66,8 +66,8 @@ class GradientMove(ABC):
         return self
 
     @abstractmethod
-    def beside(self, precision: Any) -> tuple[Self, Any]:
-        """Return the same move, and the steps that would suit a reference of this precision."""
+    def steps_for(self, precision: Any) -> Any:
+        """Return the steps that would suit a reference of this precision, as `Fitted` has it."""
 
 
 class Hamiltonian(GradientMove):
@@ -85,7 +85,7 @@ class Hamiltonian(GradientMove):
     def first(cls, states: np.ndarray) -> Self:
         """Return a move on the scale of these states."""
         spread = spread_of(states)
-        return cls(np.diag(spread) if len(spread) <= _MOST_DENSE else spread)
+        return cls(np.diag(spread) if len(spread) <= MOST_DENSE else spread)
 
     def propose(
         self, target: Target, points: Points, steps: np.ndarray, leaps: int, rng: Any
@@ -117,15 +117,14 @@ class Hamiltonian(GradientMove):
             frame = times(frame, _power_of_directions(changes, power, frame.ndim == 2))
         return type(self)(frame)
 
-    def beside(self, precision: Any) -> tuple[Self, Any]:
-        """Turn the frame so that the precision is diagonal in it, too."""
+    def steps_for(self, precision: Any) -> Any:
+        """Return ``0.8 d^(−1/5)`` times the reference's width along each axis of the frame."""
         if self.frame.ndim == 1:
             diagonal = np.square(precision).reshape(len(precision), -1).sum(axis=1)
-            values, frame = self.frame**2 * diagonal, self.frame
+            curvatures = self.frame**2 * diagonal
         else:
-            turn, roots, _ = np.linalg.svd(times(self.frame.T, precision))
-            values, frame = roots**2, self.frame @ turn
-        return type(self)(frame), 0.8 * len(frame) ** -0.2 / np.sqrt(values + 1e-30)
+            curvatures = np.square(times(self.frame.T, precision)).sum(axis=1)
+        return 0.8 * len(self.frame) ** -0.2 / np.sqrt(curvatures + 1e-30)
 
 
 def times(rows: np.ndarray, matrix: np.ndarray) -> np.ndarray:
@@ -176,8 +175,8 @@ class Flips(GradientMove):
             points = super().__call__(target, points, steps, 1, rng)
         return points
 
-    def beside(self, precision: Any) -> tuple[Self, Any]:
-        return self, 1.0
+    def steps_for(self, precision: Any) -> Any:
+        return 1.0
 
     @staticmethod
     def _chances(points: Points, steps: np.ndarray) -> np.ndarray:

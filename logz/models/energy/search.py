@@ -25,9 +25,6 @@ _CLEARLY = 0.05  # nats a state, by which a fit must beat a simpler one
 class EnergySearch(ModeSearch[CompiledEnergy]):
     """Runs chains from the rows and from far around, and fits a mixture to where they end."""
 
-    _explored: CompiledEnergy | None = None
-    _ends: np.ndarray
-
     def explore(
         self, model: CompiledEnergy, count: int, more: int, hints: np.ndarray, thorough: bool
     ) -> Found:
@@ -35,9 +32,7 @@ class EnergySearch(ModeSearch[CompiledEnergy]):
         rng, space, tuning = self.rng, model.space, model.tuning
         count = within(count / _DEARER, _FEWEST_CHAINS, _MOST_CHAINS) // 2
         known = np.concatenate([tuning.points.states, hints])
-        near = self.rows if len(self.rows) else tuning.points.states
-        # In a further round on one model, the chains go on from where they were.
-        near = rng.choice(self._ends if model is self._explored else near, count)
+        near = rng.choice(self.rows if len(self.rows) else tuning.points.states, count)
         starts = np.concatenate([*self.cached_modes, near, space.scattered(known, count, rng)])
         # At first half of the chains are hot, to cross barriers.
         powers = np.minimum(_HOTTEST ** rng.uniform(-1, 1, len(starts)), 1)
@@ -50,7 +45,7 @@ class EnergySearch(ModeSearch[CompiledEnergy]):
         ends = np.concatenate([ends, tuning.points.states, model.plausible_rows()])
         if not space.levels:
             ends = np.concatenate([ends, _extremes(model, known, rng)])
-        self._explored, self._ends, self._hints = model, rng.permutation(ends), hints
+        self._ends, self._hints = rng.permutation(ends), hints
         return Found(ends, ends, self.lower_bound(model, ends))
 
     def propose(
@@ -70,7 +65,7 @@ class EnergySearch(ModeSearch[CompiledEnergy]):
         def score(fitted: Fitted) -> float:
             return fitted.log_q(ends[judged]).mean()
 
-        fitters = [*model.space.references.fitters(states, model.log_q(states), model.tuning.move)]
+        fitters = [*model.space.references.fitters(states, model.tuning.move)]
         fits = [fit(weights(~judged, 0)) for fit in fitters]
         best = np.argmax([score(each) - _CLEARLY * n for n, each in enumerate(fits)])
         fit, least = fitters[best], score(fits[best]) - _BEARABLE - _PER_FACTOR * fits[best].factors

@@ -63,7 +63,7 @@ class Space(ABC):
 
     def broad(self, states: np.ndarray) -> Fitted:
         """Return a reference of one component, which is fitted to these states."""
-        return next(self.references.fitters(states, None, None))(np.ones(len(states)))
+        return next(self.references.fitters(states, None))(np.ones(len(states)))
 
 
 class Bits(Space):

@@ -9,6 +9,7 @@ from logz.models.energy.moves import LEAPS, GradientMove, Points, Target, accept
 _WINDOW, _MOST_WINDOWS = 6, 40  # iterations between two looks at whether the chains have settled
 _SETTLED = np.log(2)  # the change in a log scale that still counts as none
 _FARTHEST = 1e18  # a spread at which chains have surely run away
+_LOST, _PER_COORDINATE = 30.0, 5.0  # nats below the highest chain, at which another is no sample
 _SMOOTH, _WILD = 0.02, 100.0  # errors in the log Metropolis ratio
 
 
@@ -47,9 +48,19 @@ class Tuning(NamedTuple):
             steps = np.minimum(steps * np.select(cases, [1.6, 1.1, 0.6], 0.3), move.largest_step)
         return Tuning(points, move, steps)
 
+    def replaced(self, lost: np.ndarray, rng: np.random.Generator) -> "Tuning":
+        """Return the chains, with copies of the others in the place of the lost ones."""
+        order = np.where(lost, rng.choice(np.flatnonzero(~lost), len(lost)), np.arange(len(lost)))
+        points = Points(*(each[order] for each in self.points[:3]))
+        return Tuning(points, self.move, self.steps[order])
+
 
 def tuned(target: Target, points: Points, move: GradientMove, rng: np.random.Generator) -> Tuning:
-    """Run chains until their log q has stopped rising, and their spread and steps are steady."""
+    """Run chains until their log q has stopped rising, and their spread and steps are steady.
+
+    Some may then be stuck far below the rest. They would mislead the move, the search and the tests
+    of Z, so copies of the others take their place, and the pilot goes on.
+    """
     tuning, before = Tuning(points, move, np.full(len(points.states), 0.3)), None
     for _ in range(_MOST_WINDOWS):
         tuning = tuning.advanced(target, _WINDOW, rng, reshaping=True)
@@ -59,6 +70,8 @@ def tuned(target: Target, points: Points, move: GradientMove, rng: np.random.Gen
         if scales.max() > np.log(_FARTHEST):
             break
         if before and abs(scales - before[0]).max() < _SETTLED and level - before[1] < noise:
-            break
+            if not (lost := log_q < log_q.max() - _LOST - _PER_COORDINATE * states.shape[1]).any():
+                break
+            tuning = tuning.replaced(lost, rng)
         before = scales, level
     return tuning
