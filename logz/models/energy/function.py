@@ -51,7 +51,9 @@ class Function:
                             f"{(_PROBES, *space.shape)}: {error}"
                         ) from error
         half = self.log_q(self._probes[: _PROBES // 2])
-        if not self._near(half, self._marks[: _PROBES // 2], 1e4):
+        # Sums are ordered by the size of the batch, and large terms may cancel in any one energy.
+        largest = abs(self._marks[np.isfinite(self._marks)]).max(initial=1)
+        if not self._near(half / largest, self._marks[: _PROBES // 2] / largest, 1e4):
             raise ContractError(
                 "The energy of a state depends on the other states in its batch, or changes from "
                 "call to call, so it defines no density."

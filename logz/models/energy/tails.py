@@ -14,6 +14,7 @@ from logz.models.energy.function import Function
 from logz.models.energy.moves import Hamiltonian, in_frame, spread_of, times
 from logz.models.energy.spaces import Reals
 from logz.models.energy.tuning import Tuning
+from logz.models.moves import LogDensity
 
 _RAYS, _DECADES = 16, np.arange(3, 16)
 _SAMPLES, _CLIMBS = 16, 80  # states that a test starts from; iterations of an ascent
@@ -21,8 +22,7 @@ _DECAY = 0.88  # of a step of the ascent
 _RADII = np.array([3, 6, 60, 120, 1200, 2400, 24000, 48000])  # in units of the samples' own reach
 _MUCH, _FALL = np.log(0.03), 1.0  # a log ratio of masses; the nats by which a mass must fall
 _ROUNDINGS, _MOST_AT_BOUND = 100, 0.02  # that resolve a distance; a share of the states
-
-LogDensity = Callable[[np.ndarray], np.ndarray]
+_RUN_AWAY, _MANY_DECADES = 1e22, 3.0  # a value; an sd of the log of the distance from a bound
 
 
 def no_finite_z(reason: str) -> Doubt:
@@ -60,6 +60,11 @@ def faults(function: Function, space: Reals, beta: float, pilot: Tuning) -> Iter
     gaps = (abs(rows - each) / space.gap(each, precision) for each in (space.low, space.high))
     if (np.minimum(*gaps) < _ROUNDINGS).mean(axis=0).max() > _MOST_AT_BOUND:
         yield f"its mass lies nearer to a bound than {precision.dtype} can resolve"
+    if (abs(rows) > _RUN_AWAY).mean(axis=0).max() > _MOST_AT_BOUND:
+        yield "its states run away without limit"
+    # Chains cross the decades above a bound as easily as any other distance. Where they have spread
+    # over many, scaling stays among the samples, and a tail that is too heavy lets them run away.
+    free = ~space.boxed & ~(space.halved & (spread_of(pilot.points.states) > _MANY_DECADES))
     samples = rows[:_SAMPLES]
     centre = np.where(space.halved, space.edge, np.median(rows, axis=0))
     # Chains run along a ridge until rounding stops them, so their spread needs far more room.
@@ -67,19 +72,19 @@ def faults(function: Function, space: Reals, beta: float, pilot: Tuning) -> Iter
     rounded = samples + float(precision.eps) * sizes * rng.choice([-1, 1], samples.shape)
     if np.median(abs(log_q(rounded) - log_q(samples))) > 1:
         yield f"its states lie so far out that {precision.dtype} cannot resolve the energy"
-    if _gains_when_scaled(log_q, samples, centre, ~space.boxed, (1e4, 1e6)):
+    if _gains_when_scaled(log_q, samples, centre, free, (1e4, 1e6)):
         yield "it falls too slowly far from its samples, or not at all"
     reach = np.maximum(abs(rows - centre).max(axis=0), spread_of(rows))
     # Ascent is quick in the frame of the move, but with bounds that is not a frame of the rows.
     frame = reach if (space.boxed | space.halved).any() else move.frame
-    if not space.boxed.all() and _rises_on_spheres(function, space, beta, rows, centre, frame):
+    if free.any() and _rises_on_spheres(function, space, beta, rows, centre, frame, free):
         yield "it has a ridge on which it falls too slowly, or rises"
     peaks, heights = _ascent(
         lambda y: _scaled(function, y, centre, reach), (samples - centre) / reach
     )
-    peak, free = centre + reach * peaks[heights.argmax()], np.ones(space.width, bool)
+    peak, every = centre + reach * peaks[heights.argmax()], np.ones(space.width, bool)
     inside = ((space.low < peak) & (peak < space.high)).all()
-    if inside and _gains_when_scaled(log_q, samples, peak, free, (1e-3, 1e-5)):
+    if inside and _gains_when_scaled(log_q, samples, peak, every, (1e-3, 1e-5)):
         yield "it rises without limit towards some state"
 
 
@@ -115,13 +120,14 @@ def _rises_on_spheres(
     rows: np.ndarray,
     centre: np.ndarray,
     frame: np.ndarray,
+    free: np.ndarray,
 ) -> bool:
     """Say whether ``max log q + log r`` is as high on far spheres as on nearer ones.
 
     Ascent on each sphere finds a ridge that no ray would hit.
     """
     samples = rows[:_SAMPLES]
-    starts, free = np.tile(in_frame(samples - centre, frame), (len(_RADII), 1)), ~space.boxed
+    starts = np.tile(in_frame(samples - centre, frame), (len(_RADII), 1))
     radii = _RADII.repeat(len(samples))[:, None]
     radii = radii * np.linalg.norm(starts[:, free], axis=1).max()
     inward = np.where(np.isfinite(space.low), 1, -1)
