@@ -13,6 +13,8 @@ from scipy.special import logsumexp
 
 import logz
 from logz.models import families
+from logz.models.energy.moves import Hamiltonian
+from logz.models.energy.references import Students
 
 torch = pytest.importorskip("torch")
 nn = torch.nn
@@ -46,13 +48,13 @@ class Net(nn.Module):
         self.layers = nn.Sequential(
             first, nn.BatchNorm1d(8), nn.Dropout(), second, nn.Tanh(), tied, last
         )
-        self.register_buffer("stiffness", torch.tensor(1.5))
+        self.register_buffer("stiffness", torch.tensor([1.5, 1.5]))
         self.register_buffer("order", torch.tensor([1, 0]))
         self.temperature = 1.0
 
     def forward(self, x):
         self.latest = self.layers(x[:, self.order])  # a cached result, with a graph
-        return (self.latest + self.stiffness * square(x.mul_(1))[:, None]) / self.temperature
+        return (self.latest + (x.mul_(1) ** 2 @ self.stiffness)[:, None] / 2) / self.temperature
 
 
 def in_eval(net, rows):
@@ -95,6 +97,18 @@ KNOWN = {
     ),
     "an overflow far away": (lambda x: square(x) - x.cosh().log().sum(1), 2, {}, 2 * NORMAL + 1),
     "wide": (lambda x: square(x / 1e7), (2, 2), {}, 4 * (NORMAL + math.log(1e7))),
+    "a banana": (
+        lambda x: x[:, 0] ** 2 / 200 + (x[:, 1] + x[:, 0] ** 2 / 10 - 10) ** 2 / 2,
+        2,
+        {},
+        2 * NORMAL + math.log(10),
+    ),
+    "many decades": (
+        lambda x: -torch.distributions.LogNormal(0.0, 6.0).log_prob(x).sum(1),
+        2,
+        {"bounds": (0, None)},
+        0.0,
+    ),
     "a broad mode far from a narrow one": (
         lambda x: -torch.logaddexp(-square(x), -square((x - 30) / 10) - 10 * math.log(10)),
         10,
@@ -105,7 +119,7 @@ KNOWN = {
 
 
 @pytest.mark.parametrize(
-    "name", [pytest.param(n, marks=[slow] * (i > 1)) for i, n in enumerate(KNOWN)]
+    "name", [pytest.param(n, marks=[slow] * (i != 1)) for i, n in enumerate(KNOWN)]
 )
 def test_a_known_log_z(name):
     function, shape, options, truth = KNOWN[name]
@@ -119,6 +133,36 @@ def test_the_intervals_hold_on_the_funnel():
     for each in found:
         assert_holds(each, 0.0, 0.05)
     assert abs(np.mean([each.log_z for each in found])) < 0.02
+
+
+@slow
+def test_a_correlated_gaussian_of_200_coordinates():
+    scales = np.geomspace(0.2, 6, 200)
+    whitening = torch.tensor(stats.ortho_group.rvs(200, random_state=0) / scales)
+    found = logz.estimate_log_z(logz.Energy(lambda x: square(x @ whitening), 200), budget=200_000)
+    assert_holds(found, 200 * NORMAL + np.log(scales).sum(), 0.3)
+
+
+def test_rows_in_a_hopeless_mode_do_not_mislead_the_pilot():
+    model = logz.Energy(lambda x: torch.minimum(square(x), 1e5 + square(x - 1e3)), 2)
+    _, compiled = families.compiled(families.adopt(model), np.vstack([ROWS, ROWS + 1e3]))
+    assert abs(compiled.tuning.points.states).max() < 6
+    assert abs(compiled.plausible_rows()).max() < 6
+
+
+def test_a_reference_follows_a_curved_ridge():
+    rng = np.random.default_rng(0)
+    along, across = rng.normal(size=(2, 2000))
+    states = np.c_[3 * along, 9 * along**2 + 0.3 * across]
+    truth = stats.norm.logpdf([along, across]).sum(axis=0) - math.log(0.9)
+    *_, fit, _ = Students.fitters(states[:1000], Hamiltonian(np.ones(2)))
+    log_q, gradient = (fitted := fit(np.ones(1000))).evaluate(states[1000:])
+    assert 0 < np.mean(truth[1000:] - log_q) < 0.5
+    nudged = [fitted.log_q(np.add(states[1000:], [each, 0])) for each in (1e-5, -1e-5)]
+    np.testing.assert_allclose(np.subtract(*nudged) / 2e-5, gradient[:, 0], 1e-3, 1e-3)
+    x, y = (draws := fitted.draw(10_000, rng)).T
+    weights = stats.norm.pdf(x, 0, 3) * stats.norm.pdf(y, x**2, 0.3) / np.exp(fitted.log_q(draws))
+    assert abs(weights.mean() - 1) < 4 * stats.sem(weights) < 0.1
 
 
 def test_bits_agree_with_enumeration():
@@ -193,6 +237,48 @@ def test_a_module_that_trains_in_place_is_tracked_and_resumed():
     tracker.update(model)
     assert math.isinf((bound := tracker.estimate()).sd)
     assert "no finite Z" in bound.warnings[0]
+
+
+def test_a_checkpoint_with_no_finite_z_does_not_end_the_tracking():
+    stiffness = torch.tensor([1.0, 0.0])  # no ray shows that one coordinate is flat
+    model, tracker = logz.Energy(lambda x: square(x * stiffness), 2), logz.Tracker(ROWS)
+
+    def warning_after(*values):
+        stiffness[:] = torch.tensor(values)
+        tracker.update(model)
+        found = tracker.estimate()
+        assert math.isinf(found.sd)
+        assert found.warnings[0].code == "diverged"
+        return found.warnings[0]
+
+    assert "no finite Z" in warning_after(1, 0)
+    tracker = logz.Tracker.from_bytes(tracker.to_bytes(), like=model)
+    stiffness[1] = 1
+    tracker.update(model)
+    assert math.isinf(tracker.estimate(refine=False).sd)
+    assert_holds(tracker.estimate(), 2 * NORMAL)
+    assert "no finite Z" in warning_after(0, 1)
+
+
+@slow
+def test_the_tracking_goes_on_after_an_overflow():
+    scale = nn.Parameter(torch.ones(()))
+    model, tracker = logz.Energy(lambda x: square(x * scale), 2), logz.Tracker(ROWS)
+    for value in 1, 1e30, 1:
+        scale.data.fill_(value)
+        tracker.update(model)
+        assert math.isinf(tracker.estimate().sd) == (value > 1)
+    assert_holds(tracker.estimate(), 2 * NORMAL)
+
+
+@slow
+def test_replicas_on_a_cluster_give_the_same_estimate():
+    distributed = pytest.importorskip("distributed")
+    centre = torch.tensor([1.0, 2.0])
+    estimate = partial(logz.estimate_log_z, logz.Energy(lambda x: (x - centre).abs().sum(1), 2))
+    options = {"n_workers": 1, "threads_per_worker": 1, "dashboard_address": None}
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
+        assert estimate(budget=8000, scheduler=client) == estimate(budget=8000, threads=2)
 
 
 GLOBAL = Net()
@@ -305,14 +391,28 @@ IMPROPER = {
     "a pole": (lambda x: square(x) + (x - 0.3).abs().log().sum(1), 1, None),
     "a pole at a bound": (lambda x: (1 - x).log(), 1, (0, 1)),
     "1/x above a bound": (lambda x: x.log1p(), 1, (0, None)),
+    "1/x above one bound of two": (lambda x: x[:, 0].log1p() + x[:, 1], 2, (0, None)),
+    "1/r² in a quadrant": (lambda x: square(x[:, :2]).log1p() + x[:, 2], 3, (0, None)),
+    "1/r² in a half plane": (
+        lambda x: square(x[:, :2]).log1p() + square(x[:, 2:]),
+        3,
+        ([0, -np.inf, -np.inf], None),
+    ),
 }
 
 
-@pytest.mark.parametrize("name", IMPROPER)
+@pytest.mark.parametrize("name", [pytest.param(n, marks=[slow] * ("sharp" in n)) for n in IMPROPER])
 def test_a_density_with_no_finite_z_is_refused(name):
     function, shape, bounds = IMPROPER[name]
     with pytest.raises(logz.InputError, match="no finite Z"):
         logz.estimate_log_z(logz.Energy(function, shape, bounds=bounds))
+
+
+@pytest.mark.parametrize(("shape", "power"), [(0.1, 1), (0.2, 0.2)], ids=["Gamma", "Weibull"])
+def test_a_density_over_many_decades_is_not_refused(shape, power):
+    model = logz.Energy(lambda x: (x**power + (1 - shape) * x.log()).sum(1), 2, bounds=(0, None))
+    backend, compiled = families.compiled(families.adopt(model), abs(ROWS))
+    assert backend.divergence(compiled, True) is None
 
 
 @pytest.mark.parametrize(

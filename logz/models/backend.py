@@ -9,7 +9,7 @@ from typing import Any, Generic
 
 import numpy as np
 
-from logz.diagnostics import ContractError
+from logz.diagnostics import ContractError, Doubt
 from logz.models.base import M, Model, Reference, broken, copied, size_of
 from logz.models.checked import Checked
 from logz.models.moves import Metropolis
@@ -86,6 +86,13 @@ class Backend(Generic[M]):
     def allows(self, model: M, states: np.ndarray) -> bool:
         """Say whether any of these states keeps the model's constraints."""
         return True
+
+    def divergence(self, model: M, thorough: bool) -> Doubt | None:
+        """Warn of what `Family.divergence` cannot see without the rows, or without sampling.
+
+        A tracker asks at every update, and is `thorough` before a refinement.
+        """
+        return None
 
     def constant(self, model: M) -> float:
         """Return the part of log q that is known not to depend on the state."""

@@ -67,6 +67,15 @@ class Monitor:
         assert self._open is not None
         return self._open
 
+    def divergence(self) -> Doubt | None:
+        """Return why the live or the averaged model of the open step cannot be refined."""
+        backend, average = self.recorder.backend, self.recorder.average
+        average.follow(self._live, self.record.step, now=True)
+        if doubt := backend.divergence(self._live, True):
+            return doubt
+        doubt = backend.divergence(average.model, True)
+        return doubt and Doubt(f"{doubt} This concerns the moving average of the model.")
+
     def refine(self) -> None:
         """Do the costly sampling of the open step, and let its models compete."""
         with working("refining log Z", self.recorder.planner.budget, recurring=True):

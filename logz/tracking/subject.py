@@ -2,13 +2,14 @@
 
 import copy
 import math
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 from warnings import catch_warnings
 
 import numpy as np
 
-from logz.diagnostics import InputError
+from logz.diagnostics import Doubt, InputError
 from logz.estimators.result import Estimate
 from logz.models.base import Model, parameters_of
 from logz.models.families import adopt_density, family_named, family_of, visible_of
@@ -78,14 +79,15 @@ class Subject:
         model = estimate.model
         return replace(estimate, model=family_of(model).named(model, self.columns))
 
-    def bound(self, model: Model, step: int) -> Estimate:
+    def bound(self, model: Model, step: int, doubt: Doubt | None = None) -> Estimate:
         """Return all that can be said of a diverged model: a lower bound, of unknown slack."""
         family, bound = family_of(model), 0.0
         if all((each < np.inf).all() for each in parameters_of(model).values()):
-            with np.errstate(all="ignore"), catch_warnings(action="ignore"):
+            # An energy whose parameters are finite may still overflow, and its log q then raises.
+            with np.errstate(all="ignore"), catch_warnings(action="ignore"), suppress(InputError):
                 log_q = family.log_q(model, family.visible(model).rows(self.rows[:100], "rows"))
-            bound = float(np.nan_to_num(log_q.max(), neginf=0.0))
-        warnings = [doubt] if (doubt := family.divergence(model)) else []
+                bound = float(np.nan_to_num(log_q.max(), neginf=0.0))
+        warnings = [doubt] if (doubt := family.divergence(model) or doubt) else []
         return Estimate(
             log_z=bound, sd=math.inf, warnings=warnings, model=model, method="running", step=step
         )

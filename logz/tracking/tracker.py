@@ -14,7 +14,7 @@ import numpy as np
 import xarray as xr
 
 from logz.checks import unpack, whole
-from logz.diagnostics import InputError
+from logz.diagnostics import Doubt, InputError
 from logz.estimators.fixed_model import checked_budget
 from logz.estimators.result import Estimate
 from logz.estimators.tolerance import checked_tolerance
@@ -120,6 +120,7 @@ class Tracker:
         self._refined_at = -math.inf
         self._monitor: Monitor | None = None
         self._diverged: Estimate | None = None
+        self._doubt: Doubt | None = None  # of the back end; it stands until a refinement is tried
         self._midway = False
 
     def update(self, rbm: Model, step: int | None = None) -> None:
@@ -139,17 +140,36 @@ class Tracker:
         step = max(least, 1) if step is None else whole(step, "step", least, _LAST_STEP)
         if not monitor:
             check_enumerable(self._observers, model)
-        if family_of(model).divergence(model):
-            self._diverged = self._subject.bound(model, step)
+        self._take(model, step, step - self._refined_at >= self._options["eval_every"])
+
+    def _take(self, model: Model, step: int, refine: bool) -> None:
+        """Let the samplers follow a model, unless it has diverged."""
+        if family_of(model).divergence(model) or (self._doubt and not refine):
+            self._diverged = self._subject.bound(model, step, self._doubt)
             return
-        monitor = monitor or self._start(model)
+        monitor = self._monitor or self._start(model)
         with self._changing():
-            self._monitor, self._subject.latest, self._diverged = monitor, model, None
-            if refine := step - self._refined_at >= self._options["eval_every"]:
-                self._refined_at = step
-            monitor.step(Record(step), monitor.recorder.backend.compile(model), refine, model)
+            live = monitor.recorder.backend.compile(model)
+            self._refined_at = step if refine else self._refined_at
+            if not self._passes(model, step, monitor.recorder.backend.divergence(live, refine)):
+                return
+            self._monitor, self._subject.latest = monitor, model
+            monitor.step(Record(step), live, False, model)
+            if refine:
+                self._refine(monitor)
             if len(monitor.log) >= _SEGMENT:
                 self._segments.append(monitor.log.flush())
+
+    def _refine(self, monitor: Monitor) -> None:
+        self._refined_at = step = monitor.record.step
+        if self._passes(self._subject.latest, step, monitor.divergence()):
+            monitor.refine()
+
+    def _passes(self, model: Any, step: int, doubt: Doubt | None) -> bool:
+        """Keep the outcome of the back end's tests of a model, and say whether it was good."""
+        self._doubt = doubt
+        self._diverged = self._subject.bound(model, step, doubt) if doubt else None
+        return not doubt
 
     def estimate(self, *, refine: bool = True, averaged: bool = False) -> Estimate:
         """Return the estimate for the latest model.
@@ -166,14 +186,18 @@ class Tracker:
         -------
         Estimate
         """
+        refine, held = refine or averaged, self._diverged
+        if held and self._doubt and refine and (step := held.step or 0) > self._refined_at:
+            self._take(held.model, step, True)
         if self._diverged:
             return self._diverged
         monitor = self._require_model()
         with self._changing():
-            if (refine or averaged) and not monitor.record.refined:
-                self._refined_at = monitor.record.step
-                monitor.refine()
+            if refine and not monitor.record.refined:
+                self._refine(monitor)
             estimates = monitor.estimates()
+        if self._diverged:
+            return self._diverged
         if averaged and len(estimates) == 1:
             raise InputError("These observers do not track the averaged model.")
         found = estimates[1 if averaged else 0]
@@ -256,6 +280,8 @@ class Tracker:
             "diverged": self._diverged
             and {"step": self._diverged.step, "model": _arrays(self._diverged.model)},
         }
+        if self._doubt:
+            state["diverged"]["doubt"] = self._doubt.text
         save_state(state, path, "tracker")
 
     def to_bytes(self) -> bytes:
@@ -314,7 +340,8 @@ class Tracker:
             tracker._resume(latest, kind)
         if diverged:
             model = tracker._subject.rebuilt(diverged["model"], kind)
-            tracker._diverged = tracker._subject.bound(model, diverged["step"])
+            tracker._doubt = Doubt(diverged["doubt"]) if "doubt" in diverged else None
+            tracker._diverged = tracker._subject.bound(model, diverged["step"], tracker._doubt)
         return tracker
 
     def _latest(self, monitor: Monitor) -> dict[str, Any]:

@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from logz.diagnostics import Code, Doubt, InputError
 from logz.models.backend import FLOAT32, FLOAT64, Backend
 from logz.models.base import Model, Reference, size_of
 from logz.models.energy.compiled import CompiledEnergy, GradientPath
 from logz.models.energy.model import Energy, function_of, public_of
 from logz.models.energy.moves import spread_of
 from logz.models.energy.search import EnergySearch
+from logz.models.energy.spaces import LARGEST
 from logz.models.paths import Path, TemperedPath
 from logz.models.powers import Powers
 from logz.models.search import ModeSearch
@@ -19,6 +21,7 @@ from logz.models.search import ModeSearch
 # Rough costs of one gradient of one state.
 _STATE_SECONDS, _COORDINATE_SECONDS, _PARAMETER_SECONDS = 4e-6, 1e-7, 3e-10
 _LEAST_EFFORT = 0.1
+_WATCHED = 32  # rows, at which a tracker looks for an overflow at every update
 
 
 class EnergyBackend(Backend[CompiledEnergy]):
@@ -62,6 +65,16 @@ class EnergyBackend(Backend[CompiledEnergy]):
     def _standard(self) -> tuple[np.ndarray, np.ndarray]:
         states = self._like.tuning.points.states
         return np.median(states, axis=0), spread_of(states)
+
+    def divergence(self, model: CompiledEnergy, thorough: bool) -> Doubt | None:
+        if not (model.log_q(self._rows[:_WATCHED]) > -LARGEST).any():
+            return Code.DIVERGED("the energy is not finite at the rows. Lower the learning rate.")
+        try:
+            if thorough:
+                model.check()
+        except InputError as error:
+            return Code.DIVERGED(str(error).removeprefix(f"{Code.DIVERGED}: "))
+        return None
 
     def score(self, model: CompiledEnergy, states: np.ndarray) -> np.ndarray:
         return model.beta * model.function.log_q(self.decode(states))

@@ -66,11 +66,12 @@ class CompiledEnergy(Model):
         dense = not space.levels and space.width <= MOST_DENSE
         count = max(_FEWEST_CHAINS, _CHAINS_PER_COORDINATE * space.width if dense else 0)
         starts = rng.choice(self.rows, count) if len(self.rows) else space.first_states(count, rng)
-        allowed = self.function.checked_log_q(space.rows_of(starts)[0]) > -np.inf
+        allowed = self.log_q(starts) > -LARGEST
         if not allowed.any():
             starts = space.scattered(starts / (1 if space.levels else 30), _ROWS, rng)
             allowed = self.log_q(starts) > -LARGEST
         if not allowed.any():
+            self.function.checked_log_q(space.rows_of(starts)[0])
             raise InputError(
                 "The energy is +inf at every state that was tried. Give rows where it is finite, "
                 "or give logz.Energy the bounds of its states."
@@ -81,15 +82,17 @@ class CompiledEnergy(Model):
     def check(self) -> None:
         """Refuse a function that has changed, has no finite Z, or is NaN around its samples."""
         self.function.check_unchanged()
-        if self._checked or not isinstance(space := self.space, Reals):
+        if self._checked:
             return
-        states = self.tuning.points.states
-        if reason := next(faults(self.function, space, self.beta, self.tuning), None):
-            raise InputError(no_finite_z(reason))
-        centre, factors = np.median(states, axis=0), np.linspace(1, _AROUND, 8)[:, None, None]
-        self.function.checked_log_q(
-            space.rows_of(np.vstack(centre + factors * (states - centre)))[0]
-        )
+        space, states = self.space, self.tuning.points.states
+        if isinstance(space, Reals):
+            if reason := next(faults(self.function, space, self.beta, self.tuning), None):
+                raise InputError(no_finite_z(reason))
+            centre, factors = np.median(states, axis=0), np.linspace(1, _AROUND, 8)[:, None, None]
+            states = np.vstack(centre + factors * (states - centre))
+        else:
+            states = space.first_states(_FEWEST_CHAINS, np.random.default_rng(0))
+        self.function.checked_log_q(space.rows_of(np.concatenate([self.rows[:_ROWS], states]))[0])
         self._checked = True
 
     def plausible(self, log_q: np.ndarray) -> np.ndarray:

@@ -51,8 +51,8 @@ class Tuning(NamedTuple):
     def replaced(self, lost: np.ndarray, rng: np.random.Generator) -> "Tuning":
         """Return the chains, with copies of the others in the place of the lost ones."""
         order = np.where(lost, rng.choice(np.flatnonzero(~lost), len(lost)), np.arange(len(lost)))
-        points = Points(*(each[order] for each in self.points[:3]))
-        return Tuning(points, self.move, self.steps[order])
+        states, log_q, gradient = (each[order] for each in self.points[:3])
+        return Tuning(Points(states, log_q, gradient), self.move, self.steps[order])
 
 
 def tuned(target: Target, points: Points, move: GradientMove, rng: np.random.Generator) -> Tuning:
