@@ -27,15 +27,15 @@ def potts(seed=0, shift=0.0):
     )
 
 
-def by_formula(couplings, kept):
+def by_formula(couplings, kept, usual=np.mean):
     sites = len(couplings)
     norms = np.zeros((sites, sites))
     for i, j in itertools.permutations(range(sites), 2):
         block = couplings[i, :, j]
         block = block - block.mean(0) - block.mean(1)[:, None] + block.mean()
         norms[i, j] = np.linalg.norm(block[np.ix_(kept, kept)])
-    means = norms.sum(0) / (sites - 1)
-    return norms - np.outer(means, means) / (norms.sum() / sites / (sites - 1))
+    means = [usual(np.delete(row, site)) for site, row in enumerate(norms)]
+    return norms - np.outer(means, means) / usual(means)
 
 
 def assert_scores(pairs, truth, **tolerance):
@@ -49,6 +49,12 @@ def test_scores_follow_the_formula_in_any_gauge(seed, shift):
     assert len(pairs) == 21
     assert pairs.score.is_monotonic_decreasing
     assert_scores(pairs, by_formula(potts(seed).couplings, [0, 1, 3]), atol=1e-9)
+
+
+def test_a_model_with_frequencies_is_corrected_by_medians():
+    couplings, even = potts().couplings, np.full((SITES, 4), 0.25)
+    model = logz.Pairwise(couplings, np.zeros((SITES, 4)), alphabet=LETTERS, frequencies=even)
+    assert_scores(logz.contacts(model), by_formula(couplings, [0, 1, 3], np.median), atol=1e-6)
 
 
 def test_the_couplings_of_a_rare_state_count_for_little():

@@ -152,6 +152,15 @@ def test_a_run_with_no_settings_chooses_a_penalty_and_stops():
     assert abs(errors).max() < 4
 
 
+@pytest.mark.parametrize(
+    ("given", "ridge"), [({}, 0.0014), ({"l1": 0.01}, 0), ({"weight_decay": 0.02}, 0.02)]
+)
+def test_a_given_penalty_replaces_the_tuned_ridge(given, ridge):
+    options = {"model": "pairwise", "visible": "potts", "tune": True, "updates": 1, "hold_out": 0}
+    run = logz.train(source("potts", 300)[2], **options, **given)
+    assert json.loads(run.attrs["settings"])["weight_decay"] == pytest.approx(ridge)
+
+
 def test_the_papers_observers_follow_sml_with_adaptive_tempering():
     options = {"model": "pairwise", "visible": "spin", "optimizer": "sgd", "learning_rate": 0.05}
     run = logz.train(source("spin", 500)[2], updates=600, tracking="paper", rungs=4, **options)

@@ -267,3 +267,15 @@ def test_a_confirming_pace_sees_through_a_spoilt_stage(last, factor):
     before = tuning.l1
     tuning.consider(Score(400, *last, 0.01))
     assert tuning.l1 == pytest.approx(factor * before)
+
+
+@pytest.mark.parametrize(("valid", "factor"), [(-85, 0.5), (-89, 1)])
+def test_a_confirming_pace_stops_easing_once_the_gains_have_halved(valid, factor):
+    tuning = Tuning(
+        chosen(stage=100, sampler="pcd"), 1000, Pace(8, 0.1, factor=2, carried=0, confirming=True)
+    )
+    for stage, scores in enumerate([(-150, -150), (-90, -96), (-80, -90)]):
+        tuning.consider(Score(100 * (stage + 1), *scores, 0.01))
+    before = tuning.l1
+    tuning.consider(Score(400, -70, valid, 0.01))
+    assert tuning.l1 == pytest.approx(factor * before)

@@ -14,7 +14,7 @@ from logz.models.paths import SCHEDULES, Through
 from logz.models.search import Proposal
 from logz.numerics.progress import closing_in
 from logz.numerics.weights import log_mean_exp, relative_variance
-from logz.sampling.convergence import Result, converge
+from logz.sampling.convergence import FIRST, Result, converge
 from logz.sampling.pooling import with_rounding
 from logz.sampling.rounds import Estimator
 from logz.sampling.routes import Run
@@ -24,6 +24,7 @@ DEFAULT_SD = 0.05  # what `combined` works for, if it is given neither a budget 
 DEFAULT_BUDGET = 2_000_000  # of AIS
 _MOST_SECONDS, _MOST_SWEEPS = 55.0, 100_000_000  # that it spends by default, or for a tolerance
 _LEAST_CHECK = 20_000  # sweeps; with fewer, the check of AIS would itself be in doubt
+_SLIP = 0.02  # nats by which AIS may differ from its check in any case, which works for that sd
 _FEWEST_EFFECTIVE = 8  # chains of AIS; the variance of fewer says nothing
 
 
@@ -86,7 +87,8 @@ def ais(problem: Problem, budget: int | None, schedule: str, reverse: bool) -> F
     """
     backend, model, rows, _, rng = problem
     budget = budget or DEFAULT_BUDGET * backend.breadth
-    result = converge(problem.estimator(), model, max(budget / 4, _LEAST_CHECK), lambda _: math.inf)
+    most, first = max(budget / 4, _LEAST_CHECK), _LEAST_CHECK / 4 if backend.narrow else FIRST
+    result = converge(problem.estimator(), model, most, lambda run: run.variance / _SLIP**2, first)
     check, reference = _figures(result, problem), model.reference(rows if len(rows) else None)
     chains = min(max(round((budget * backend.breadth) ** 0.5 / 5), 32), 400 * backend.breadth)
     chains = 100 if schedule == "thesis" else chains
@@ -104,7 +106,7 @@ def ais(problem: Problem, budget: int | None, schedule: str, reverse: bool) -> F
     sd = with_rounding(log_z, math.sqrt(variance * (1.5 + 4 * variance)), backend.rounding)
 
     gap, cause = check.log_z - log_z, None
-    allowed = 3 * math.hypot(sd, min(result.run.variance, 1) ** 0.5) + 0.02
+    allowed = 3 * math.hypot(sd, min(result.run.variance, 1) ** 0.5) + _SLIP
     if gap > allowed or (reverse and -gap > allowed):
         side = "higher" if gap > 0 else "lower"
         cause = Code.DISAGREEMENT(f"the combined method is {abs(gap):.2f} nats {side}")

@@ -142,7 +142,7 @@ class PairwiseFamily(Family[Pairwise]):
         return f"{model.units} {zlib.crc32(model.pairs.astype('<i4').data)}"
 
     def tuned(self, settings: Settings, visible: Visible, rows: int, given: set[str]) -> Settings:
-        if "l1" not in given:
+        if settings.l1 is None:
             settings = settings.choosing(given, weight_decay=_RIDGE / max(rows, _MANY))
         return settings.naturally(given).choosing(given, unlearn=settings.can_unlearn)
 
