@@ -108,7 +108,7 @@ def tracking(seed):
     for name, reach in REACH.items():
         sites, tables = split(name)[0][0].shape[1], []
         graph = np.abs(np.subtract.outer(np.arange(sites), np.arange(sites))) <= reach
-        for each in range(seed, seed + 3):
+        for each in range(seed, seed + 8):
             run = trained(name, model="pairwise", graph=graph, keep_models=True, seed=each)[0]
             exact = logz.filter_log(run, [logz.LevelObserver(), logz.ExactObserver()])
             tracked, exact = (logz.evaluations(r).to_dataframe()[1:] for r in (run, exact))

@@ -30,7 +30,7 @@ class Backend(Generic[M]):
     breadth : int
         How many times the usual number of particles it moves in about the same time.
     effort : float
-        The share of the usual sweeps that a run's tracking and audit spend.
+        The factor on the usual sweeps of a run's tracking; and of its audit, if it is below 1.
     curved : bool
         Whether the path through a run's earlier models may beat its own, so that runs keep some.
     least_cap : int

@@ -18,7 +18,7 @@ from logz.models.learner import Learner, Task
 from logz.models.pairwise.couplings import couplings_by_site
 from logz.models.pairwise.foreign import from_dimod
 from logz.models.pairwise.model import Pairwise, form_of, tables_of, visible_of
-from logz.models.pairwise.tables import VALUES, numbers_of
+from logz.models.pairwise.tables import VALUES, numbers_of, out_of_range
 from logz.models.powers import Powers
 from logz.models.visible import Visible
 from logz.numerics.device import Device
@@ -63,15 +63,11 @@ class PairwiseFamily(Family[Pairwise]):
         return with_names(model, visible_of(model), columns, alphabet)
 
     def divergence(self, model: Any) -> Doubt | None:
-        for name in "pair_couplings", "fields":
-            values = model.parameters()[name]
-            if (least := values.min(initial=0)) == -np.inf:
-                least = values.min(initial=0, where=values != -np.inf)
-            if not -MAX_PARAMETER <= least <= values.max(initial=0) <= MAX_PARAMETER:
-                return Code.DIVERGED(
-                    f"a parameter is beyond ±{MAX_PARAMETER:,.0f}, so log Z cannot be estimated. "
-                    "If it is being trained, lower the learning rate. To forbid a state, use -inf."
-                )
+        if any(out_of_range(model.parameters()[name]) for name in ("pair_couplings", "fields")):
+            return Code.DIVERGED(
+                f"a parameter is beyond ±{MAX_PARAMETER:,.0f}, so log Z cannot be estimated. "
+                "If it is being trained, lower the learning rate. To forbid a state, use -inf."
+            )
         return None
 
     def same(self, one: Pairwise, other: Pairwise) -> bool:

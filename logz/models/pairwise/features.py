@@ -58,15 +58,16 @@ class Features:
         size, (singles, products) = 1 + _CELLS // self.shape[0], sums
         for start in range(0, len(states), size):
             left, shares = states[start:][:size], weights[start:][:size].astype(np.float32)
-            other = left if right is None else right[start:][:size]
+            first = left.T.copy()  # as (site, row)
+            second = first if right is None else right[start:][:size].T.copy()
             singles += self.singles(left, shares)
             if self._potts:
-                add_counts(left.T.copy(), other.T.copy(), shares, self.pairs, products)
+                add_counts(first, second, shares, self.pairs, products)
             elif self._by_matrix:
-                products[:, 0, 0] += ((left.T * shares) @ other.astype("f4"))[tuple(self.pairs.T)]
+                products[:, 0, 0] += ((first * shares) @ second.T.astype("f4"))[tuple(self.pairs.T)]
             else:
                 counts = np.zeros((len(self.pairs), 2, 2), np.float32)
-                add_counts(left.T.copy(), other.T.copy(), shares, self.pairs, counts)
+                add_counts(first, second, shares, self.pairs, counts)
                 products += counts[:, 1:, 1:]
         return sums
 

@@ -7,6 +7,7 @@ import numpy as np
 from logz.diagnostics import InputError
 from logz.models.base import MAX_PARAMETER, Model
 from logz.models.pairwise.paths import Linear
+from logz.models.pairwise.tables import out_of_range
 from logz.models.paths import TemperedPath
 from logz.models.powers import Powers, scaled
 
@@ -22,11 +23,10 @@ class PairwisePowers(Powers):
 
     def at(self, beta: float) -> Model:
         arrays = {name: scaled(each, beta) for name, each in self.model.parameters().items()}
-        for each in arrays["pair_couplings"], arrays["fields"]:
-            if abs(each).max(initial=0, where=each > -np.inf) > MAX_PARAMETER:
-                raise InputError(
-                    f"At β = {beta:g} a parameter is beyond ±{MAX_PARAMETER:,.0f}. Use a lower β."
-                )
+        if out_of_range(arrays["pair_couplings"]) or out_of_range(arrays["fields"]):
+            raise InputError(
+                f"At β = {beta:g} a parameter is beyond ±{MAX_PARAMETER:,.0f}. Use a lower β."
+            )
         return self.model.rebuild(arrays)
 
     def log_q(self, states: np.ndarray) -> np.ndarray:

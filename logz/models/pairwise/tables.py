@@ -4,6 +4,8 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from logz.models.base import MAX_PARAMETER
+
 # The value of each state of a two-valued unit. A Potts unit's rows hold the numbers themselves.
 VALUES = {"binary": np.array([0, 1], np.uint8), "spin": np.array([-1, 1], np.int8)}
 _CELLS = 2**22  # of the states that are scored at a time
@@ -17,6 +19,13 @@ def numbers_of(rows: np.ndarray, units: str) -> np.ndarray:
 def rows_of(numbers: np.ndarray, units: str) -> np.ndarray:
     """Return the rows that have these states."""
     return VALUES[units][numbers] if units == "spin" else numbers
+
+
+def out_of_range(values: np.ndarray) -> bool:
+    """Say whether a parameter is NaN or too large to sample. One of −inf only forbids a state."""
+    if (least := values.min(initial=0)) == -np.inf:
+        least = values.min(initial=0, where=values != -np.inf)
+    return not -MAX_PARAMETER <= least <= values.max(initial=0) <= MAX_PARAMETER
 
 
 class Tables(NamedTuple):
