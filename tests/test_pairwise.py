@@ -17,6 +17,10 @@ import logz
 from logz.cli.main import main
 from logz.models import families
 from logz.numerics.threads import limit
+from logz.sampling.pooling import mean_of
+from logz.sampling.rounds import Estimator
+from logz.sampling.routes import Annealing
+from logz.sampling.schedule import Schedule
 
 
 def assert_drawn_from(samples, rows, log_q):
@@ -296,3 +300,15 @@ def test_long_runs_of_gaps_are_weighed_though_the_rows_have_few():
     found = logz.estimate_log_z(model, rows, "combined", tolerance=0.1)
     assert found.sd <= 0.1
     assert found.log_z == pytest.approx(model.exact_log_z(), abs=4 * found.sd)
+
+
+def test_a_phase_that_the_replicas_have_lost_is_weighed():
+    pairs, rng = lattice(8), np.random.default_rng(0)
+    model = logz.Pairwise(np.full(128, 1.0), np.zeros(64), "spin", pairs=pairs)
+    (backend, compiled), phases = families.compiled(model), np.uint8([[1], [0]]).repeat(64, 1)
+    search = backend.search(phases[:0], rng)
+    up = Annealing(search.mixture(compiled, phases[:1], 1000).proposal, Schedule.even(), 1)
+    runs = [up.run(2000, rng) for _ in range(4)]
+    assert mean_of(runs).log_z == pytest.approx(model.exact_log_z() - np.log(2), abs=0.05)
+    both = Estimator(search)._with_other_phases(runs, compiled, phases, 8000)
+    assert mean_of(both).log_z == pytest.approx(model.exact_log_z(), abs=0.05)

@@ -16,6 +16,7 @@ from logz.numerics.weights import resample
 
 _MOST_CELLS = 2**23  # sites × states, over the chains that are looked at together
 _SLACK = 3.0  # nats; about the error of a mode's rough weight
+_TWINS = 16  # chains from one state, whose scatter shows that error
 _CHAINS, _LIGHT = 64, 0.15  # that stand for all; a share of Z that may go without any
 
 
@@ -55,7 +56,10 @@ class PairwiseSearch(ModeSearch[CompiledPairwise]):
             starts.append(rows[rng.choice(len(rows), min(count, len(rows)), replace=False)])
         ends = model.gibbs(np.concatenate(starts), rng, 2 * SEARCH_SWEEPS)
         weights = mode_masses(model, ends)
-        favoured = ends[resample(weights / _SLACK, min(FAVOURED, len(ends)), rng)]
+        # On a large model, two states of one mode differ in weight by far more than the slack.
+        best = model.gibbs(ends[[weights.argmax()] * _TWINS], rng, SEARCH_SWEEPS)
+        slack = max(_SLACK, float(mode_masses(model, best).std()))
+        favoured = ends[resample(weights / slack, min(FAVOURED, len(ends)), rng)]
         return Found(ends, favoured, self.lower_bound(model, ends), slack=math.inf)
 
     def mixture(self, model: CompiledPairwise, starts: np.ndarray, sweeps: float) -> Modal:
