@@ -1,6 +1,6 @@
 """Pairwise models of real families and lattices: their fit, tracking, speed and size.
 
-python benchmarks/dca.py                     # every section, in about two CPU-hours
+python benchmarks/dca.py                     # every section, in about three CPU-hours
 python benchmarks/dca.py fit speed           # chosen sections
 
 `peers` and `speed` need adabmDCA and dwave-samplers. Finished runs are read from
@@ -124,7 +124,7 @@ def tracking(seed):
 def _side_by_side(*works):
     """Return the least seconds for each unit of some interleaved works, which give their units."""
     best = np.full(len(works), np.inf)
-    for _ in range(4):
+    for _ in range(10):
         for number, work in enumerate(works):
             start, units = time.process_time(), work()
             best[number] = min(best[number], (time.process_time() - start) / units)
@@ -206,7 +206,7 @@ def main():
     sections = {each.__name__: each for each in (fit, rbm, peers, contacts, tracking, speed, large)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sections", nargs="*", default=sections, help=", ".join(sections))
-    parser.add_argument("--seed", type=int, default=30)
+    parser.add_argument("--seed", type=int, default=40)
     options = parser.parse_args()
     for name in options.sections:
         sections[name](options.seed)
