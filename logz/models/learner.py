@@ -89,7 +89,8 @@ class Pace(NamedTuple):
     halvings : int
         Of the rate.
     confirming : bool
-        Whether it tightens only two stages after the best, and eases only at a new best.
+        Whether it tightens only two stages after the best, and eases only at a new best whose
+        gain is over half of the last.
     slowing : float
         A factor on the rate of the natural gradient.
     """

@@ -6,7 +6,8 @@
 4. If the trial of another path has mass where the replicas have not been, replicas of that path
    weigh that region.
 5. A mixture over the modes that were found has a trial too. If it weighs the region that it covers
-   better than the paths do, its replicas take that region over.
+   better than the paths do, its replicas take that region over. If the paths have missed nearly
+   all of Z, each heavy mode that the replicas have lost may get a mixture of its own.
 """
 
 import math
