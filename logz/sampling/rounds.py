@@ -114,7 +114,8 @@ class Estimator:
         deeper = within(deeper * search.ruggedness, 0, _MOST_CHAINS)
         found = search.explore(model, chains, deeper, hints, thorough)
         of_mixture = sweeps * (_MIXTURE[0] + _MIXTURE[1] * search.ruggedness)
-        if again and self._missed > 1 - _NEGLIGIBLE:  # the paths now only look for more
+        unbounded = math.isinf(found.slack)  # no bound shows a mode's mass, so the mixture must
+        if unbounded and again and self._missed > 1 - _NEGLIGIBLE:
             of_mixture = sweeps * _LEADING_MIXTURE
         search.ruggedness *= _MEMORY
 
@@ -137,10 +138,10 @@ class Estimator:
             runs = self._with_path(runs, model, rival, of_second)
         suspect = found.rare or alone.variance > _ROUGH or found.lower_bound > alone.log_z
         near = found.lower_bound > alone.log_z - found.slack
-        if math.isinf(found.slack) or (near and (thorough or suspect)):
+        if unbounded or (near and (thorough or suspect)):
             starts = np.concatenate([found.favoured, hints[:SAMPLES]])
             runs = self._with_mixture(runs, model, starts, of_mixture, found.rare)
-        if math.isinf(found.slack) and _share(alone, mean_of(runs)) < _NEGLIGIBLE:
+        if unbounded and _share(alone, mean_of(runs)) < _NEGLIGIBLE:
             runs = self._with_other_phases(runs, model, starts, of_mixture)
         whole = mean_of(runs)
         search.remember(model, whole.particles.resampled(SAMPLES, rng).states, modes)
