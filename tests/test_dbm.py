@@ -9,18 +9,18 @@ import pandas as pd
 import pytest
 import xarray as xr
 from scipy.linalg import block_diag
-from scipy.special import logsumexp, softmax
+from scipy.special import logsumexp, softmax, xlogy
 from tiny_dbm import enumerated_log_q, random_dbm
 from tiny_models import states, three_modes
 
 import logz
 from logz.cli.main import main
 from logz.models import families
-from logz.models.dbm.learner import contrast
+from logz.models.dbm.learner import gradient, posterior_samples
 from logz.models.dbm.model import bipartite, coding_of
 from logz.models.learner import Negative
 from logz.models.rbm.coding import Parts
-from logz.models.rbm.training.objectives import likelihood_gradient
+from logz.models.rbm.training.objectives import contrast
 from logz.settings import Settings
 from logz.sweeping.grid import Grid
 from logz.training.trainer import Trainer
@@ -63,14 +63,26 @@ def test_log_z_of_a_wide_machine_by_sampling():
     assert found.log_z == pytest.approx(truth, abs=4 * found.sd)
 
 
+@DEPTHS
+def test_the_bound_sums_the_even_layers_out_of_independent_odd_ones(sizes):
+    model, rows = random_dbm(sizes, scale=1.5), states(sizes[0])[[3, 12, 13]]
+    machine, means = bipartite(model), np.hstack(model.hidden_probabilities(rows)[::2])
+    odd, width = states(means.shape[1]), sizes[0]
+    log_r = xlogy(odd[:, None], means).sum(2) + xlogy(1 - odd[:, None], 1 - means).sum(2)
+    fields = odd @ machine.weights.T + machine.visible_bias
+    log_q = (odd @ machine.hidden_bias + np.logaddexp(0, fields[:, width:]).sum(1))[:, None]
+    expected = (np.exp(log_r) * (log_q + fields[:, :width] @ rows.T - log_r)).sum(0)
+    found = model.mean_field_log_q(rows.repeat(2000, 0)).reshape(3, -1).mean(1)
+    np.testing.assert_allclose(found, expected, atol=0.04)
+    assert (expected < enumerated_log_q(model, rows)).all()
+
+
 @pytest.mark.parametrize("sizes", WIDE)
 def test_annealing_closes_the_gap_of_the_mean_field_bound(sizes):
     model, rows = random_dbm(sizes), states(6)
     truth = enumerated_log_q(model)
-    gaps = truth - model.mean_field_log_q(rows)
-    assert gaps.min() > 0
-    assert 0.3 < gaps.mean() < 1.5
-    assert (model.log_q(rows) - truth).mean() == pytest.approx(0, abs=0.05)
+    assert 0.05 < (gap := (truth - model.mean_field_log_q(rows)).mean()) < 0.3
+    assert (model.log_q(rows) - truth).mean() == pytest.approx(0, abs=gap / 3)
     np.testing.assert_allclose(model.log_q(rows, draws=10_000), truth, atol=0.08)
 
 
@@ -93,25 +105,27 @@ def test_mean_field_is_not_caught_in_a_poor_optimum(on):
 
 
 @DEPTHS
-def test_the_gradient_is_that_of_the_bound_less_the_enumerated_log_z(sizes, monkeypatch):
-    monkeypatch.setattr("logz.models.dbm.posterior._SETTLED", 1e-7)
+def test_the_gradient_is_that_of_the_enumerated_likelihood(sizes):
     model, rng = random_dbm(sizes), np.random.default_rng(0)
     rows, coding = states(sizes[0])[[3, 12, 13]].astype(np.uint8), coding_of(model)
-    even = states(coding.shape[0]).astype(np.uint8)
-    negative = Negative(even, weights=softmax(bipartite(model).log_q(even)))
-    phases = contrast(families.compiled(model)[1], rows.repeat(20_000, 0), negative, None, rng)
-    weights, biases, *_ = likelihood_gradient(phases, np.zeros(coding.shape, np.float32))
+    compiled, even = families.compiled(model)[1], states(coding.shape[0]).astype(np.uint8)
+    chances = softmax(bipartite(model).log_q(even))
+    negative = Negative(even[rng.choice(len(even), 200_000, p=chances)])
+    batch = rows.repeat(60_000, 0)
+    samples = posterior_samples(compiled, batch, coding.encode(batch), 20, rng)
+    phases, zeros = contrast(compiled, samples, negative), np.zeros(coding.shape, np.float32)
+    weights, biases, *_ = gradient(compiled, phases, zeros, rng)
     slopes = coding.unfolded(Parts(weights, *np.split(biases, coding.shape[:1])))
 
-    def bound(name, index, step):
+    def likelihood(name, index, step):
         moved = {n: each.copy() for n, each in model.parameters().items()}
         moved[name][index] += step
         other = model.rebuild(moved)
-        return other.mean_field_log_q(rows).mean() - logsumexp(enumerated_log_q(other))
+        return enumerated_log_q(other, rows).mean() - logsumexp(enumerated_log_q(other))
 
     for name, slope in slopes.items():
         expected = [
-            (bound(name, index, 0.02) - bound(name, index, -0.02)) / 0.04
+            (likelihood(name, index, 0.02) - likelihood(name, index, -0.02)) / 0.04
             for index in np.ndindex(slope.shape)
         ]
         np.testing.assert_allclose(slope.ravel(), expected, atol=0.008, err_msg=name)
@@ -133,7 +147,7 @@ def test_three_hidden_layers_learn_and_only_adjacent_ones_are_coupled(optimizer)
 
 def test_a_run_tracks_the_bound_audits_the_likelihood_and_says_which(tmp_path, capsys):
     np.savez(tmp_path / "rows.npz", train=ROWS, valid=VALID)
-    logz.save_model(first := random_dbm(WIDE[0]), tmp_path / "first.nc")
+    logz.save_model(first := random_dbm(WIDE[0], scale=1.3), tmp_path / "first.nc")
     flags = f"--init {tmp_path}/first.nc --updates 4 --learning-rate 1e-6 --out {tmp_path}/run"
     assert main(f"train --hidden 11 11 {tmp_path}/rows.npz {flags}".split()) == 0
     assert "tracked ones are the mean-field bound" in capsys.readouterr().out

@@ -172,7 +172,7 @@ def estimate(
             log_z, sd, warnings, run = methods.combined(problem, budget, tolerance, earlier)
         else:
             log_z, sd, warnings, run = methods.ais(problem, budget, schedule, method != "ais")
-    if len(rows) and model.levels:
+    if len(rows) and model.levels and not backend.bounded:
         some = rows[:: 1 + len(rows) // 5000]
         least = float(log_sum_exp(backend.score(compiled, some[distinct_rows(some)])))
         if least > log_z + 3 * (0 if math.isinf(sd) else sd) + 1e-3:

@@ -50,12 +50,13 @@ class Scores(Stateless):
         levels, width = context.live.levels, self.backend.decode(self.train[:1]).shape[1]
         record: dict[str, Any] = {"n_visible": width, "levels": levels or 0}
         record["rounding"] = self.backend.rounding
+        # Densities may add up to anything, and a sampled bound holds only on average.
+        sure = levels and not self.backend.bounded
         for suffix, model in _models(context).items():
             log_q = self.backend.score(model, self.train)
             record[f"train{suffix}"] = np.average(log_q, weights=self.weights)
             record[f"mean_log_q{suffix}"] = record[f"mean_log_q_sd{suffix}"] = np.nan
-            # Densities, unlike probabilities, may add up to anything.
-            record[f"bound{suffix}"] = log_sum_exp(log_q[self.distinct]) if levels else -np.inf
+            record[f"bound{suffix}"] = log_sum_exp(log_q[self.distinct]) if sure else -np.inf
             if self.valid is not None:
                 record[f"valid{suffix}"] = np.average(
                     self.backend.score(model, self.valid), None, self.valid_weights

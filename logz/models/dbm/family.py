@@ -17,14 +17,13 @@ from logz.models.family import Family, Filters
 from logz.models.learner import Learner, Task
 from logz.models.rbm.family import RBMFamily
 from logz.models.rbm.model import divergence_of
-from logz.models.rbm.training.recipe import width_for, with_rule
+from logz.models.rbm.training.recipe import width_for, with_rule, with_taper
 from logz.models.visible import Visible
 from logz.numerics.device import Device
 from logz.rows.columns import Alphabet, Names
 from logz.settings import Settings
 
 _BIPARTITE = RBMFamily()
-_BATCH = 128  # at its low rate, more updates gain more than larger ones
 _WIDEST = 500  # first hidden layer of a tuned run; the second has twice as many units
 
 
@@ -88,8 +87,10 @@ class DBMFamily(Family[DBM]):
         return super().settings_of(model) | {"n_hidden": model.n_hidden}
 
     def tuned(self, settings: Settings, visible: Visible, rows: int, given: set[str]) -> Settings:
-        first = min(width_for(visible.width, rows), _WIDEST)
-        settings = settings.choosing(given, n_hidden=[first, 2 * first], batch_size=_BATCH)
+        first = min(width_for(visible, rows), _WIDEST)
+        settings = with_taper(
+            settings.choosing(given, n_hidden=[first, 2 * first]), visible, rows, given
+        )
         return with_rule(settings, visible.cells + sum(settings.layers), given)
 
     def check_memory(self, settings: Settings, visible: Visible) -> None:

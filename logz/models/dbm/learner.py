@@ -1,48 +1,31 @@
 """A deep Boltzmann machine under training, with all its layers at once.
 
-It climbs the mean-field bound on the likelihood (Salakhutdinov and Hinton 2012), with the update
-rules of the RBM between its even and its odd layers. Those are centred, so the upper layers learn
-with no pre-training.
+It climbs the likelihood with the update rules of the RBM between its even and its odd layers. Those
+are centred, so the upper layers learn with no pre-training.
 """
 
 import math
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from logz.checks import unpack
 from logz.diagnostics import InputError, option
-from logz.kernels import sigmoid
+from logz.models.algebra import add_outer, bernoulli, column_sums, sigmoid
 from logz.models.dbm.backend import CompiledDBM, DBMBackend
 from logz.models.dbm.coding import DeepCoding
-from logz.models.dbm.model import DBM, coding_of, form_of
-from logz.models.learner import (
-    MILD_PENALTY,
-    Learner,
-    Negative,
-    Pace,
-    Task,
-    needs_rbm,
-    refuse_pairwise_settings,
-    signs_of,
-)
-from logz.models.rbm.training.objectives import Phases, likelihood_gradient
+from logz.models.dbm.model import DBM, coding_of, form_of, lists_of
+from logz.models.learner import Learner, Negative, Task, needs_rbm, refuse_pairwise_settings
+from logz.models.rbm.coding import Parts
+from logz.models.rbm.training.objectives import Gradient, Phases, contrast
+from logz.models.rbm.training.recipe import pace_of
 from logz.models.rbm.training.start import INITIAL_SD
 from logz.models.rbm.training.updates import OFFSET_RATE, UpdateRule
 
 _FIRST_ROWS = 3000  # whose hidden layers give the update rule its first moments
-# Mean field holds small weights back as a penalty does, and the upper layer's states add to the
-# distance. With no screen for modes, the chains must learn of them from the tracker.
-_PACE = Pace(
-    least_penalty=0.35,
-    most_first=MILD_PENALTY / 4,
-    carried=0.5,
-    distance=8.0,
-    stage=1000,
-    sampler="ptt",
-    sweeps=4,
-)
-_FULL_RATE = 16_000  # weights; with more, the noise of a natural step can switch all units off
+_CLAMPED_SWEEPS = 4  # a row all but fixes the first hidden layer, so the others soon settle
+_DISTANCE = 6.0  # the states of the upper layers add to it
 _UPPER_MEAN = 0.1  # of a unit above the first hidden layer; sweeps are quicker where few are on
 
 
@@ -51,7 +34,7 @@ class DBMLearner(Learner):
 
     def __init__(self, task: Task) -> None:
         _check(task)
-        visible, rows, _, settings, init, _, _, rng, _ = task
+        visible, rows, _, settings, init, _, _, rng, count = task
         coding = DeepCoding(sizes=(visible.width, *settings.layers))
         if init is not None and coding_of(init).sizes != coding.sizes:
             raise InputError(
@@ -61,7 +44,9 @@ class DBMLearner(Learner):
         self.backend, self._rng = DBMBackend(coding), rng
         self.model = model = self.backend.compile(init or _first_model(coding.sizes, rows, rng))
         self.states, self.weight_count = coding.encode(rows), model.weights.size
-        self.pace = _PACE._replace(haste=min(math.cbrt(_FULL_RATE / self.weight_count), 1))
+        self.pace = pace_of(math.prod(coding.sizes[:2]), count, settings.taper > 0)._replace(
+            distance=_DISTANCE
+        )
         some = rows[:: 1 + len(rows) // _FIRST_ROWS]
         states = model.clamped().mean_field(some).states(some, rng)
         self.rule = UpdateRule(settings, model, states, [*coding.uncoupled()])
@@ -69,11 +54,14 @@ class DBMLearner(Learner):
 
     def update(self, batch: np.ndarray, negative: Negative | None, rate: float, l1: float) -> None:
         assert negative is not None
-        rule, rows = self.rule, self.backend.decode(batch)
-        phases = contrast(self.model, rows, negative, self._means[rows.shape[1] :], self._rng)
-        self._means += OFFSET_RATE * (phases.visible[: len(rows)].mean(axis=0) - self._means)
+        rule, model, rng = self.rule, self.model, self._rng
+        guesses = (rng.random((len(batch), len(self._means)), "f4") < self._means).view(np.uint8)
+        states = posterior_samples(model, self.backend.decode(batch), guesses, _CLAMPED_SWEEPS, rng)
+        self._means += OFFSET_RATE * (states.mean(axis=0, dtype=np.float32) - self._means)
         rule.visible_offset[:, 0] = self._means * rule.centered
-        rule.follow(self.model, likelihood_gradient(phases, rule.buffer), rate, l1)
+        rule.follow(
+            model, gradient(model, contrast(model, states, negative), rule.buffer, rng), rate, l1
+        )
 
     def state(self) -> dict[str, Any]:
         return {"rule": self.rule.state(), "means": self._means}
@@ -83,22 +71,42 @@ class DBMLearner(Learner):
         self.rule.restore(rule)
 
 
-def contrast(
-    model: CompiledDBM,
-    rows: np.ndarray,
-    negative: Negative,
-    start: np.ndarray | None,
-    rng: np.random.Generator,
-) -> Phases:
-    """Stack the rows' mean-field solutions, which are sought from `start`, and the samples.
+def posterior_samples(
+    model: CompiledDBM, rows: np.ndarray, states: np.ndarray, sweeps: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Run chains from these states, whose visible layer is set to the rows and held there."""
+    states[:, : rows.shape[1]] = rows
+    for _ in range(sweeps):
+        states = model.gibbs(states, rng, 1)
+        states[:, : rows.shape[1]] = rows
+    return states
 
-    The even layers are drawn, since the kernels take 0/1 states. The odd ones keep the means that
-    do not depend on that draw, so the gradient is the bound's, without bias.
+
+def gradient(
+    model: CompiledDBM, phases: Phases, buffer: np.ndarray, rng: np.random.Generator
+) -> Gradient:
+    """Return the gradient of the likelihood; that of the weights is written into `buffer`.
+
+    As in an RBM, each matrix pairs the lower layer's states s with the upper one's conditional
+    means μ. Draws of the upper layer would fill its weights with noise. With c the rows' signs and
+    m the mean of μ, it is ``Σ c s_n (μ_{n+1} − m_{n+1}) + (Σ c μ_n) m_{n+1}``, so that centring
+    finds no noise of s in the second term either.
     """
-    found, signs = model.clamped().mean_field(rows, start), signs_of(rows, negative)
-    (fields,) = negative.cache or (model.hidden_fields(negative.states),)
-    even = np.concatenate([found.states(rows, rng), negative.states])
-    return Phases(even, sigmoid(np.concatenate([found.odd, fields])), signs)
+    even, of_odd, signs, fields = phases
+    coding, biases = model.coding, np.zeros(sum(buffer.shape), buffer.dtype)
+    states = even, bernoulli(fields, rng)
+    means = model.visible_fields(states[1]), of_odd
+    weights, slopes = lists_of(coding.unfolded(Parts(buffer, *np.split(biases, [len(buffer)]))))
+    for n, (below, above) in enumerate(pairwise(coding.places)):
+        lower, upper = np.ascontiguousarray(states[n % 2][:, below]), means[1 - n % 2][:, above]
+        if n % 2:
+            upper = sigmoid(np.ascontiguousarray(upper))
+        if not n:
+            slopes[0][:] = column_sums(lower, signs)
+        matrix = np.outer(slopes[n], centre := upper.mean(axis=0))
+        add_outer(lower, (upper - centre) * signs[:, None], matrix, slopes[n + 1])
+        weights[n][:] = matrix
+    return Gradient(buffer, biases, phases)
 
 
 def _check(task: Task) -> None:
@@ -116,11 +124,11 @@ def _check(task: Task) -> None:
 def _first_model(sizes: tuple[int, ...], rows: np.ndarray, rng: np.random.Generator) -> DBM:
     """Return small weights, and biases that make up for them.
 
-    The upper weights have a variance of 1 over the layer below. From much less they would not grow.
+    The upper weights have a variance of ¼ over the layer below. From much less they grow slowly.
     """
     means = [(rows.sum(axis=0) + 1) / (len(rows) + 2), np.full(sizes[1], 0.5)]
     means += [np.full(size, _UPPER_MEAN) for size in sizes[2:]]
-    sds = [INITIAL_SD, *(size**-0.5 for size in sizes[1:-1])]
+    sds = [INITIAL_SD, *(size**-0.5 / 2 for size in sizes[1:-1])]
     weights = [rng.normal(0, sd, sizes[n : n + 2]) for n, sd in enumerate(sds)]
     biases = [np.log(each / (1 - each)) for each in means]
     for n, each in enumerate(weights):

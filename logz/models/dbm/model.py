@@ -117,7 +117,11 @@ class DBM(Model):
         return _clamped(self).log_q(rows, whole(draws, "draws"), rng)
 
     def mean_field_log_q(self, rows: ArrayLike) -> np.ndarray:
-        """Return the mean-field lower bound on each row's `log_q`, which tracking uses."""
+        """Return the mean-field lower bound on each row's `log_q`, which tracking uses.
+
+        The odd hidden layers are independent in it, and the even ones are summed out. It is a mean
+        over draws of the former, so it is a bound on average, and one row's may be too high.
+        """
         return _clamped(self).bound(_rows(self, rows))
 
     def hidden_probabilities(self, rows: ArrayLike) -> list[np.ndarray]:

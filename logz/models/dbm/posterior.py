@@ -21,6 +21,7 @@ from logz.numerics.weights import log_mean_exp
 _BLOCK = 512  # chains at a time, which then stay in the cache
 _MOST_ITERATIONS, _SETTLED = 100, 1e-2  # of mean field; the nats that one must gain a row
 _STARTS = 0.0, 0.5, 1.0  # means of x
+_LEAST_DRAWS, _MOST_DRAWS = 5000, 200  # for the bound: over all the rows, and of one row
 _MOST_SUMMED = 10  # units; their states take about as long as the default annealing
 _MOST_DOUBLE = 32  # units of the other side, up to which that sum is in float64
 _FEWEST_STEPS = 25  # of annealing, before draws go to a second chain
@@ -50,18 +51,14 @@ class Clamped:
         self._lower = Machine(weights[:width], bias[:width], parts.hidden_bias)
         self._upper = Machine(weights[width:], bias[width:], 0)
 
-    def mean_field(self, rows: np.ndarray, start: np.ndarray | None = None) -> MeanField:
+    def mean_field(self, rows: np.ndarray) -> MeanField:
         """Return the best independent units that were found for each row, and their bound.
 
-        `start` is a guess at the means of x. Far from the posterior there may be poor local optima,
-        so without one it tries several.
+        Far from the posterior there may be poor local optima, so it tries several starts.
         """
         below, weights = self._lower.hidden_fields(rows), self._upper.weights
-        if start is None:
-            guesses = (below + np.float32(share) * weights.sum(axis=0) for share in _STARTS)
-            trials = [self._improved(self._improved(odd, below).odd, below) for odd in guesses]
-        else:
-            trials = [self._improved(below + start @ weights, below)]
+        guesses = (below + np.float32(share) * weights.sum(axis=0) for share in _STARTS)
+        trials = [self._improved(self._improved(odd, below).odd, below) for odd in guesses]
         best = np.argmax([each.bounds for each in trials], axis=0), (active := np.arange(len(rows)))
         bounds, even, odd = (np.stack(each)[best] for each in zip(*trials, strict=True))
         for _ in range(_MOST_ITERATIONS):
@@ -80,8 +77,24 @@ class Clamped:
         return MeanField(bounds, even, odd)
 
     def bound(self, rows: np.ndarray) -> np.ndarray:
-        """Return the mean-field bound of any number of rows."""
-        return np.concatenate([found.bounds for found in self._in_blocks(rows)])
+        """Return the mean-field bound of any number of rows, with x summed out.
+
+        That is ``E log q(v, y) + H(r(y))``, which exceeds the bound of independent x and y by
+        ``E[softplus(z) − softplus(E z) − σ(E z) (z − E z)]``, summed over the fields z of x. The
+        expectation is over draws of y, whose random numbers are the same for every model.
+        """
+        rng, weights, bounds = np.random.default_rng(0), self._upper.weights, []
+        draws = min(-(-_LEAST_DRAWS // len(rows)), _MOST_DRAWS)
+        for found in self._in_blocks(rows):
+            usual = sigmoid(found.odd) @ weights.T + self._upper.visible_bias
+            means, gains = sigmoid(usual), -softplus_sums(usual)
+            for _ in range(draws):
+                fields = self._upper.visible_fields(bernoulli(found.odd, rng))
+                gains += (
+                    softplus_sums(fields) - np.einsum("ij,ij->i", means, fields - usual)
+                ) / draws
+            bounds.append(found.bounds + gains)
+        return np.concatenate(bounds)
 
     def means(self, rows: np.ndarray) -> list[np.ndarray]:
         """Return the mean-field means of x and of y, for any number of rows."""

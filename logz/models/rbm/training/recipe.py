@@ -28,9 +28,10 @@ def pace_of(weights: int, rows: float, tapered: bool = True) -> Pace:
     return Pace(first, first / 2, Pace().most_first if tapered else MILD_PENALTY)
 
 
-def width_for(sites: int, rows: int) -> int:
-    """Return the number of hidden units for data of this shape."""
-    width = max(min(_PER_VISIBLE * sites, _PER_ROW * rows), _PER_ROOT * (rows * sites) ** (1 / 3))
+def width_for(visible: Visible, rows: int) -> int:
+    """Return the number of hidden units for so many such rows. Each Potts state is a cell."""
+    ample = min(_PER_VISIBLE * visible.width, _PER_ROW * rows)
+    width = max(ample, _PER_ROOT * (rows * visible.cells) ** (1 / 3))
     return min(max(16 * round(width / 16), _NARROWEST), _WIDEST)
 
 
@@ -39,12 +40,17 @@ def with_rule(settings: Settings, units: int, given: set[str]) -> Settings:
     return settings.naturally(given) if units <= _MOST_NATURAL and not settings.real else settings
 
 
-def tuned(settings: Settings, visible: Visible, rows: int, given: set[str]) -> Settings:
-    """Return the settings with these choices, but for those that are `given`."""
-    n_hidden = width_for(visible.width, rows)
-    settings = settings.choosing(given, n_hidden=n_hidden, unlearn=settings.can_unlearn)
+def with_taper(settings: Settings, visible: Visible, rows: int, given: set[str]) -> Settings:
+    """Return the settings with a tapered penalty, if that suits the data and none is `given`."""
     # On rare Potts states, or with fewer rows than units, a few large weights would store a row.
     storable = visible.units.kind == "potts" or rows < visible.width
-    if given.isdisjoint({"l1", "weight_decay"}) and not storable:
-        settings = settings.choosing(given, taper=_TAPER)
+    if storable or not given.isdisjoint({"l1", "weight_decay"}):
+        return settings
+    return settings.choosing(given, taper=_TAPER)
+
+
+def tuned(settings: Settings, visible: Visible, rows: int, given: set[str]) -> Settings:
+    """Return the settings with these choices, but for those that are `given`."""
+    own = {"n_hidden": width_for(visible, rows), "unlearn": settings.can_unlearn}
+    settings = with_taper(settings.choosing(given, **own), visible, rows, given)
     return with_rule(settings, visible.cells + settings.width, given)
