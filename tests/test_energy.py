@@ -3,10 +3,12 @@
 import copy
 import itertools
 import math
+from collections import namedtuple
 from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 from scipy.special import logsumexp
@@ -247,7 +249,7 @@ def test_a_checkpoint_with_no_finite_z_does_not_end_the_tracking():
         stiffness[:] = torch.tensor(values)
         tracker.update(model)
         found = tracker.estimate()
-        assert math.isinf(found.sd)
+        assert found.sd == -found.log_z == math.inf
         assert found.warnings[0].code == "diverged"
         return found.warnings[0]
 
@@ -296,6 +298,7 @@ class Trainer:
         return self.net(x)
 
 
+Pair = namedtuple("Pair", "net other")
 WAYS = {
     "closure": lambda net: lambda x: net(x).squeeze(),
     "global": lambda _: of_a_global,
@@ -304,6 +307,10 @@ WAYS = {
     "method": lambda net: Trainer(net).energy,
     "decorated": lambda net: torch.no_grad()(lambda x: net(x)),
     "namespace": lambda net: partial(lambda x, its: its.net(x), its=SimpleNamespace(net=net)),
+    "nested object": lambda net: partial(
+        lambda x, its: its.inner.net(x), its=SimpleNamespace(inner=Trainer(net))
+    ),
+    "named tuple": lambda net: partial(lambda x, its: its.net(x), its=Pair(net, 1)),
     "data parallel": nn.DataParallel,
 }
 
@@ -328,6 +335,33 @@ def test_other_dtypes_and_normalised_weights(dtype):
     np.testing.assert_allclose(logz.Energy(net, 2).log_q(ROWS), truth, atol=tolerance)
 
 
+def test_a_module_in_training_that_no_copy_can_reach_is_never_called():
+    class Hidden:
+        net = Net()
+
+    with pytest.raises(logz.InputError, match="in training mode"):
+        logz.estimate_log_z(logz.Energy(lambda x: Hidden.net(x), 2))
+    assert Hidden.net.layers[1].num_batches_tracked == 0
+
+
+def test_only_the_loose_tensors_that_the_energy_reads_are_followed():
+    class Loop:
+        def __init__(self):
+            self.scale, self.data, self.losses = torch.ones(2), torch.zeros(999), []
+
+        def __call__(self, x):
+            self.latest = square(x * self.scale)
+            return self.latest
+
+    model, tracker = logz.Energy(loop := Loop(), 2), logz.Tracker(ROWS, tolerance=0.1)
+    for _ in range(2):
+        loop.scale *= 1.2
+        loop.losses.append(loop(torch.ones(5, 2)).mean())
+        tracker.update(model)
+    assert [*model.parameters()] == ["scale"]
+    assert_holds(tracker.estimate(), 2 * NORMAL - 4 * math.log(1.2))
+
+
 def test_what_no_copy_can_reach_is_refused_once_it_changes():
     class Hidden:
         scale = 1.0
@@ -337,6 +371,10 @@ def test_what_no_copy_can_reach_is_refused_once_it_changes():
     for use in kept.log_q, partial(logz.estimate_log_z, kept):
         with pytest.raises(logz.InputError, match="something that has changed"):
             use(ROWS)
+
+
+def test_a_series_is_one_column():
+    assert logz.Energy(square, 1).log_q(pd.Series([1.0, 2.0])).tolist() == [-0.5, -2]
 
 
 def test_samples_have_the_shape_and_the_distribution():
@@ -393,6 +431,10 @@ IMPROPER = {
     "1/r² in a plane": (lambda x: square(x[:, :2]).log1p() + square(x[:, 2:]), 4, None),
     "turns down": (lambda x: square(x) - 1e-10 * (x**4).sum(1), 2, None),
     "a pole": (lambda x: square(x) + (x - 0.3).abs().log().sum(1), 1, None),
+    "a pole along a line": (lambda x: square(x) + (x[:, 0] - x[:, 1]).abs().log(), 2, None),
+    "a pole on a circle": (lambda x: square(x) + (x.norm(dim=1) - 1).abs().log(), 2, None),
+    "two particles": (lambda x: square(x) + 3 * (x[:, :3] - x[:, 3:]).norm(dim=1).log(), 6, None),
+    "Coulomb": (lambda x: square(x) - 1 / (x[:, :3] - x[:, 3:]).norm(dim=1), 6, None),
     "a pole at a bound": (lambda x: (1 - x).log(), 1, (0, 1)),
     "1/x above a bound": (lambda x: x.log1p(), 1, (0, None)),
     "1/x above one bound of two": (lambda x: x[:, 0].log1p() + x[:, 1], 2, (0, None)),
@@ -410,6 +452,25 @@ def test_a_density_with_no_finite_z_is_refused(name):
     function, shape, bounds = IMPROPER[name]
     with pytest.raises(logz.InputError, match="no finite Z"):
         logz.estimate_log_z(logz.Energy(function, shape, bounds=bounds))
+
+
+def test_a_ladder_refuses_it_too():
+    with pytest.raises(logz.InputError, match="no finite Z"):
+        logz.tune_ladder(logz.Energy(lambda x: x[:, 0] ** 2, 2), rungs=4, steps=40, rounds=1)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: square(x) + (x[:, 0] - x[:, 1]).abs().log() / 2,
+        lambda x: square(x) + 2 * (x[:, :3] - x[:, 3:]).norm(dim=1).log(),
+        lambda x: 1e3 * x.abs().sum(1),
+        funnel,
+    ],
+)
+def test_a_peak_that_can_be_integrated_is_not_refused(function):
+    backend, compiled = families.compiled(families.adopt(logz.Energy(function, 6)))
+    assert backend.divergence(compiled, True) is None
 
 
 @pytest.mark.parametrize(("shape", "power"), [(0.1, 1), (0.2, 0.2)], ids=["Gamma", "Weibull"])

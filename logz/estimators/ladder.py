@@ -6,6 +6,7 @@ import numpy as np
 import xarray as xr
 
 from logz.checks import MAX_RUNGS, fits, one_of, whole
+from logz.diagnostics import InputError
 from logz.estimators.given import ModelLike, model_of
 from logz.models import families
 from logz.models.base import Model
@@ -71,6 +72,8 @@ def tune_ladder(
     visible = families.visible_of(public := families.adopt_density(model_of(rbm)))
     rows = None if rows is None else visible.rows(rows, "rows")
     backend, model = families.compiled(public, rows)
+    if doubt := backend.divergence(model, thorough=True):
+        raise InputError(doubt)
     reference = model.reference(None if rows is None else backend.encode(rows))
     rungs, chains = whole(rungs, "rungs", 2, MAX_RUNGS), whole(chains, "chains")
     max_rungs = whole(max_rungs or max(rungs, 50), "max_rungs", rungs, MAX_RUNGS)

@@ -88,7 +88,7 @@ def score(
     sequence_weights : bool, optional
         Whether the mean uses them. The default is as the model's run did, or else for an alignment.
     draws : int
-        For a deep model, whose figures are lower bounds: see `DBN.log_q` and `DBM.log_q`.
+        For a deep model, whose figures err low on average: see `DBN.log_q` and `DBM.log_q`.
     **options
         Those of `estimate_log_z`. With a `method`, a `budget` or a tighter `tolerance`, log Z is
         estimated even if the model has one.

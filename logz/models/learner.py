@@ -103,10 +103,6 @@ class Pace(NamedTuple):
         The nats that the live model may be from the averaged one.
     haste : float
         The most that the natural gradient's rate may be, as a multiple of its default.
-    stage : int
-        The updates of a stage, on few data.
-    sampler, sweeps
-        The settings of a model that is too wide for a ladder.
     """
 
     first_penalty: float = 3.0
@@ -121,9 +117,6 @@ class Pace(NamedTuple):
     confirming: bool = False
     distance: float = 4.0  # from further, annealing across to the live model misses many modes
     haste: float = 4.0
-    stage: int = 500
-    sampler: str = "pcd"
-    sweeps: int = 8
 
 
 class Resumable(Protocol):

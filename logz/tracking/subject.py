@@ -81,8 +81,9 @@ class Subject:
 
     def bound(self, model: Model, step: int, doubt: Doubt | None = None) -> Estimate:
         """Return all that can be said of a diverged model: a lower bound, of unknown slack."""
-        family, bound = family_of(model), 0.0
-        if all((each < np.inf).all() for each in parameters_of(model).values()):
+        # One state's density is no bound on an integral.
+        family, bound = family_of(model), 0.0 if model.levels else -math.inf
+        if model.levels and all((each < np.inf).all() for each in parameters_of(model).values()):
             # An energy whose parameters are finite may still overflow, and its log q then raises.
             with np.errstate(all="ignore"), catch_warnings(action="ignore"), suppress(InputError):
                 log_q = family.log_q(model, family.visible(model).rows(self.rows[:100], "rows"))

@@ -15,7 +15,8 @@ _BATCH, _HOLD_OUT = 256, 0.1
 _RUNGS = 15  # from the uniform reference, which keeps dense modes in check, fewer hardly swap
 _CHAINS = 128  # on each rung; the noise of fewer would hold the rate down
 _MOST_TEMPERED = 60_000  # weights; past this, a ladder leaves time for too few updates
-_LONGEST = 2000  # updates of a stage; by then the average has settled at any rate and penalty
+_SWEEPS = 8  # of the plain chains that serve instead
+_STAGE = 500  # updates, on few data
 # Each doubles a stage. The first does not count for a wide model, whose updates cost more.
 _MANY_CELLS, _MANY_ROWS = 150_000, 10_000
 
@@ -39,14 +40,14 @@ def sized(settings: Settings, given: set[str], rows: int, width: int, learner: L
     """Choose a tuned run's sampler and stage length, for data of this shape."""
     if own := learner.choices(given):
         return settings.choosing(given, **own)
-    pace, wide = learner.pace, learner.weight_count > _MOST_TEMPERED
+    wide = learner.weight_count > _MOST_TEMPERED
     if wide and given.isdisjoint({"sampler", *_OF_APT}):
-        settings = settings.choosing(given, sampler=pace.sampler, sweeps=pace.sweeps)
+        settings = settings.choosing(given, sampler="pcd", sweeps=_SWEEPS)
     elif settings.tempered:
         rungs, chains = min(_RUNGS, settings.max_rungs), None if wide else _CHAINS
         settings = settings.choosing(given, reference="uniform", rungs=rungs, chains=chains)
     doublings = (not wide and rows * width > _MANY_CELLS) + (rows > _MANY_ROWS)
-    stage = settings.stage or min(pace.stage * 2**doublings, _LONGEST)
+    stage = settings.stage or _STAGE * 2**doublings
     return settings.choosing(
         given, stage=stage, eval_every=stage, averaging=max(stage // 2, 1), checkpoint_every=stage
     )

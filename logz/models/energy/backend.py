@@ -67,7 +67,7 @@ class EnergyBackend(Backend[CompiledEnergy]):
         return np.median(states, axis=0), spread_of(states)
 
     def divergence(self, model: CompiledEnergy, thorough: bool) -> Doubt | None:
-        if not (model.log_q(self._rows[:_WATCHED]) > -LARGEST).any():
+        if len(self._rows) and not (model.log_q(self._rows[:_WATCHED]) > -LARGEST).any():
             return Code.DIVERGED("the energy is not finite at the rows. Lower the learning rate.")
         try:
             if thorough:

@@ -1,6 +1,7 @@
 """A frozen PyTorch energy as a function of NumPy rows, with the checks of what it returns."""
 
 import copy
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, Self
@@ -32,13 +33,13 @@ class Function:
 
     def __init__(self, call: Callable[[Any], Any], space: Space) -> None:
         torch, self.space = torch_module(), space
-        tensors = self._take(Snapshot(call))
+        tensors = self._take(snapshot := Snapshot(call))
         trained = [each for each in tensors if isinstance(each, torch.nn.Parameter)]
         self._device = (trained or tensors or [torch.zeros(0)])[0].device
         self._probes = space.rows_of(space.first_states(_PROBES, np.random.default_rng(0)))[0]
         # Without parameters to go by, it gets the more precise kind of number that it takes.
         kinds: list[Any] = [as_array(trained[0]).dtype] if trained else [np.float64, np.float32]
-        with _refusing_randomness(self._device):
+        with _refusing_randomness(self._device), _refusing_training(), _noting_reads() as read:
             for kind in kinds:
                 self._dtype = kind
                 try:
@@ -50,6 +51,9 @@ class Function:
                             f"The energy failed on a {self.precision.dtype} tensor of shape "
                             f"{(_PROBES, *space.shape)}: {error}"
                         ) from error
+        for name in snapshot.loose:
+            if id(snapshot.tensors[name]) not in read:
+                del self.parameters[name]
         half = self.log_q(self._probes[: _PROBES // 2])
         # Sums are ordered by the size of the batch, and large terms may cancel in any one energy.
         largest = abs(self._marks[np.isfinite(self._marks)]).max(initial=1)
@@ -184,6 +188,38 @@ def _refusing_randomness(device: Any) -> Iterator[None]:
             raise ContractError(
                 "The energy draws random numbers even in evaluation mode, so it defines no density."
             )
+
+
+@contextmanager
+def _refusing_training() -> Iterator[None]:
+    """Refuse to run a module in training mode. It is no copy, and a call could change it."""
+    thread = threading.get_ident()
+
+    def check(module: Any, _: Any) -> None:
+        if module.training and threading.get_ident() == thread and module.state_dict():
+            raise ContractError(
+                f"The energy calls a {type(module).__name__} that is in training mode, and that "
+                "logz cannot reach to copy. Give logz.Energy a torch.nn.Module that holds it."
+            )
+
+    with torch_module().nn.modules.module.register_module_forward_pre_hook(check):
+        yield
+
+
+@contextmanager
+def _noting_reads() -> Iterator[set[int]]:
+    """Yield a set that gets the `id` of every argument of the block's PyTorch functions."""
+    read: set[int] = set()
+    mode: Any = torch_module().overrides.TorchFunctionMode
+
+    class Noting(mode):
+        def __torch_function__(self, call: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+            for each in *args, *(kwargs or {}).values():
+                read.update(map(id, each if isinstance(each, list | tuple) else [each]))
+            return call(*args, **kwargs or {})
+
+    with Noting():
+        yield read
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import numpy as np
 
 from logz.checks import whole
 from logz.diagnostics import InputError
-from logz.models.base import Model, Reference
+from logz.models.base import Model, Reference, as_array
 from logz.models.energy.compiled import CompiledEnergy
 from logz.models.energy.function import Function
 from logz.models.energy.references import Fitted
@@ -137,7 +137,7 @@ class EnergyVisible(Visible):
     def rows(self, data: Any, name: str) -> np.ndarray:
         space, given = self.space, tuple(getattr(data, "shape", (0, 0)))
         if len(given) == 1 and self.width == 1:
-            data = data.reshape(-1, 1)
+            data = as_array(data)[:, None]
         axes = [[size for size in each if size > 1] for each in (given[1:], space.shape)]
         if min(map(len, axes)) > 1 and axes[0] != axes[1]:
             raise InputError(

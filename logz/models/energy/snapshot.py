@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from enum import IntEnum
 from functools import cache, partial
+from itertools import islice
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -20,6 +21,7 @@ import numpy as np
 from logz.diagnostics import InputError
 
 _LIBRARIES = {"logz", "numpy", "scipy", "torch", *sys.stdlib_module_names}
+_LOOKED_AT = 100  # members of an object, for a module; a longer list holds data
 
 
 def torch_module() -> Any:
@@ -32,18 +34,19 @@ def torch_module() -> Any:
 
 
 class _Depth(IntEnum):
-    """Where a value was found. Only at the top is an object of an unknown class copied."""
+    """Where a value was found. Below the top, a plain object is copied only for its modules."""
 
     TOP = 0
     OBJECT = 1
-    MODULE = 2  # here a tensor that is no parameter or buffer is a setting, or a cached result
+    REGISTERED = 2  # with a module, as a parameter or a buffer
+    MODULE = 3  # here a tensor that is no parameter or buffer is a setting, or a cached result
 
 
 class Snapshot:
     """A copy of a callable, with every module in it in evaluation mode.
 
     It follows modules, containers, bound methods, partials, and the closures, defaults and globals
-    of functions. The rest is shared.
+    of functions, and the objects that hold modules. The rest is shared.
 
     Attributes
     ----------
@@ -51,11 +54,14 @@ class Snapshot:
     tensors : dict
         The copy's floating-point tensors that training may change, by their path. Tied ones appear
         once. None needs a gradient, and those of half precision have become float32.
+    loose : set of str
+        The paths of those that are neither parameters nor buffers, such as a data set or a loss.
     """
 
     def __init__(self, function: Callable[[Any], Any]) -> None:
         self._torch, self._copies = torch_module(), dict[int, Any]()
         self.tensors: dict[str, Any] = {}
+        self.loose: set[str] = set()
         with self._torch.inference_mode(False):  # autograd cannot use a tensor that is made in it
             self.function = self._copy(function, "", _Depth.TOP)
 
@@ -74,6 +80,8 @@ class Snapshot:
             return twin
         if kind in (list, tuple):
             return kind(self._items(dict(enumerate(value)), path, depth).values())
+        if isinstance(value, tuple) and hasattr(kind, "_make"):
+            return kind._make(self._items(dict(enumerate(value)), path, depth).values())
         if isinstance(value, torch.Tensor):
             return self._tensor(value, path, depth)
         if isinstance(value, np.ndarray):
@@ -92,7 +100,8 @@ class Snapshot:
             return partial(function, *arguments, **keywords)
         # A copy's finaliser would close what the original still uses.
         foreign = kind.__module__.startswith("logz.") or hasattr(kind, "__del__")
-        if depth > _Depth.TOP or foreign or not hasattr(value, "__dict__"):
+        wanted = depth == _Depth.TOP or (depth == _Depth.OBJECT and self._holds_module(value))
+        if not wanted or foreign or not hasattr(value, "__dict__"):
             return value
         with suppress(TypeError, AttributeError, RecursionError):
             if (twin := copy.copy(value)) is not value:
@@ -100,6 +109,15 @@ class Snapshot:
                 vars(twin).update(self._items(vars(value), path, _Depth.OBJECT))
                 return twin
         return value
+
+    def _holds_module(self, value: Any, depth: int = 3) -> bool:
+        if isinstance(value, self._torch.nn.Module):
+            return True
+        if not depth or isinstance(value, type | ModuleType):
+            return False
+        inner = value if isinstance(value, dict) else getattr(value, "__dict__", {})
+        held = value if isinstance(value, list | tuple) else inner.values()
+        return any(self._holds_module(each, depth - 1) for each in islice(held, _LOOKED_AT))
 
     def _items(self, items: Any, path: str, depth: _Depth) -> dict[Any, Any]:
         return {key: self._copy(each, f"{path}.{key}", depth) for key, each in items.items()}
@@ -117,6 +135,8 @@ class Snapshot:
         while name in self.tensors:
             name += "_"
         self.tensors[name] = twin
+        if depth < _Depth.REGISTERED and not isinstance(twin, parameter):
+            self.loose.add(name)
         return twin
 
     def _module(self, module: Any, path: str) -> Any:
@@ -133,11 +153,8 @@ class Snapshot:
                     self.tensors[f"{path}.{name}".strip(".")] = each
             return twin
         twin = self._copies[id(module)] = object.__new__(type(module))
-        depths = {
-            "_parameters": _Depth.OBJECT,
-            "_buffers": _Depth.OBJECT,
-            "_modules": _Depth.MODULE,
-        }
+        depths = dict.fromkeys(("_parameters", "_buffers"), _Depth.REGISTERED)
+        depths["_modules"] = _Depth.MODULE
         own = vars(module) | {"training": False, "_compiled_call_impl": None}
         for name, depth in depths.items():
             vars(twin)[name] = self._items(own.pop(name), path, depth)

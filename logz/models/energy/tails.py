@@ -18,8 +18,11 @@ from logz.models.moves import LogDensity
 
 _RAYS, _DECADES = 16, np.arange(3, 16)
 _SAMPLES, _CLIMBS = 16, 80  # states that a test starts from; iterations of an ascent
+_SCALES = 1e4, 1e6  # of the samples' distance from their centre
 _DECAY = 0.88  # of a step of the ascent
 _RADII = np.array([3, 6, 60, 120, 1200, 2400, 24000, 48000])  # in units of the samples' own reach
+_BALLS, _IN_BALL = (1e-2, 1e-3), 3000  # radii, in the same units; and the states in each
+_STEEP = 0.8  # of a pole; 1, less the noise of its estimate
 _MUCH, _FALL = np.log(0.03), 1.0  # a log ratio of masses; the nats by which a mass must fall
 _ROUNDINGS, _MOST_AT_BOUND = 100, 0.02  # that resolve a distance; a share of the states
 _RUN_AWAY, _MANY_DECADES = 1e22, 3.0  # a value; an sd of the log of the distance from a bound
@@ -72,7 +75,7 @@ def faults(function: Function, space: Reals, beta: float, pilot: Tuning) -> Iter
     rounded = samples + float(precision.eps) * sizes * rng.choice([-1, 1], samples.shape)
     if np.median(abs(log_q(rounded) - log_q(samples))) > 1:
         yield f"its states lie so far out that {precision.dtype} cannot resolve the energy"
-    if _gains_when_scaled(log_q, samples, centre, free, (1e4, 1e6)):
+    if _gains_when_scaled(log_q, samples, centre, free):
         yield "it falls too slowly far from its samples, or not at all"
     reach = np.maximum(abs(rows - centre).max(axis=0), spread_of(rows))
     # Ascent is quick in the frame of the move, but with bounds that is not a frame of the rows.
@@ -82,16 +85,36 @@ def faults(function: Function, space: Reals, beta: float, pilot: Tuning) -> Iter
     peaks, heights = _ascent(
         lambda y: _scaled(function, y, centre, reach), (samples - centre) / reach
     )
-    peak, every = centre + reach * peaks[heights.argmax()], np.ones(space.width, bool)
-    inside = ((space.low < peak) & (peak < space.high)).all()
-    if inside and _gains_when_scaled(log_q, samples, peak, every, (1e-3, 1e-5)):
-        yield "it rises without limit towards some state"
+    peak = centre + reach * peaks[heights.argmax()]
+    inside = (np.minimum(peak - space.low, space.high - peak) > _BALLS[0] * reach).all()
+    if inside and _has_pole(log_q, peak, reach, rng):
+        yield "it rises without limit towards some states"
+
+
+def _has_pole(
+    log_q: LogDensity, peak: np.ndarray, reach: np.ndarray, rng: np.random.Generator
+) -> bool:
+    """Say whether q has a pole at this state that cannot be integrated.
+
+    At the distance δ from a point, a line or a surface of codimension k, let ``q ∝ δ^−a``. In a
+    ball of any radius, the highest values of log q then exceed their threshold by ``a / k`` on
+    average, and Z is infinite if that is 1 or more. At a smooth peak it shrinks with the ball.
+    """
+    points = rng.standard_normal((_IN_BALL, len(peak) + 2))
+    points = reach * (points / np.linalg.norm(points, axis=1, keepdims=True))[:, 2:]
+    excesses = []
+    for radius in _BALLS:
+        highest = np.sort(log_q(peak + radius * points))[-_IN_BALL // 20 :]
+        if np.isinf(highest[0]) or (excess := (highest - highest[0]).mean()) < _STEEP:
+            return False
+        excesses.append(excess)
+    return bool(excesses[1] > excesses[0] / 2)
 
 
 def _gains_when_scaled(
-    log_q: LogDensity, samples: np.ndarray, centre: np.ndarray, free: np.ndarray, factors: tuple
+    log_q: LogDensity, samples: np.ndarray, centre: np.ndarray, free: np.ndarray
 ) -> bool:
-    """Say whether the samples keep their mass when some coordinates are scaled by both factors.
+    """Say whether the samples keep their mass when some coordinates are scaled far out.
 
     If T scales k coordinates by s, ``q(T x) s^k / q(x)`` has the mean 1 under any density that has
     a finite Z. For an extreme s it must then be tiny at nearly all samples. This tries each
@@ -106,11 +129,11 @@ def _gains_when_scaled(
 
     if not len(masks := np.eye(len(free), dtype=bool)[free]):
         return False
-    masks = masks[np.argsort(-gains(masks, factors[0]))].cumsum(axis=0, dtype=bool)
-    if not (kept := (first := gains(masks, factors[0])) > _MUCH).any():
+    masks = masks[np.argsort(-gains(masks, _SCALES[0]))].cumsum(axis=0, dtype=bool)
+    if not (kept := (first := gains(masks, _SCALES[0])) > _MUCH).any():
         return False
     # Rough samples may lie in a light mode, but what they gain from that does not last.
-    return bool((gains(masks[kept], factors[1]) > first[kept] - _FALL).any())
+    return bool((gains(masks[kept], _SCALES[1]) > first[kept] - _FALL).any())
 
 
 def _rises_on_spheres(
