@@ -19,6 +19,7 @@ OF_ESTIMATOR = {
         "logz.models.rbm.mean_field.Modes.neighbours",
         lambda self, *_: self.best(),
     ),
+    "recombination": ("logz.models.rbm.mean_field.Modes.recombined", lambda self, *_: self.best()),
     "deeper search": ("logz.sampling.rounds._SEARCH", (0.04, 0.0)),
 }
 

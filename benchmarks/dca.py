@@ -103,6 +103,21 @@ def contacts(seed):
     show(["seed", "true contacts of 53", "without the frequencies"], lines)
 
 
+def mutations(seed):
+    """Train on the WW alignment, and rank the measured single mutants of YAP1."""
+    rows, folder = logz.load_data(DATA / "other/PF00397_WW.fasta"), DATA / "pairwise"
+    models = {"EVmutation": [folder / "yap1.params.gz"]}
+    for name in "pairwise", "rbm":
+        models[name] = [logz.train(rows, model=name, seed=seed + n, threads=1) for n in range(3)]
+
+    def spearman(model):
+        files = folder / "yap1.fasta", folder / "yap1_human.csv"
+        scan = logz.mutations(model, *files, first_residue=170)
+        return f"{scan.delta_log_likelihood.corr(scan.y, 'spearman'):.3f}"
+
+    show(["model", "Spearman"], [[n, ", ".join(map(spearman, e))] for n, e in models.items()])
+
+
 def tracking(seed):
     lines = []
     for name, reach in REACH.items():
@@ -203,7 +218,8 @@ def large(seed):
 
 
 def main():
-    sections = {each.__name__: each for each in (fit, rbm, peers, contacts, tracking, speed, large)}
+    works = fit, rbm, peers, contacts, mutations, tracking, speed, large
+    sections = {each.__name__: each for each in works}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sections", nargs="*", default=sections, help=", ".join(sections))
     parser.add_argument("--seed", type=int, default=50)

@@ -11,8 +11,6 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
-
 from logz.diagnostics import Code, Doubt
 from logz.models.base import Model
 from logz.sampling.pooling import mean_of
@@ -73,7 +71,7 @@ def _pooled(rounds: list[Round]) -> Run:
     runs = rounds[-1].replicas
     whole = mean_of(runs)
     for earlier in reversed(rounds[:-1]):
-        if _scatter(earlier) > _MOST_SCATTER or _rise(earlier, whole) > _AGREES:
+        if earlier.scatter > _MOST_SCATTER or _rise(earlier, whole) > _AGREES:
             break
         whole = mean_of(runs := runs + earlier.replicas)
     variance = whole.variance * (1 + whole.variance / _LONG_TAIL)
@@ -82,8 +80,8 @@ def _pooled(rounds: list[Round]) -> Run:
 
 def _doubt(rounds: list[Round], pooled: Run) -> Doubt | None:
     last, sd = rounds[-1], math.sqrt(pooled.variance)
-    if (scatter := _scatter(last)) > _MOST_SCATTER:
-        return Code.COLLAPSED_WEIGHTS(f"independent estimates scatter by {scatter:.1f} nats")
+    if last.scatter > _MOST_SCATTER:
+        return Code.COLLAPSED_WEIGHTS(f"independent estimates scatter by {last.scatter:.1f} nats")
     if sd > _MOST_SD:
         return Code.COLLAPSED_WEIGHTS("a few samples hold all the importance weight")
     if not last.complete:
@@ -95,13 +93,6 @@ def _doubt(rounds: list[Round], pooled: Run) -> Doubt | None:
     if last.outdone > _AGREES * sd:
         return Code.DISAGREEMENT("the trial of another path came out higher")
     return None
-
-
-def _scatter(of: Round) -> float:
-    """Return the sd of the replicas' log Z, or what a lone replica's own variance says."""
-    if len(of.replicas) == 1:
-        return math.sqrt(of.replicas[0].variance)
-    return float(np.std([run.log_z for run in of.replicas], ddof=1))
 
 
 def _rise(earlier: Round, later: Run) -> float:

@@ -32,6 +32,13 @@ def mean_of(runs: Sequence[Run]) -> Run:
     return whole._replace(variance=max(whole.variance, float(scatter)))
 
 
+def scatter_of(runs: Sequence[Run]) -> float:
+    """Return the sd of independent runs' log Z, or what a lone run's own variance says."""
+    if len(runs) == 1:
+        return float(np.sqrt(runs[0].variance))
+    return float(np.std([run.log_z for run in runs], ddof=1))
+
+
 def sum_of(parts: Sequence[Run]) -> Run:
     """Return the sum of independent estimates of the parts of one Z."""
     return _weighted_sum(parts, np.ones(len(parts)))[0]

@@ -22,7 +22,7 @@ from logz.models.base import Model
 from logz.models.search import Found, ModeSearch, Proposal
 from logz.numerics.weights import normalised
 from logz.sampling.phases import lost_modes
-from logz.sampling.pooling import mean_of, sum_of
+from logz.sampling.pooling import mean_of, scatter_of, sum_of
 from logz.sampling.regions import SAMPLES, Beyond, Covered, Unvisited, part_of
 from logz.sampling.routes import Annealing, Route, Run, Summing
 from logz.sampling.runners import Runner, in_turn
@@ -52,6 +52,9 @@ class Round(NamedTuple):
     Attributes
     ----------
     replicas : list of Run
+    scatter : float
+        The sd of their log Z. A mixture's replicas agree whatever modes it lacks. So where the
+        search seldom reaches the heaviest, it is no less than that of the paths alone.
     missed : float
         The share of Z that the leading path missed, and other routes found.
     lower_bound : float
@@ -63,6 +66,7 @@ class Round(NamedTuple):
     """
 
     replicas: list[Run]
+    scatter: float
     missed: float
     lower_bound: float
     outdone: float
@@ -136,6 +140,7 @@ class Estimator:
         of_second, self._second = sweeps * max(self._second, _TRIAL), 0.0
         for rival in rivals.values():
             runs = self._with_path(runs, model, rival, of_second)
+        scatter = scatter_of(runs) if found.rare else 0.0
         suspect = found.rare or alone.variance > _ROUGH or found.lower_bound > alone.log_z
         near = found.lower_bound > alone.log_z - found.slack
         if unbounded or (near and (thorough or suspect)):
@@ -153,7 +158,7 @@ class Estimator:
         outdone = max((_surely_above(rival.run, whole) for rival in rivals.values()), default=0.0)
         self._missed = 1 - _share(alone, whole)
         lower_bound = max(found.lower_bound, whole.lower_bound)
-        return Round(runs, self._missed, lower_bound, outdone, complete)
+        return Round(runs, max(scatter, scatter_of(runs)), self._missed, lower_bound, outdone, complete)
 
     def _pilot(
         self,

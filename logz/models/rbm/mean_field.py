@@ -5,13 +5,14 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from logz.models.rbm.compiled import CompiledRBM
-from logz.numerics.weights import far_apart, resample, squared_distances
+from logz.numerics.weights import distinct_rows, far_apart, resample, squared_distances
 
 SLACK = 3.0  # nats; about what a bound falls short by, so not a reason to drop a mode
 _MAY_COUNT = 3 * SLACK  # a mode whose bound is further behind holds under 1% of the best's mass
 _RANKED = 256  # states; the rest are too far behind to matter
 _SAME_MODE = 2.0  # squared distance of hidden means; that is two units
 _FLIPPED = 0.3  # at most, of the hidden units: enough to leave a mode, but not its neighbourhood
+_PARTS, _HEIRS = 16, 4  # that are recombined in turn, and the states that are kept of each
 _CHAINS = 32  # that stand for what the chains of a training have
 _SETTLE = 10  # sweeps
 
@@ -77,6 +78,27 @@ class Modes(NamedTuple):
         chosen = rng.random(fields.shape) < _FLIPPED * rng.random((count, 1)) ** 0.5
         starts = model.sample_visible(model.hidden.turned(fields, chosen), rng)
         return self.of(model, model.gibbs(starts, rng, _SETTLE))
+
+    def recombined(self, model: CompiledRBM, count: int, rng: np.random.Generator) -> Self:
+        """Return modes that join parts of these, after trying about so many hidden states.
+
+        A start seldom suits all of a large model at once, but each part is suited by some start.
+        A part is the hidden units whose weights overlap most with those of one. For one part after
+        another, the heaviest state takes the values that raise its log q most.
+        """
+        donors = np.asarray(model.hidden.draw(model.hidden_fields(self.states), rng))
+        best, donors = donors[self.bounds.argmax()], rng.permutation(donors)
+        sizes = abs(np.asarray(model.weights))
+        sizes /= np.linalg.norm(sizes, axis=0) + 1e-9
+        visits, kept = rng.random(model.n_hidden), []
+        for _ in range(_PARTS):
+            overlaps = sizes[:, unit := visits.argmin()] @ sizes
+            (part := overlaps > rng.choice(overlaps))[unit] = True
+            tried = donors[np.sort(distinct_rows(donors[:, part]))[: count // _PARTS]]
+            hybrids = np.where(part, np.vstack([best, tried]), best)
+            kept.append(hybrids[np.argsort(-model.log_q_hidden(hybrids))[:_HEIRS]])
+            best, visits = kept[-1][0], visits + part
+        return self.of(model, model.sample_visible(np.concatenate(kept), rng))
 
 
 def excess_of(

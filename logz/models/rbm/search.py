@@ -36,7 +36,8 @@ _WATCHED = 24  # cached modes of a narrow layer that are weighed again at every 
 _FEWEST_CHAINS, _MOST_CHAINS = 32, 768  # to fit a path; the regression costs their cube
 _RARE = 0.03  # of the chains; the few dozen that fit a path may then hold none of them
 _MOST_ROWS = 8192  # to start from at once, which bounds the memory
-_GENERATIONS = 3  # of steps from a heavy mode to a heavier neighbour
+_GENERATIONS = 2  # of steps from a heavy mode to a heavier one
+_TRIED = 16  # states that recombination weighs in about the time of settling one neighbour
 
 
 def narrow_layer(visible: Layer, hidden: Layer, n_visible: int, n_hidden: int) -> str | None:
@@ -132,11 +133,12 @@ class WideSearch(_RBMSearch):
         if more and len(self.rows):
             # After one sweep, the bound already shows which rows lead to a heavy mode.
             rows = rng.choice(self.rows, min(2 * more, len(self.rows), _MOST_ROWS), False)
-            found = found.joined(Modes.of(model, model.gibbs(rows, rng, 1)).best())
+            found = found.joined(Modes.of(model, model.gibbs(rows, rng, 1)))
         if thorough or _are_rare(fresh, found):
-            children = min(count // 2 + more, _MOST_ROWS) // (2 * _GENERATIONS)
+            children = min(count // 2 + more, _MOST_ROWS) // (3 * _GENERATIONS)
             for _ in range(_GENERATIONS):
                 found = found.joined(found.neighbours(model, children, rng))
+                found = found.joined(found.recombined(model, _TRIED * children, rng))
         if rare := _are_rare(fresh, found):
             self._keep(found.best().states[:CACHED])
         bound = max(float(found.bounds.max()), self.lower_bound(model, found.states))
