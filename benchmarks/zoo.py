@@ -120,14 +120,15 @@ def main():
     if "budgets" in options.sections:
         table(measured(estimated, usual, (50_000, 500_000)), "budget")
     if "ablations" in options.sections:
-        cases = [(k, s) for k, s in usual if s in seeds[:10]] + [(DENSE, s) for s in few]
-        rows = measured(estimated, cases, (500_000,), (None, *OF_ESTIMATOR)).fillna("nothing")
+        cases = [(k, s) for k in (*USUAL, *HOSTILE) for s in seeds[:5]]
+        cases += [(k, seeds[0]) for k in (*GRIDS[:6], DENSE)]
+        rows = measured(estimated, cases, parts=(None, *OF_ESTIMATOR)).fillna("nothing")
         rows["kind"] = rows.kind.str.replace(r"_\d+", "", regex=True)
         lines = [
-            [part, *(rmse(each) for _, each in of_part.groupby("kind", sort=False))]
-            for part, of_part in rows.groupby("part", sort=False)
+            [part, *(f"{rmse(e)}, {e.cpu.mean():.2g}" for _, e in its.groupby("kind", sort=False))]
+            for part, its in rows.groupby("part", sort=False)
         ]
-        show(["RMSE without", *rows.kind.unique()], lines)
+        show(["RMSE and CPU s without", *rows.kind.unique()], lines)
     if "pairwise" in options.sections:
         cases = [(kind, seed) for kind in zoo_pairwise.KINDS for seed in seeds]
         table(measured(pairwise, cases, parts=["combined"]), "kind")

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from logz.models.rbm.compiled import CompiledRBM
-from logz.numerics.weights import distinct_rows, far_apart, resample, squared_distances
+from logz.numerics.weights import far_apart, resample, squared_distances
 
 SLACK = 3.0  # nats; about what a bound falls short by, so not a reason to drop a mode
 _MAY_COUNT = 3 * SLACK  # a mode whose bound is further behind holds under 1% of the best's mass
@@ -87,15 +87,16 @@ class Modes(NamedTuple):
         another, the heaviest state takes the values that raise its log q most.
         """
         donors = np.asarray(model.hidden.draw(model.hidden_fields(self.states), rng))
-        best, donors = donors[self.bounds.argmax()], rng.permutation(donors)
+        best, donors = donors[self.bounds.argmax()], rng.permutation(donors).astype(np.float32)
         sizes = abs(np.asarray(model.weights))
         sizes /= np.linalg.norm(sizes, axis=0) + 1e-9
         visits, kept = rng.random(model.n_hidden), []
         for _ in range(_PARTS):
             overlaps = sizes[:, unit := visits.argmin()] @ sizes
             (part := overlaps > rng.choice(overlaps))[unit] = True
-            tried = donors[np.sort(distinct_rows(donors[:, part]))[: count // _PARTS]]
-            hybrids = np.where(part, np.vstack([best, tried]), best)
+            keys = donors @ (part * rng.random(len(part), np.float32))  # alike where the part is
+            tried = donors[np.sort(np.unique(keys, return_index=True)[1])[: count // _PARTS]]
+            hybrids = np.where(part, np.vstack([best, tried]).astype(best.dtype), best)
             kept.append(hybrids[np.argsort(-model.log_q_hidden(hybrids))[:_HEIRS]])
             best, visits = kept[-1][0], visits + part
         return self.of(model, model.sample_visible(np.concatenate(kept), rng))
