@@ -222,7 +222,7 @@ def main():
     sections = {each.__name__: each for each in works}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sections", nargs="*", default=sections, help=", ".join(sections))
-    parser.add_argument("--seed", type=int, default=50)
+    parser.add_argument("--seed", type=int, default=60)
     options = parser.parse_args()
     for name in options.sections:
         sections[name](options.seed)

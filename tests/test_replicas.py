@@ -7,6 +7,7 @@ from hard_models import needles, spin_glass
 from hypothesis import given
 from hypothesis import strategies as st
 from own_parts import ising_log_z, random_ising
+from scipy.linalg import block_diag
 from scipy.special import logsumexp
 from tiny_models import marginal, numbers_of, random_rbm, states
 from training_tools import bits, true_log_z
@@ -159,6 +160,24 @@ def test_a_fixed_model_is_searched_around_its_heaviest_modes_even_if_they_are_co
         search = backend.search(none, np.random.default_rng(0))
         assert not search.explore(model, 192, 0, none, thorough).rare
         assert bool(calls) == thorough
+
+
+def test_recombination_joins_needles_that_no_one_state_has():
+    one, rows, log_z = needles([8.0], width=40, idle=0)
+    biases = np.tile(one.visible_bias, 6), np.tile(one.hidden_bias, 6)
+    rbm = logz.RBM(block_diag(*[one.weights] * 6), *biases)
+    starts = np.hstack([rows[np.arange(1, 13, 2) - (np.arange(6) == n)] for n in range(6)])
+    found = Modes.of(model := compiled(rbm, starts)[1], starts)
+    assert found.bounds.max() == pytest.approx(6 * log_z - 40, abs=0.5)
+    joined = found.recombined(model, 200, np.random.default_rng(0))
+    assert joined.bounds.max() == pytest.approx(6 * log_z, abs=0.5)
+
+
+def test_a_mixture_over_a_few_of_many_modes_gives_no_interval():
+    rbm, truth = spin_glass(3)
+    for seed in range(12):
+        found = logz.estimate_log_z(rbm, budget=20_000, seed=seed)
+        assert abs(found.log_z - truth) < 4 * found.sd
 
 
 def test_z_adds_up_over_needles_that_annealing_misses():
