@@ -13,7 +13,6 @@ OF_ESTIMATOR = {
         "logz.sampling.rounds.Estimator._with_path",
         lambda _, runs, *__: runs,
     ),
-    "region by direction": ("logz.sampling.regions.Beyond.of", lambda *_: (None, 0.0)),
     "mixture": (f"{_SEARCH}.WideSearch.mixture", lambda *_: None),
     "climbing to neighbours": (
         "logz.models.rbm.mean_field.Modes.neighbours",

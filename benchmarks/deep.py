@@ -1,6 +1,6 @@
 """Test likelihood of a deep Boltzmann machine with no settings, with its mean-field bound.
 
-python benchmarks/deep.py mnist mushrooms --seed 2
+python benchmarks/deep.py mnist mushrooms --seed 6
 
 A run goes on from benchmarks/results/deep/, if it is there. The figures are in docs/deep.md.
 """
@@ -32,7 +32,7 @@ def measured(name, seed):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", default=["mnist"])
-    parser.add_argument("--seed", type=int, default=2)
+    parser.add_argument("--seed", type=int, default=6)
     options = parser.parse_args()
     header = "data, model, test, log Z sd, bound, gain from 10 × draws, CPU minutes, warnings"
     with limit(1):

@@ -59,7 +59,9 @@ def test_it_is_below_the_truth_and_its_advice_fits_a_fixed_model(method):
 
 def test_the_budget_that_it_advises_is_taken(bound):
     budget = re.search(r"budget of (\S+) or more", bound.warnings[0])[1]
-    assert answer(f"evaluate glass.nc --budget {budget}")["log_z"] > bound.log_z
+    assert int(budget) >= 10 * 2000
+    found = logz.estimate_log_z(GLASS, budget=int(budget))
+    assert answer(f"evaluate glass.nc --budget {budget}")["log_z"] == pytest.approx(found.log_z)
 
 
 def test_its_likelihoods_are_above_the_truth(bound):

@@ -20,7 +20,7 @@ from logz.models.rbm.mean_field import Modes
 from logz.numerics import progress
 from logz.numerics.weights import normalised
 from logz.sampling.pooling import mean_of, sum_of
-from logz.sampling.regions import Beyond, Unvisited, part_of
+from logz.sampling.regions import Unvisited, part_of
 from logz.sampling.rounds import _shows_something
 from logz.sampling.routes import Run
 from logz.sampling.schedule import Profile, Schedule
@@ -118,27 +118,6 @@ def test_only_another_mode_counts_as_unvisited():
     region = Unvisited.of(mode(0.1), np.asarray, rng)
     assert region.share_of(mode(0.1), rng) < 0.01
     assert region.share_of(mode(0.1, 0.1, 0.9), rng) == pytest.approx(1 / 3, abs=0.08)
-
-
-@pytest.mark.parametrize("missed", [0.0, 0.5])
-def test_a_mode_of_one_part_among_many_is_found_by_its_direction(missed):
-    rng = np.random.default_rng(0)
-
-    def particles(share):
-        """Parts of 30 units, each on or off as a whole. The first is on in this share."""
-        parts = rng.random((2000, 24)) < [share, *[0.5] * 23]
-        return Particles(move(parts.repeat(30, axis=1)), 0.0)
-
-    def move(rows):
-        parts = rows.reshape(len(rows), 24, 30).mean(axis=2) > 0.5
-        return (parts.repeat(30, axis=1) ^ (rng.random(rows.shape) < 0.1)).astype(np.uint8)
-
-    own, rival = particles(0.0), particles(missed)
-    assert Unvisited.of(own, np.asarray, rng).share_of(rival, rng) < 0.1
-    region, share = Beyond.of(own, rival, move, np.asarray, rng)
-    assert share == pytest.approx(missed, abs=0.08)
-    inside, on = region.logits(rival.states) > 0, rival.states[:, :30].mean(axis=1) > 0.5
-    assert (inside == on).mean() > 0.99
 
 
 def test_a_collapsed_trial_counts_only_if_it_is_surely_higher():

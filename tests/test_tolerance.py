@@ -148,10 +148,12 @@ def test_an_archive_is_evaluated_as_a_trajectory(tmp_path, monkeypatch):
     errors = np.array([each["log_z"] for each in curve]) - truths
     sds = np.array([each["log_z_sd"] for each in curve])
     assert (abs(errors) < 3 * sds).all()
-    # Even the first model gains from those after it.
-    alone = (answer(f"evaluate archive.h5 --step 10 --budget 30000 --seed {n}") for n in range(6))
-    assert sds[0] ** 2 < 0.5 * np.mean([each["log_z_sd"] ** 2 for each in alone])
 
     close = answer("evaluate archive.h5 --tolerance 0.02")
     assert max(each["log_z_sd"] for each in close["checkpoints"]) <= 0.02
     assert "--tolerance needs" in refusal("evaluate archive.h5 --tolerance 1 --method ais")
+
+    # Even the first model gains from those after it.
+    write_archive({10 * n: {p: getattr(models[n - 1], p) for p in PARAMETERS} for n in (1, 2)})
+    first, _ = answer("evaluate archive.h5 --budget 30000")["checkpoints"]
+    assert sds[0] ** 2 < 0.5 * first["log_z_sd"] ** 2

@@ -1,15 +1,14 @@
 """Dividing Z between two routes, each of which weighs the region where it does better.
 
 For any fixed α(x) from 0 to 1, ``Z = ∫ α q + ∫ (1 − α) q``, and a run's weighted particles estimate
-either integral without bias. The regions are what a path has not visited, by distance or by
-direction, and what a mixture over some modes covers.
+either integral without bias. The regions are what a path has not visited, and what a mixture over
+some modes covers.
 """
 
 from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.linalg import solve
 from scipy.special import log_expit
 
 from logz.models.search import Modal
@@ -19,7 +18,6 @@ from logz.sampling.smc import Particles
 
 SAMPLES = 256  # that stand for a system of particles
 _BY_CHANCE = 4  # ancestors' worth of mass that may lie in an unvisited region without a fault
-_RIDGE = 0.1  # of the particles' mean squared distance from their centre
 _SURELY = 50.0  # a logit
 
 Coordinates = Callable[[np.ndarray], np.ndarray]  # of states, as the back end gives them
@@ -46,7 +44,8 @@ class Unvisited(NamedTuple):
         between = squared_distances(points := coordinates(some.states), points)
         related = some.ancestors[:, None] == some.ancestors
         nearest = between if related.all() else np.where(related, np.inf, between).min(axis=1)
-        return cls(points, nearest.max(), _by_chance(some), coordinates)
+        by_chance = min(_BY_CHANCE / some.effective_ancestors, 0.5)
+        return cls(points, nearest.max(), by_chance, coordinates)
 
     def logits(self, states: np.ndarray) -> np.ndarray:
         """Return the logit of α: large inside the region, and its negative outside."""
@@ -57,48 +56,6 @@ class Unvisited(NamedTuple):
         """Return the share of other particles' weight that lies in it, beyond chance."""
         inside = self.logits(others.resampled(SAMPLES, rng).states) > 0
         return max(float(inside.mean()) - self.by_chance, 0.0)
-
-
-class Beyond(NamedTuple):
-    """The states that lie beyond all of some particles, in the direction of a rival's.
-
-    Where a model has many parts, the distance between two samples hides a mode of one part. The
-    direction is Fisher's discriminant, ``(Σ + λI)⁻¹ (rival's mean − mean)`` with Σ the particles'
-    covariance, so it ignores the parts in which they do vary.
-    """
-
-    direction: np.ndarray
-    edge: float
-    coordinates: Coordinates
-
-    @classmethod
-    def of(
-        cls,
-        particles: Particles,
-        rival: Particles,
-        move: Callable[[np.ndarray], np.ndarray],
-        coordinates: Coordinates,
-        rng: np.random.Generator,
-    ) -> tuple[Self, float]:
-        """Return the region, and the share of the rival's weight that lies in it, beyond chance.
-
-        Both are judged on states that have had a `move`, since the direction fits their noise.
-        """
-        own, other = (each.resampled(SAMPLES, rng) for each in (particles, rival))
-        points, rivals = (_flat(coordinates(each.states)) for each in (own, other))
-        centred = points - (centre := points.mean(axis=0))
-        gap, gram = rivals.mean(axis=0) - centre, centred @ centred.T
-        gram += (_RIDGE * gram.diagonal().mean() + 1e-9) * np.eye(SAMPLES)
-        direction = gap - solve(gram, centred @ gap, assume_a="pos") @ centred
-        along = _flat(coordinates(move(own.states))) @ direction
-        region = cls(direction, float(along.max() + along.std()), coordinates)
-        inside = region.logits(move(other.states)) > 0
-        return region, max(float(inside.mean()) - _by_chance(own), 0.0)
-
-    def logits(self, states: np.ndarray) -> np.ndarray:
-        """Return the logit of α: large inside the region, and its negative outside."""
-        along = _flat(self.coordinates(states)) @ self.direction
-        return np.where(along > self.edge, _SURELY, -_SURELY)
 
 
 class Covered(NamedTuple):
@@ -127,11 +84,3 @@ class Covered(NamedTuple):
 def part_of(run: Run, logits: np.ndarray) -> Run:
     """Return a run's estimate of ``∫ α q``, given the logit of α at each of its particles."""
     return run.reweighted(log_expit(logits))
-
-
-def _by_chance(particles: Particles) -> float:
-    return min(_BY_CHANCE / particles.effective_ancestors, 0.5)
-
-
-def _flat(states: np.ndarray) -> np.ndarray:
-    return np.asarray(states, np.float64).reshape(len(states), -1)

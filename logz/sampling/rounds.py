@@ -12,7 +12,6 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +22,7 @@ from logz.models.search import Found, ModeSearch, Proposal
 from logz.numerics.weights import normalised
 from logz.sampling.phases import lost_modes
 from logz.sampling.pooling import mean_of, scatter_of, sum_of
-from logz.sampling.regions import SAMPLES, Beyond, Covered, Unvisited, part_of
+from logz.sampling.regions import SAMPLES, Covered, Unvisited, part_of
 from logz.sampling.routes import Annealing, Route, Run, Summing
 from logz.sampling.runners import Runner, in_turn
 from logz.sampling.schedule import Schedule
@@ -139,7 +138,7 @@ class Estimator:
 
         of_second, self._second = sweeps * max(self._second, _TRIAL), 0.0
         for rival in rivals.values():
-            runs = self._with_path(runs, model, rival, of_second)
+            runs = self._with_path(runs, rival, of_second)
         scatter = scatter_of(runs) if found.rare else 0.0
         suspect = found.rare or alone.variance > _ROUGH or found.lower_bound > alone.log_z
         near = found.lower_bound > alone.log_z - found.slack
@@ -158,7 +157,9 @@ class Estimator:
         outdone = max((_surely_above(rival.run, whole) for rival in rivals.values()), default=0.0)
         self._missed = 1 - _share(alone, whole)
         lower_bound = max(found.lower_bound, whole.lower_bound)
-        return Round(runs, max(scatter, scatter_of(runs)), self._missed, lower_bound, outdone, complete)
+        return Round(
+            runs, max(scatter, scatter_of(runs)), self._missed, lower_bound, outdone, complete
+        )
 
     def _pilot(
         self,
@@ -241,18 +242,12 @@ class Estimator:
         least = math.exp(min(other.log_z - run.log_z, 0) - 3 * _sd(other))
         return max(_surely_above(other, run), math.log1p(elsewhere * least))
 
-    def _with_path(self, runs: list[Run], model: Model, rival: _Trial, sweeps: float) -> list[Run]:
+    def _with_path(self, runs: list[Run], rival: _Trial, sweeps: float) -> list[Run]:
         """Let another path weigh the region that the replicas have not visited, if it has mass."""
-        rng, whole, others = self.rng, mean_of(runs), rival.run.particles
-        backend = self.search.backend
-        far = Unvisited.of(whole.particles, backend.coordinates, rng)
-        region: Unvisited | Beyond = far
-        share = far.share_of(others, rng)
-        if len(runs) > 1:  # a lone replica has too few ancestors to give a covariance
-            move = partial(backend.sweep, model, rng=rng, sweeps=1)
-            beyond, there = Beyond.of(whole.particles, others, move, backend.coordinates, rng)
-            region, share = (beyond, there) if there > share else (far, share)
-        if share * _share(rival.run, whole) < max(_NEGLIGIBLE, far.by_chance / 2):
+        rng, whole = self.rng, mean_of(runs)
+        region = Unvisited.of(whole.particles, self.search.backend.coordinates, rng)
+        share = region.share_of(rival.run.particles, rng) * _share(rival.run, whole)
+        if share < max(_NEGLIGIBLE, region.by_chance / 2):
             return runs
         inside = self._replicas(rival.route, sweeps, len(runs))
         inside = [part_of(run, region.logits(run.particles.states)) for run in inside]
