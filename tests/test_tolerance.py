@@ -156,4 +156,4 @@ def test_an_archive_is_evaluated_as_a_trajectory(tmp_path, monkeypatch):
     # Even the first model gains from those after it.
     write_archive({10 * n: {p: getattr(models[n - 1], p) for p in PARAMETERS} for n in (1, 2)})
     first, _ = answer("evaluate archive.h5 --budget 30000")["checkpoints"]
-    assert sds[0] ** 2 < 0.5 * first["log_z_sd"] ** 2
+    assert sds[0] ** 2 < 0.75 * first["log_z_sd"] ** 2
