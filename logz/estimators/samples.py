@@ -10,7 +10,7 @@ from logz.checks import fits, whole, within
 from logz.diagnostics import InputError
 from logz.estimators.fixed_model import checked_budget
 from logz.estimators.given import ModelLike, model_of
-from logz.estimators.methods import default_cap, none_allowed
+from logz.estimators.methods import DEFAULT_SD, default_cap, none_allowed
 from logz.estimators.onward import Onward, checked_beta
 from logz.estimators.partial_rows import partial_rows
 from logz.models import families
@@ -27,6 +27,7 @@ from logz.sampling.runners import runner_for
 
 # Effective particles for each sample. The error of a mode's share is then about 1.3 binomial sd.
 _SURPLUS, _FEWEST_EFFECTIVE = 1.5, 16
+_MOST_PATIENCE = 8  # times an estimate's default effort, for thousands of samples
 _LIGHT = 4000  # the fewest sweeps of a first round, where many given rows share the effort
 _GUIDING = 2000  # rows that guide the search for each given row
 
@@ -74,7 +75,7 @@ def sample(
         Moves of each chain.
     budget : int, optional
         The most sweeps of the estimator, for the model or for each distinct given row. The default
-        is about a CPU-minute for each.
+        is about a CPU-minute for each, and up to eight for thousands of samples.
     seed : int
     threads : int, optional
 
@@ -165,7 +166,9 @@ def _drawn(
     rows, wanted = backend.encode(rows), max(_SURPLUS * count, _FEWEST_EFFECTIVE)
     replicas = REPLICAS[0] if first == FIRST else 1, max(REPLICAS[1], count // 500)
     slowdown = 1 if anchor == beta else powers.slowdown(beta)
-    most = budget or default_cap(backend) / slowdown + count * sweeps
+    # The default cap is for an sd that stands for 400 effective particles.
+    patience = min(max(wanted * DEFAULT_SD**2, 1), _MOST_PATIENCE)
+    most = budget or patience * default_cap(backend) / slowdown + count * sweeps
 
     def weighed(estimator: Estimator, model: Model, budget: float) -> Result:
         start = max(first / slowdown, min(first, _LIGHT))
