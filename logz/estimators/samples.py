@@ -25,8 +25,8 @@ from logz.sampling.rounds import Estimator
 from logz.sampling.routes import Run
 from logz.sampling.runners import runner_for
 
-# Effective particles for each sample. The error of a mode's share is then about 1.3 binomial sd.
-_SURPLUS, _FEWEST_EFFECTIVE = 1.5, 16
+# Effective particles for each sample. The error of a mode's share is then about 1.15 binomial sd.
+_SURPLUS, _FEWEST_EFFECTIVE = 3, 16
 _MOST_PATIENCE = 8  # times an estimate's default effort, for thousands of samples
 _LIGHT = 4000  # the fewest sweeps of a first round, where many given rows share the effort
 _GUIDING = 2000  # rows that guide the search for each given row
