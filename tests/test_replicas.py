@@ -1,5 +1,7 @@
 """The parts of the estimator of a fixed model: schedules, pooling, regions and budgets."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import tiny_layers as tiny
@@ -21,7 +23,7 @@ from logz.numerics import progress
 from logz.numerics.weights import normalised
 from logz.sampling.pooling import mean_of, sum_of
 from logz.sampling.regions import Unvisited, part_of
-from logz.sampling.rounds import _shows_something
+from logz.sampling.rounds import Estimator, _shows_something
 from logz.sampling.routes import Run
 from logz.sampling.schedule import Profile, Schedule
 from logz.sampling.smc import Particles
@@ -128,6 +130,21 @@ def test_a_collapsed_trial_counts_only_if_it_is_surely_higher():
     assert not _shows_something(run(-1.0, 0.5), leader)
     assert _shows_something(run(4.0, 0.5), leader)
     assert _shows_something(run(0.0, 0.01), leader)
+
+
+@pytest.mark.parametrize(("second", "leader"), [(0.0, "weight-preserving"), (3.0, "plain")])
+def test_one_lucky_trial_does_not_take_the_lead(second, leader):
+    rng = np.random.default_rng(0)
+
+    def run(log_z):
+        return Run(Particles(rng.integers(2, size=(300, 50), dtype=np.uint8), log_z), 0.01, 1000)
+
+    rbm = logz.RBM(np.zeros((50, 50)), np.zeros(50), np.zeros(50))
+    estimator = Estimator(compiled(rbm)[0].search(np.zeros((0, 50), np.uint8), rng))
+    estimator._schedules["plain"] = Schedule.even()
+    route = SimpleNamespace(run=lambda *_: run(second))
+    estimator._challenge(run(0.0), {"plain": (route, run(3.0))}, 1000)
+    assert estimator._leader == leader
 
 
 def test_a_fixed_model_is_searched_around_its_heaviest_modes_even_if_they_are_common(monkeypatch):

@@ -131,10 +131,8 @@ class Estimator:
         runs = self._replicas(route, left, within(left / route.most_sweeps, fewest, replicas[1]))
         self._respace(self._leader, route, runs)
         self._latest, modes = (alone := mean_of(runs)), runs[0].modes
-        if rivals and not thorough:  # the leader has only now been measured on this model
-            # A short trial that has collapsed looks no worse than that, however far off it is.
-            fit = {n: t.run for n, t in rivals.items() if _shows_something(t.run, alone)}
-            self._elect({self._leader: alone} | fit, sweeps)
+        if not thorough:  # the leader has only now been measured on this model
+            self._challenge(alone, rivals, sweeps)
 
         of_second, self._second = sweeps * max(self._second, _TRIAL), 0.0
         for rival in rivals.values():
@@ -189,7 +187,7 @@ class Estimator:
                 if thorough:  # the next path is fitted to what this one has found, too
                     groups.append(runs[name].particles.resampled(SAMPLES, rng).states)
         if thorough:
-            self._elect(runs, sweeps)
+            self._leader = self._elected(runs, sweeps)
         rivals = {n: _Trial(routes[n], run) for n, run in runs.items() if n != self._leader}
         return routes[self._leader], rivals, spent
 
@@ -217,8 +215,21 @@ class Estimator:
             self._schedules[name] = route.schedule
         return route
 
-    def _elect(self, runs: dict[str, Run], sweeps: float) -> None:
-        """Let the path lead whose squared error in so many sweeps is clearly the least.
+    def _challenge(self, leading: Run, rivals: dict[str, _Trial], sweeps: float) -> None:
+        """Let a rival lead if it wins twice. One short trial is often lucky, and the lead lasts."""
+
+        def wins(name: str, trial: Run) -> bool:
+            # A short trial that has collapsed looks no worse than that, however far off it is.
+            runs = {self._leader: leading, name: trial}
+            return _shows_something(trial, leading) and self._elected(runs, sweeps) == name
+
+        for name, (route, trial) in rivals.items():
+            if wins(name, trial) and wins(name, route.run(trial.sweeps, self.rng)):
+                self._leader = name
+                return
+
+    def _elected(self, runs: dict[str, Run], sweeps: float) -> str:
+        """Return the path whose squared error in so many sweeps is clearly the least.
 
         That is the square of the nats by which another path shows it to be low, plus its variance.
         A run shows too little of that when it is far from converged, but never less than its
@@ -234,7 +245,7 @@ class Estimator:
             length = self._schedules[name].length if name in self._schedules else 0.0
             losses[name] = low**2 + max(min(run.variance, 1) * run.sweeps, length**2) / sweeps
         best = min(losses, key=losses.__getitem__)
-        self._leader = best if 1.5 * losses[best] < losses[self._leader] else self._leader
+        return best if 1.5 * losses[best] < losses[self._leader] else self._leader
 
     def _shortfall(self, run: Run, unvisited: Unvisited, other: Run) -> float:
         """Return the nats by which a run is low, if another is higher or has mass elsewhere."""
