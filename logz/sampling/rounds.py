@@ -114,7 +114,9 @@ class Estimator:
         shares = _THOROUGH_SEARCH if thorough else _SEARCH[0], _SEARCH[1]
         chains, deeper = (sweeps * share / _CHAIN_SWEEPS for share in shares)
         chains = within(chains, _FEWEST_CHAINS, _MOST_CHAINS // 4)
-        deeper = within(deeper * search.ruggedness, 0, _MOST_CHAINS)
+        # On one model, the last round has shown how much of Z only the search can find.
+        hidden = min(search.ruggedness, self._missed) if thorough else search.ruggedness
+        deeper = within(deeper * hidden, 0, _MOST_CHAINS)
         found = search.explore(model, chains, deeper, hints, thorough)
         of_mixture = sweeps * (_MIXTURE[0] + _MIXTURE[1] * search.ruggedness)
         unbounded = math.isinf(found.slack)  # no bound shows a mode's mass, so the mixture must
