@@ -198,7 +198,7 @@ def locked(rng, keys=14):
 
 KINDS = lattice, band, patterns, needles, rough, product, two_modes, needle_blocks, locked
 USUAL, HOSTILE = [each.__name__ for each in KINDS[:6]], ["needle_blocks", "locked"]
-DENSE, DENSE_LOG_Z = "dense-silhouettes", 1716.2  # it has no exact answer: this is good to 0.3
+DENSE, DENSE_LOG_Z = "dense-silhouettes", 1716.4  # it has no exact answer: this is good to 0.2
 GRIDS = [f"Grids_{number}" for number in range(11, 19)]
 
 
