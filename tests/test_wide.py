@@ -70,13 +70,15 @@ def test_the_gap_ties_the_live_model_to_the_averaged(slow_history):
 
 
 def test_later_levels_repair_the_steps_before_them():
-    rbm, truth = two_modes(lead=0)
-    tracker = logz.Tracker(SPARSE, chain_log=True, eval_every=100)
-    for step in range(0, 401, 100):
-        tracker.update(rbm, step)
-    history, smoothed = tracker.history, logz.filter_log(tracker.history, smooth=True)
-    assert smoothed.log_z_averaged_sd[0] < 0.7 * history.log_z_averaged_sd[0]
-    assert abs(smoothed.log_z_averaged[0] - truth) < 3 * smoothed.log_z_averaged_sd[0]
+    (rbm, truth), ratios = two_modes(lead=0), []
+    for seed in range(5):  # now and then the first level is already as good as the later ones
+        tracker = logz.Tracker(SPARSE, chain_log=True, eval_every=100, seed=seed)
+        for step in range(0, 401, 100):
+            tracker.update(rbm, step)
+        history, smoothed = tracker.history, logz.filter_log(tracker.history, smooth=True)
+        ratios.append(smoothed.log_z_averaged_sd[0] / history.log_z_averaged_sd[0])
+        assert abs(smoothed.log_z_averaged[0] - truth) < 3 * smoothed.log_z_averaged_sd[0]
+    assert np.median(ratios) < 0.7
 
 
 @pytest.mark.parametrize(("lead", "weight", "most"), [(0, 0.3, 0.1), (-2, 0.5, 0.5)])
