@@ -96,7 +96,8 @@ def gradient(
     coding, biases = model.coding, np.zeros(sum(buffer.shape), buffer.dtype)
     states = even, bernoulli(fields, rng)
     means = model.visible_fields(states[1]), of_odd
-    weights, slopes = lists_of(coding.unfolded(Parts(buffer, *np.split(biases, [len(buffer)]))))
+    parts = Parts(buffer, biases[: len(buffer)], biases[len(buffer) :])
+    weights, slopes = lists_of(coding.unfolded(parts))
     for n, (below, above) in enumerate(pairwise(coding.places)):
         lower, upper = np.ascontiguousarray(states[n % 2][:, below]), means[1 - n % 2][:, above]
         if n % 2:
