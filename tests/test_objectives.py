@@ -40,7 +40,7 @@ def test_ratio_matching_descends_its_loss(n_visible, n_hidden, count, seed):
 def one_step(rbm, rows, samples, **chosen):
     """Return the change in the weights and in both biases."""
     model = sampled_form(rbm).copy()
-    rule = UpdateRule(Settings(**chosen), model, rows)
+    rule = UpdateRule(Settings(**chosen), model, rows, None)
     rule.apply(model, rows[:50], Negative(samples), 0.01, chosen.get("l1", 0))
     w, b, c = (getattr(model, name) - getattr(rbm, name) for name in PARAMETERS)
     return w, np.concatenate([b, c])

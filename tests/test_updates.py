@@ -31,7 +31,7 @@ def problem():
 
 def ours(start, rows, phases, **settings):
     model = Fused(*start)
-    rule = UpdateRule(Settings(**settings), model, rows)
+    rule = UpdateRule(Settings(**settings), model, rows, None)
     for step, (data, chains) in enumerate(phases):
         rule.apply(model, data, Negative(chains), rule.settings.rate(step), rule.settings.l1 or 0)
     return model.weights, model.visible_bias, model.hidden_bias
@@ -174,7 +174,7 @@ def test_narrow_update_equals_the_general_one(n_visible, n_hidden, centering, we
         model = Fused(*start)
         assert model.updatable
         model.updatable = fused
-        rule = UpdateRule(chosen, model, rows)
+        rule = UpdateRule(chosen, model, rows, None)
         for step in range(4):
             rule.apply(model, rows[step::4], negative, 0.1, 0.05)
         # The fields come from the packed weights, which the narrow update refreshes itself.

@@ -35,6 +35,10 @@ def run(state: Tree) -> Tree:
     settings["keep_ladder"] = True
     if "tuning" in trainer:
         trainer = trainer | {"tuning": trainer["tuning"] | _TUNING}
+    if "curvature" in (rule := trainer["rule"]):
+        # Its pending rows include training rows, which no new checkpoint may hold.
+        curvature = {"moments": rule["curvature"]["moments"], "samples": [], "to_draw": 0}
+        trainer = trainer | {"rule": rule | {"curvature": curvature}}
     return state | {
         "format": 3,
         "identity": identity

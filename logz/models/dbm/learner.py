@@ -5,6 +5,7 @@ are centred, so the upper layers learn with no pre-training.
 """
 
 import math
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -18,6 +19,7 @@ from logz.models.dbm.coding import DeepCoding
 from logz.models.dbm.model import DBM, coding_of, form_of, lists_of
 from logz.models.learner import Learner, Negative, Task, needs_rbm, refuse_pairwise_settings
 from logz.models.rbm.coding import Parts
+from logz.models.rbm.training.curvature import drawn_rows
 from logz.models.rbm.training.objectives import Gradient, Phases, contrast
 from logz.models.rbm.training.recipe import pace_of
 from logz.models.rbm.training.start import INITIAL_SD
@@ -49,7 +51,9 @@ class DBMLearner(Learner):
         )
         some = rows[:: 1 + len(rows) // _FIRST_ROWS]
         states = model.clamped().mean_field(some).states(some, rng)
-        self.rule = UpdateRule(settings, model, states, [*coding.uncoupled()])
+        self.rule = UpdateRule(
+            settings, model, states, partial(_drawn, task), [*coding.uncoupled()]
+        )
         self._means = states.mean(axis=0, dtype=np.float32)  # of the even layers, given the data
 
     def update(self, batch: np.ndarray, negative: Negative | None, rate: float, l1: float) -> None:
@@ -69,6 +73,12 @@ class DBMLearner(Learner):
     def restore(self, state: dict[str, Any]) -> None:
         rule, self._means[:] = unpack(state, "the update rule", "rule", "means")
         self.rule.restore(rule)
+
+
+def _drawn(task: Task, model: CompiledDBM, count: int) -> np.ndarray:
+    """Draw training rows, each beside even hidden layers from its mean-field posterior."""
+    rows = drawn_rows(task, count)
+    return model.clamped().mean_field(rows).states(rows, task.rng)
 
 
 def posterior_samples(
@@ -92,16 +102,18 @@ def gradient(
     m the mean of μ, it is ``Σ c s_n (μ_{n+1} − m_{n+1}) + (Σ c μ_n) m_{n+1}``, so that centring
     finds no noise of s in the second term either.
     """
-    even, of_odd, signs, fields = phases
+    even, odd_means, signs, _, odd_fields = phases
     coding, biases = model.coding, np.zeros(sum(buffer.shape), buffer.dtype)
-    states = even, bernoulli(fields, rng)
-    means = model.visible_fields(states[1]), of_odd
+    states = even, bernoulli(odd_fields, rng)
+    even_fields = model.visible_fields(states[1])
     parts = Parts(buffer, biases[: len(buffer)], biases[len(buffer) :])
     weights, slopes = lists_of(coding.unfolded(parts))
     for n, (below, above) in enumerate(pairwise(coding.places)):
-        lower, upper = np.ascontiguousarray(states[n % 2][:, below]), means[1 - n % 2][:, above]
+        lower = np.ascontiguousarray(states[n % 2][:, below])
         if n % 2:
-            upper = sigmoid(np.ascontiguousarray(upper))
+            upper = sigmoid(np.ascontiguousarray(even_fields[:, above]))
+        else:
+            upper = odd_means[:, above]
         if not n:
             slopes[0][:] = column_sums(lower, signs)
         matrix = np.outer(slopes[n], centre := upper.mean(axis=0))

@@ -1,5 +1,6 @@
 """An RBM under training."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ from logz.models.rbm.compiled import CompiledRBM
 from logz.models.rbm.compiling import compile_rbm
 from logz.models.rbm.mean_field import excess_of
 from logz.models.rbm.training import shapes, start
+from logz.models.rbm.training.curvature import drawn_rows
 from logz.models.rbm.training.objectives import WITHOUT_SAMPLES, ascend, contrast
 from logz.models.rbm.training.recipe import BY_SEQUENCE, pace_of
 from logz.models.rbm.training.updates import UpdateRule
@@ -48,7 +50,7 @@ class RBMLearner(Learner):
         parts = start.first_model(coding, self.states, n_hidden, init, rng)
         self.backend = RBMBackend(coding, (visible.width, n_hidden), device)
         self.model = compile_rbm(parts, coding, None, device)
-        self.rule = UpdateRule(settings, self.model, self.states)
+        self.rule = UpdateRule(settings, self.model, self.states, partial(_drawn, task))
         self._objective, most = settings.objective, self.rule.most_precision
         if len(most) and (self.model.visible.shape["precision"] > most).any():
             # Even the first model may be recommended, so it must not fit the rounding either.
@@ -73,6 +75,15 @@ class RBMLearner(Learner):
 
     def mode_screen(self, rng: np.random.Generator) -> Unlearning:
         return Unlearning(excess_of, self.states, _SCREENED, rng)
+
+
+def _drawn(task: Task, model: CompiledRBM, count: int) -> np.ndarray:
+    """Draw encoded rows. Under CD, half of them go on to be its negative phase."""
+    states, settings = model.coding.encode(drawn_rows(task, count)), task.settings
+    if settings.sampler == "cd" and settings.objective == "likelihood":
+        half = count // 2
+        states[half:] = model.gibbs(states[half:], task.rng, settings.sweeps)
+    return states
 
 
 class FastPersistent:

@@ -19,6 +19,7 @@ class Phases(NamedTuple):
     visible: np.ndarray
     hidden: np.ndarray
     signs: np.ndarray
+    positive: int  # rows of data, which come first
     fields: Any = None  # of the hidden units
 
 
@@ -40,7 +41,7 @@ def contrast(model: CompiledRBM, batch: np.ndarray, negative: Negative) -> Phase
         fields = np.concatenate([model.hidden_fields(batch), negative.cache[0]])
     else:
         fields = model.hidden_fields(visible)
-    return Phases(visible, model.hidden.mean(fields), beside(fields, signs), fields)
+    return Phases(visible, model.hidden.mean(fields), beside(fields, signs), len(batch), fields)
 
 
 def ascend(model: CompiledRBM, phases: Phases, rate: float) -> None:
@@ -52,7 +53,7 @@ def ascend(model: CompiledRBM, phases: Phases, rate: float) -> None:
 
 def likelihood_gradient(phases: Phases, zeros: np.ndarray) -> Gradient:
     """Return the gradient of the mean log-likelihood; that of the weights is added to `zeros`."""
-    visible, hidden, signs, _ = phases
+    visible, hidden, signs, *_ = phases
     rows, columns = zeros.shape
     biases = beside(zeros, np.zeros(rows + columns, zeros.dtype))
     biases[:rows] = column_sums(visible, signs)
@@ -84,9 +85,8 @@ def ratio_gradient(model: CompiledRBM, batch: np.ndarray, zeros: np.ndarray) -> 
         zeros += np.einsum("ni,nij->ij", pull * directions[rows], flipped)
     biases = np.concatenate([(pulls * directions).sum(axis=0), np.zeros_like(model.hidden_bias)])
     add_outer(batch, of_fields, zeros, biases[model.n_visible :])
-    return Gradient(
-        zeros, biases, Phases(batch, on, np.full(len(batch), 1 / len(batch), np.float32))
-    )
+    signs = np.full(len(batch), 1 / len(batch), np.float32)
+    return Gradient(zeros, biases, Phases(batch, on, signs, len(batch)))
 
 
 def score_gradient(model: CompiledRBM, batch: np.ndarray, zeros: np.ndarray) -> Gradient:
@@ -101,7 +101,7 @@ def score_gradient(model: CompiledRBM, batch: np.ndarray, zeros: np.ndarray) -> 
     of_fields = variances * (scores @ weights + np.square(weights).sum(axis=0) * (1 - 2 * on))
     zeros -= (scores.T @ on + batch.T @ of_fields + 2 * weights * variances.sum(axis=0)) / count
     biases = -np.concatenate([scores.mean(axis=0), of_fields.mean(axis=0)])
-    phases = Phases(batch, on, np.full(count, 1 / count))
+    phases = Phases(batch, on, np.full(count, 1 / count), count)
     return Gradient(zeros, biases, phases, (scores * batch).mean(axis=0) + 1)
 
 

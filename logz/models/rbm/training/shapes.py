@@ -46,7 +46,7 @@ def shape_hidden(model: CompiledRBM, gradient: Gradient, rate: float) -> None:
     Their scale changes no probability of the visible layer, but it sets the size of every step. So
     a unit with one precision has no need to learn it.
     """
-    layer, (_, means, signs, fields) = model.hidden, gradient.phases
+    layer, (_, means, signs, _, fields) = model.hidden, gradient.phases
     slopes, shape, data = layer.slopes(fields), dict(layer.shape), np.maximum(signs, 0)
     squares = -2 * np.tensordot(data, slopes["precision"], 1).reshape(-1, model.n_hidden).sum(
         axis=0

@@ -10,7 +10,7 @@ from logz.models.algebra import step
 from logz.models.learner import Negative, signs_of, step_constants
 from logz.models.rbm.compiled import CompiledRBM, Fused
 from logz.models.rbm.training import shapes
-from logz.models.rbm.training.curvature import Curvature
+from logz.models.rbm.training.curvature import Curvature, Draw
 from logz.models.rbm.training.objectives import (
     Gradient,
     ascend,
@@ -31,7 +31,8 @@ class UpdateRule:
     gradient that had been carried back to the plain ones, the biases would no longer make up for
     the weights' step, and training would diverge.
 
-    `follow` keeps the `uncoupled` blocks of the weights at 0.
+    Only the natural gradient calls `draw`. `follow` keeps the `uncoupled` blocks of the weights
+    at 0.
     """
 
     def __init__(
@@ -39,12 +40,14 @@ class UpdateRule:
         settings: Settings,
         model: CompiledRBM,
         rows: np.ndarray,
+        draw: Draw,
         uncoupled: Sequence[tuple[slice, slice]] = (),
     ) -> None:
         self._uncoupled = uncoupled
         self.settings, self.steps, self.centered = settings, 0, settings.centered
         self.rule = "momentum" if settings.optimizer == "sgd" else settings.optimizer
-        self.curvature = Curvature(model, rows) if self.rule == "natural" else None
+        natural, contrastive = self.rule == "natural", settings.sampler == "cd"
+        self.curvature = Curvature(model, rows, draw, contrastive) if natural else None
         dtype, placed = model.weights.dtype, model.placed
         self.visible_offset = placed(rows.mean(axis=0).astype(dtype)[:, None] * self.centered)
         self.hidden_offset = placed(np.full(model.n_hidden, 0.5 * bool(model.hidden.levels), dtype))
@@ -108,7 +111,7 @@ class UpdateRule:
         constants, for_biases = step_constants(self.settings, self.steps, rate, l1)
         arrays: tuple[np.ndarray, ...]
         if curvature := self.curvature:
-            curvature.take(phases, self.steps)
+            curvature.take(model, phases, self.steps)
             arrays = model.weights, weights, weights, curvature.scales
             model.biases -= step(self.rule, arrays, biases, curvature.slopes, constants)
             model.biases += np.float32(_BIAS_RATE * rate) * (curvature.inverse @ biases)
