@@ -125,6 +125,7 @@ def test_failures_of_the_machine_get_one_line_too(monkeypatch, error, words):
 
 def test_the_demo_tracks_exact_log_z_and_replaces_only_its_own_plot(monkeypatch):
     monkeypatch.setitem(demo._SETTINGS, "updates", 200)
+    monkeypatch.setitem(demo._PAIRWISE_SETTINGS, "updates", 200)
     monkeypatch.setattr(demo, "_WIDE_EVERY", 200)
     plot = Path("logz-demo.png")
     plot.write_bytes(b"someone's picture")
@@ -135,12 +136,13 @@ def test_the_demo_tracks_exact_log_z_and_replaces_only_its_own_plot(monkeypatch)
     assert plot.read_bytes().startswith(b"\x89PNG")
     assert [each["step"] for each in found["checkpoints"]] == [0, 200]
     assert 0 < abs(found["log_z"] - found["exact_log_z"]) < 0.1
-    wide = found["wide"][-1]
-    assert wide["step"] == 200
-    assert 0 < abs(wide["log_z"] - wide["exact_log_z"]) < 4 * wide["log_z_sd"] < 1
+    for last in found["wide"][-1], found["pairwise"][-1]:
+        assert last["step"] == 200
+        assert 0 < abs(last["log_z"] - last["exact_log_z"]) < 4 * last["log_z_sd"] < 1
     status, out, _ = command("demo")
     assert status == 0
     assert f"{found['exact_log_z']:.4f}" in out
+    assert f"{found['pairwise'][-1]['exact_log_z']:.4f}" in out
 
 
 def test_a_file_of_weights_is_an_input_too():

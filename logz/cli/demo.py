@@ -1,4 +1,4 @@
-"""Track a wide and a narrow RBM on built-in data, and show their log Z beside the exact value."""
+"""Track two RBMs and a pairwise model on built-in data, and show log Z beside its exact value."""
 
 import io
 import json
@@ -30,6 +30,17 @@ _SETTINGS: dict[str, Any] = {
 # Each part of the wide model learns its own five patterns, so that together they have 625 modes.
 _PARTS, _PART_SETTINGS = 4, {"learning_rate": 0.01, "eval_every": 50, "tracking": None}
 _WIDE_EVERY = 500
+# Each site is coupled only to a few on either side, so that variable elimination is feasible.
+_SITES, _STATES, _REACH = 100, 4, 3
+_ANCESTORS, _MUTATED = 5, 0.2
+_PAIRWISE_SETTINGS: dict[str, Any] = {
+    "model": "pairwise",
+    "visible": "potts",
+    "updates": 400,
+    "sampler": "pcd",
+    "eval_every": 50,
+    "keep_models": True,
+}
 _SIGNATURE = "logz demo"  # in the PNG's header, by which the demo knows its own plot
 
 
@@ -40,12 +51,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> Result:
-    """Train on the five-mode data, and check each refined estimate by enumeration."""
+    """Train the three models, and check each refined estimate against the exact sum."""
     args.overwrite = args.overwrite or _is_own_plot(resolved(args.out))
     outputs.check_output(args, [".png"])
     tell(
-        "training a wide and a narrow RBM on noisy copies of random images. The first run also "
-        "compiles the kernels."
+        "training a wide and a narrow RBM on noisy copies of random images, and a pairwise model "
+        "on those of random sequences. The first run also compiles the kernels."
     )
     import numpy as np
 
@@ -55,27 +66,35 @@ def run(args: Namespace) -> Result:
         source, valid, seed=args.seed, threads=args.threads, progress=True, **_SETTINGS
     )
     paper = logz.filter_log(trained, [logz.AISObserver(), logz.BridgeObserver()])
-    checks = [_check(trained, paper, step, args) for step in trained["model_step"].values.tolist()]
-    outputs.save(_plot(wide, trained, paper, checks), args)
+    checks, pairwise = _checks(trained, args), _pairwise(args)
+    for each in checks:
+        each["paper_log_z"] = paper["log_z"].sel(step=each["step"]).item()
+        each["valid_likelihood"] = trained["valid_likelihood"].sel(eval_step=each["step"]).item()
+    outputs.save(_plot(wide, checks, pairwise, trained, paper), args)
 
     n_hidden, rmse = _SETTINGS["n_hidden"], _rmse(checks)
     header = ["update", "tracked log Z", "exact log Z"]
     narrow = [[*_cells(each), each["paper_log_z"], each["valid_likelihood"]] for each in checks]
     lines = [
-        f"A wide model, 784 × {_PARTS * n_hidden}. Its log Z is the sum over {_PARTS} parts, which "
+        f"A wide RBM, 784 × {_PARTS * n_hidden}. Its log Z is the sum over {_PARTS} parts, which "
         "the tracker does not know.",
         *table(header, list(map(_cells, wide))),
         f"RMSE in nats: {_rmse(wide):.2g}.",
         "",
-        f"A narrow model, 784 × {n_hidden}, which is far easier.",
+        f"A narrow RBM, 784 × {n_hidden}, which is far easier.",
         *table([*header, "2011 method", "valid log-likelihood"], narrow),
         f"RMSE in nats: {rmse:.2g}, and {_rmse(checks, 'paper_log_z'):.3g} by the 2011 method.",
+        "",
+        f"A pairwise model, {_SITES} sites of {_STATES} states. Its exact log Z is by variable "
+        "elimination.",
+        *table(header, list(map(_cells, pairwise))),
+        f"RMSE in nats: {_rmse(pairwise):.2g}.",
         "",
         f"Saved {args.out}",
     ]
     last, warnings = checks[-1], json.loads(trained.attrs["warnings"])
     details = {"exact_log_z": last["exact_log_z"], "rmse": rmse, "out": args.out}
-    details |= {"checkpoints": checks, "wide": wide}
+    details |= {"checkpoints": checks, "wide": wide, "pairwise": pairwise}
     return Result(lines, last["log_z"], last["log_z_sd"], warnings, details)
 
 
@@ -105,6 +124,18 @@ def _wide(args: Namespace) -> list[dict[str, Any]]:
     return checks
 
 
+def _pairwise(args: Namespace) -> list[dict[str, Any]]:
+    """Train a Potts model on mutated copies of a few random sequences."""
+    import numpy as np
+
+    rng = np.random.default_rng(args.seed)
+    rows = rng.choice(rng.integers(_STATES, size=(_ANCESTORS, _SITES)), 2000)
+    rows = np.where(rng.random(rows.shape) < _MUTATED, rng.integers(_STATES, size=rows.shape), rows)
+    graph = [(site, site + gap) for gap in range(1, _REACH + 1) for site in range(_SITES - gap)]
+    common = {"seed": args.seed, "threads": args.threads}
+    return _checks(logz.train(rows, graph=graph, **_PAIRWISE_SETTINGS, **common), args)
+
+
 def _cells(check: dict[str, Any]) -> list[Any]:
     tracked = f"{check['log_z']:.4f} ± {check['log_z_sd']:.4f}"
     return [check["step"], tracked, f"{check['exact_log_z']:.4f}"]
@@ -121,42 +152,52 @@ def _is_own_plot(path: Path) -> bool:
         return f"tEXtSoftware\0{_SIGNATURE}".encode() in file.read(256)
 
 
-def _check(run: "xr.Dataset", paper: "xr.Dataset", step: int, args: Namespace) -> dict[str, Any]:
-    model = logz.load_model(run, step=step)
-    return {
-        "step": step,
-        "log_z": run["log_z"].sel(step=step).item(),
-        "log_z_sd": run["log_z_sd"].sel(step=step).item(),
-        "exact_log_z": logz.estimate_log_z(model, method="exact", threads=args.threads).log_z,
-        "paper_log_z": paper["log_z"].sel(step=step).item(),
-        "valid_likelihood": run["valid_likelihood"].sel(eval_step=step).item(),
-    }
+def _checks(run: "xr.Dataset", args: Namespace) -> list[dict[str, Any]]:
+    """Return the tracked and the exact log Z of each model that the run has kept."""
+    return [
+        {
+            "step": step,
+            "log_z": run["log_z"].sel(step=step).item(),
+            "log_z_sd": run["log_z_sd"].sel(step=step).item(),
+            "exact_log_z": logz.estimate_log_z(
+                logz.load_model(run, step=step), method="exact", threads=args.threads
+            ).log_z,
+        }
+        for step in run["model_step"].values.tolist()
+    ]
 
 
 def _plot(
-    wide: list[dict[str, Any]], run: "xr.Dataset", paper: "xr.Dataset", checks: list[dict[str, Any]]
+    wide: list[dict[str, Any]],
+    narrow: list[dict[str, Any]],
+    pairwise: list[dict[str, Any]],
+    run: "xr.Dataset",
+    paper: "xr.Dataset",
 ) -> bytes:
     import pandas as pd
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(9, 4.6), layout="constrained")
-    tops, bottoms = figure.subplots(2, 2, sharex=True, height_ratios=(3, 2))
-    left, right, n_hidden = pd.DataFrame(wide), pd.DataFrame(checks), _SETTINGS["n_hidden"]
+    figure = Figure(figsize=(11, 4.6), layout="constrained")
+    tops, bottoms = figure.subplots(2, 3, sharex="col", height_ratios=(3, 2))
+    left, middle, right = map(pd.DataFrame, (wide, narrow, pairwise))
+    n_hidden = _SETTINGS["n_hidden"]
     tops[0].plot(left["step"], left["log_z"], linewidth=1)
-    tops[0].set(title=f"Wide: 784 × {_PARTS * n_hidden}", ylabel="log Z (nats)")
+    tops[0].set(title=f"Wide RBM: 784 × {_PARTS * n_hidden}", ylabel="log Z (nats)")
     tops[1].plot(run["step"], run["log_z"], linewidth=1, label="tracked by logz")
     tops[1].plot(paper["step"], paper["log_z"], linewidth=1, label="Desjardins et al. (2011)")
-    tops[1].set_title(f"Narrow: 784 × {n_hidden}")
-    for top, bottom, each in zip(tops, bottoms, (left, right), strict=True):
+    tops[1].set_title(f"Narrow RBM: 784 × {n_hidden}")
+    tops[2].plot(right["step"], right["log_z"], linewidth=1)
+    tops[2].set_title(f"Pairwise: {_SITES} sites, {_STATES} states")
+    for top, bottom, each in zip(tops, bottoms, (left, middle, right), strict=True):
         top.plot(each["step"], each["exact_log_z"], "k.", label="exact")
         error, reach = each["log_z"] - each["exact_log_z"], 1.96 * each["log_z_sd"]
         bottom.errorbar(each["step"], error, reach, fmt=".", elinewidth=1, zorder=3)
         bottom.axhline(0, color="k", linewidth=0.8)
         bottom.set_xlabel("updates")
-    error = right["paper_log_z"] - right["exact_log_z"]
-    reach = 1.96 * paper["log_z_sd"].sel(step=right["step"].to_numpy())
-    bottoms[1].errorbar(right["step"], error, reach, fmt=".", elinewidth=1, zorder=2)
+    error = middle["paper_log_z"] - middle["exact_log_z"]
+    reach = 1.96 * paper["log_z_sd"].sel(step=middle["step"].to_numpy())
+    bottoms[1].errorbar(middle["step"], error, reach, fmt=".", elinewidth=1, zorder=2)
     bottoms[0].set_ylabel("error, with its\n95% interval (nats)")
-    tops[1].legend(loc="upper left")
+    figure.legend(*tops[1].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     figure.savefig(png := io.BytesIO(), format="png", dpi=130, metadata={"Software": _SIGNATURE})
     return png.getvalue()
