@@ -95,7 +95,9 @@ def test_a_resumed_net_equals_an_unbroken_one(first, tmp_path):
     whole = logz.stack(first, ROWS, VALID, **QUICK, **weights)
     logz.stack(first, ROWS, VALID, out=tmp_path, **QUICK | {"updates": 200}, **weights)
     del weights["seed"]
+    (tmp_path / ".model.nc.0123abcd.tmp").write_bytes(b"what a kill leaves")
     logz.stack(first, ROWS, VALID, out=tmp_path, resume=True, updates=300, **weights)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["model.nc", "top"]
     found = logz.load_model(tmp_path)
     np.testing.assert_array_equal(found.layers[1].weights, whole.layers[1].weights)
     xr.testing.assert_identical(found.history, whole.history)

@@ -9,6 +9,7 @@ from scipy import sparse
 from scipy.optimize import approx_fprime
 from scipy.special import logsumexp, softmax
 from tiny_pairwise import every_row, random_pairwise
+from training_tools import assert_same_run
 
 import logz
 from logz.cli.main import main
@@ -203,6 +204,16 @@ def test_a_graph_is_kept_and_needs_no_repeating_on_resume(tmp_path):
     run = logz.train(data, updates=100, out=tmp_path, resume=True)
     xr.testing.assert_identical(run.log_z, whole.log_z)
     np.testing.assert_array_equal(logz.load_model(tmp_path).pairs, pairs)
+
+
+def test_a_resumed_run_keeps_its_reference_though_a_state_has_come_to_hold_itself(tmp_path):
+    rows = np.random.default_rng(0).integers(2, size=(200, 8))
+    rows[:20] = 2  # as a run of gaps does
+    options = {"model": "pairwise", "visible": "potts", "sampler": "pt", "rungs": 3}
+    options |= {"learning_rate": 0.5, "eval_every": 50, "resume": True}
+    for name, updates in ("whole", 100), ("parts", 50), ("parts", 100):
+        logz.train(rows, out=tmp_path / name, updates=updates, **options).close()
+    assert_same_run(tmp_path / "parts", tmp_path / "whole")
 
 
 def test_the_command_takes_a_graph_that_counts_from_one(tmp_path):

@@ -12,7 +12,7 @@ from logz.checks import unpack
 from logz.diagnostics import InputError, option, passing
 from logz.models import algebra
 from logz.models.backend import Backend
-from logz.models.base import Model, parameters_of, size_of
+from logz.models.base import Model, Reference, parameters_of, size_of
 from logz.models.unlearning import Unlearning
 from logz.models.visible import Visible
 from logz.numerics.device import Device
@@ -160,6 +160,13 @@ class Learner(ABC):
     def choices(self, given: set[str]) -> dict[str, Any]:
         """Return its own sampler and stages for a tuned run, if the usual ones do not suit it."""
         return {}
+
+    def reference(self, rows: np.ndarray | None) -> Reference:
+        """Return the run's reference.
+
+        It must not depend on the parameters, since a resumed run no longer has its first model.
+        """
+        return self.model.reference(rows)
 
     @abstractmethod
     def update(self, batch: np.ndarray, negative: Negative | None, rate: float, l1: float) -> None:

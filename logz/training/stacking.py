@@ -116,6 +116,8 @@ def stack(
             history=_history(top, mean_and_error(logs, shares)[0], words),
         )
     if folder:
+        for leftover in folder.glob(f".{MODEL}.????????.tmp"):  # of a kill during this write
+            leftover.unlink(missing_ok=True)
         save_model(net, folder / MODEL, overwrite=True)
     return net
 

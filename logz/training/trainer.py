@@ -92,9 +92,7 @@ class Trainer:
             settings = recipe.sized(settings, named, count, visible.width, learner)
         self.settings, self.count = settings, count
         self.tuning = Tuning(settings, count, learner.pace) if settings.tune else None
-        self.reference = self.model.reference(
-            learner.states if settings.reference == "data" else None
-        )
+        self.reference = learner.reference(learner.states if settings.reference == "data" else None)
         self.sampler = self._sampler()
         self.ladder = self.sampler if isinstance(self.sampler, chains.Tempered) else None
         self.screen = learner.mode_screen(self.rng) if settings.unlearn else None

@@ -148,13 +148,22 @@ class CompiledPairwise(Model):
         A state that holds itself in a run, as gaps do, is raised towards even odds. A run then
         weighs about as much as what it replaces all along the path, so none has to nucleate late.
         """
-        counts = np.ones(self.allowed.shape)
+        counts = self._counts(rows)
         if rows is not None:
-            counts += np.stack([np.count_nonzero(rows == n, axis=0) for n in range(self.levels)], 1)
             staying = softmax(self.local_fields(self.runs()), axis=2).diagonal(0, 0, 2)
             others = counts.sum(axis=1, keepdims=True) - counts
             counts = np.maximum(counts, others * staying**_RUN)
         return self._independent(counts)
+
+    def plain_reference(self, rows: np.ndarray | None) -> Reference:
+        """Return the same with no state raised, which does not depend on the parameters."""
+        return self._independent(self._counts(rows))
+
+    def _counts(self, rows: np.ndarray | None) -> np.ndarray:
+        counts = np.ones(self.allowed.shape)
+        if rows is not None:
+            counts += np.stack([np.count_nonzero(rows == n, axis=0) for n in range(self.levels)], 1)
+        return counts
 
     def runs(self) -> np.ndarray:
         """Return the rows that repeat one state. Gaps, for one, can make such a row a mode."""

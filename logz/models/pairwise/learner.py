@@ -11,7 +11,7 @@ from scipy.special import softmax
 
 from logz.checks import unpack
 from logz.models import algebra
-from logz.models.base import copied
+from logz.models.base import Reference, copied
 from logz.models.learner import (
     Learner,
     Negative,
@@ -93,6 +93,9 @@ class PairwiseLearner(Learner):
         if not given.isdisjoint({"sampler", *_OF_LADDER}):
             return pace
         return pace | {"sampler": "pcd", "chains": _CHAINS, "sweeps": _SWEEPS}
+
+    def reference(self, rows: np.ndarray | None) -> Reference:
+        return self.model.plain_reference(rows)
 
     def update(self, batch: np.ndarray, negative: Negative | None, rate: float, l1: float) -> None:
         model, features, self._steps = self.model, self._features, self._steps + 1
