@@ -12,7 +12,7 @@ from training_tools import assert_same_run, paper
 import logz
 from logz.models import algebra
 from logz.models.families import compiled
-from logz.models.layers import DReLU
+from logz.models.layers import DReLU, Gaussian, SpikeAndSlab
 from logz.models.learner import Negative
 from logz.models.rbm.training import shapes
 from logz.models.rbm.training.objectives import contrast, likelihood_gradient, score_gradient
@@ -298,3 +298,39 @@ def test_log_z_may_move_by_millions_between_two_updates():
         found = tracker.estimate(refine=step < 5)
         assert not found.warnings
         assert abs(found.log_z - constant - truth) < 4 * found.sd < (0.2 if step < 5 else 2)
+
+
+@pytest.mark.parametrize("columns", [1, 7, 2500])
+def test_float64_softplus_sums_are_exact_for_any_field_and_beta(columns):
+    rng = np.random.default_rng(0)
+    fields = rng.normal(size=(5, columns)) * np.array([0, 1e-3, 1, 50, 1e6])[:, None]
+    betas = rng.normal(size=(5, 3))
+    wanted = np.logaddexp(0, fields[:, None] * betas[..., None]).sum(axis=2)
+    np.testing.assert_allclose(algebra.softplus_sums(fields, betas), wanted, 1e-12, 1e-9)
+    np.testing.assert_allclose(
+        algebra.softplus_sums(fields, betas[:, 0]), wanted[:, 0], 1e-12, 1e-9
+    )
+
+
+@pytest.mark.parametrize("kind", [Gaussian, DReLU, SpikeAndSlab])
+@pytest.mark.parametrize("heights", [(4, 2, 2), (1, 3, 2), (6,)])
+def test_each_row_may_have_its_own_shape(kind, heights):
+    rng, fractions = np.random.default_rng(0), np.repeat([1, 0.3, 0][: len(heights)], heights)
+    start = kind.fitted(None, None, 3)[0]
+    end = start.reshaped({name: rng.uniform(0.3, 3, v.shape) for name, v in start.shape.items()})
+    fields, layers = (
+        rng.normal(size=(len(fractions), 3)),
+        [start.towards(end, f) for f in fractions],
+    )
+    wanted = [layer.log_partition(row[None])[0] for layer, row in zip(layers, fields, strict=True)]
+    np.testing.assert_allclose(start.towards(end, fractions).log_partition(fields), wanted)
+    means = [layer.mean(row[None] / 2)[0] for layer, row in zip(layers, fields, strict=True)]
+    drawn = start.towards(end, fractions.repeat(5000)).draw(fields.repeat(5000, 0), rng, 0.5)
+    drawn = drawn.reshape(len(fields), -1, 3)
+    assert (abs(drawn.mean(axis=1) - means) < 5 * drawn.std(axis=1) / 5000**0.5).all()
+
+
+def test_a_spike_far_below_the_slab_costs_float32_no_precision():
+    precision, fields = np.array([0.7, 1.3]), np.array([[0.3, -2]], np.float32)
+    found = SpikeAndSlab(precision, np.full(2, -1e6)).log_partition(fields)
+    assert found == pytest.approx(Gaussian(precision).log_partition(fields), abs=1e-5)

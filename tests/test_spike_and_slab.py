@@ -1,5 +1,7 @@
 """What only spike-and-slab units have. `test_layers.py` tests them as it does every kind."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 import tiny_layers as tiny
@@ -60,12 +62,12 @@ def test_the_spike_is_learned():
     shape = {"hidden_precision": 1, "hidden_spike": 6}
     source = logz.RBM(np.full((6, 1), 0.6), np.zeros(6), [0], visible="spin", hidden=SLAB, **shape)
     every, chances, _ = tiny.marginal(source)
-    rows, found = tiny.draw(source, 4000), {}
+    rows, found = tiny.draw(source, 4000), {"gaussian": 0.0, SLAB: 0.0}
     options = {"visible": "spin", "n_hidden": 1, "sampler": "pcd", "sweeps": 3, "tracking": None}
-    for hidden in "gaussian", SLAB:
-        run = logz.train(rows, hidden=hidden, updates=800, learning_rate=0.2, **options)
+    for hidden, seed in product(found, range(8)):  # one seed's divergence varies threefold
+        run = logz.train(rows, hidden=hidden, updates=800, learning_rate=0.2, seed=seed, **options)
         model = logz.load_model(run)
-        found[hidden] = chances @ (np.log(chances) - model.log_q(every)) + model.exact_log_z()
+        found[hidden] += chances @ (np.log(chances) - model.log_q(every)) + model.exact_log_z()
     assert found[SLAB] < found["gaussian"] / 2
 
 

@@ -11,11 +11,12 @@ from importlib import import_module
 from typing import Any, TypeVar, cast
 
 import numpy as np
-from scipy.special import expit
+import scipy  # its submodules load on first use
 
 from logz.numerics.device import DeviceArray, beside, uniform_beside
 
 F = TypeVar("F", bound=Callable[..., Any])
+_FACTORS = 1000  # of at most 2, whose product fits a float64
 
 
 @cache
@@ -59,21 +60,34 @@ def tempered(fields: np.ndarray, beta: Any, base: Any = None, component: Any = N
 @_compiled(np.float32)
 def sigmoid(fields: np.ndarray) -> np.ndarray:
     """Return the probabilities that these logits stand for."""
-    return expit(fields)
+    return scipy.special.expit(fields)
 
 
 @_compiled(np.float32)
 def softplus_sums(fields: np.ndarray, beta: Any = 1.0) -> np.ndarray:
     """Sum ``softplus(beta * fields)`` along each row; a matrix of betas gives a matrix of sums."""
-    if np.ndim(beta) == 2:
-        return np.stack([softplus_sums(fields, each) for each in beta.T], 1)
-    return np.logaddexp(0, tempered(fields, beta)).sum(axis=1, dtype=np.float64)
+    if type(fields) is DeviceArray:
+        if np.ndim(beta) == 2:
+            return np.stack([softplus_sums(fields, each) for each in beta.T], 1)
+        return np.logaddexp(0, tempered(fields, beta)).sum(axis=1, dtype=np.float64)
+    # As in the kernel, a linear part and the log of one product: logaddexp is far slower.
+    sizes, starts = np.abs(fields, dtype=np.float64), range(0, fields.shape[1], _FACTORS)
+    factors = fields + sizes
+    positive, total, sums = factors.sum(axis=1) / 2, fields.sum(axis=1), []
+    for each in beta.T if np.ndim(beta) == 2 else [beta]:
+        np.exp(np.multiply(sizes, per_row(-abs(each), sizes), out=factors), out=factors)
+        factors += 1
+        rest = np.log(np.multiply.reduceat(factors, starts, axis=1)).sum(axis=1)
+        sums.append(abs(each) * positive + np.minimum(each, 0) * total + rest)
+    return np.stack(sums, 1) if np.ndim(beta) == 2 else sums[0]
 
 
 @_compiled(np.float32)
 def bernoulli(fields: np.ndarray, rng: np.random.Generator, *tempering: Any) -> np.ndarray:
     """Draw 0/1 states from logits, which are `tempered` if its other arguments follow."""
-    chances = expit(tempered(fields, *tempering or [1]))
+    if type(logits := tempered(fields, *tempering or [1])) is not DeviceArray:
+        return _kernel("bernoulli")(logits, rng)  # once tempered, float32 is precise enough
+    chances = scipy.special.expit(logits)
     return (uniform_beside(fields, fields.shape, rng) < chances).astype(np.uint8)
 
 

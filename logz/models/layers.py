@@ -6,15 +6,17 @@ bias into the fields. Arrays have a row for each state.
 
 import math
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import erfcx, expit, ndtri, ndtri_exp
+import scipy  # its submodules load on first use
 
 from logz.models import algebra
 
 _FAR = 25.0  # sds above 0; from here a half-line holds all of a normal, and erfcx nears overflow
 _HALVINGS = 20  # of an interval, to invert a mean
+_CERTAIN = 37.0  # log odds beyond which the other outcome is lost in a float64
 
 
 class Layer(ABC):
@@ -79,16 +81,55 @@ class Layer(ABC):
         """Return a layer of this kind with another shape."""
         return type(self)(**shape) if shape else self
 
-    def towards(self, other: Self, fraction: Any) -> Self:
-        """Return the layer this fraction of the way to another; or, for several, one per row."""
+    def towards(self, other: Self, fraction: Any) -> Any:
+        """Return the layer this fraction of the way to another; for one per row, `Bands`."""
         if not self.shape:
             return self
-        fraction = fraction if np.ndim(fraction) == 0 else fraction[:, None]
-        shape = {}
-        for name, own in self.shape.items():
-            sides = (slice(None), None) if own.ndim > 1 and np.ndim(fraction) else ()
-            shape[name] = (1 - fraction) * own[sides] + fraction * other.shape[name][sides]
-        return self.reshaped(shape)
+        axes: Any = ()
+        if np.ndim(fraction):
+            height = np.gcd.reduce(np.flatnonzero(np.diff(fraction)) + 1, initial=len(fraction))
+            fraction, axes = fraction[::height, None, None], np.s_[..., None, None, :]
+        shape = {
+            name: (1 - fraction) * own[axes] + fraction * other.shape[name][axes]
+            for name, own in self.shape.items()
+        }
+        return Bands(self.reshaped(shape), len(fraction)) if axes else self.reshaped(shape)
+
+
+class Bands:
+    """A real layer whose shape differs between equal bands of rows, as a ladder's rungs do.
+
+    The layer sees arrays of (band, row, unit), so it works out each shape's constants only once.
+    """
+
+    def __init__(self, layer: Layer, count: int) -> None:
+        self._layer, self._count = layer, count
+
+    def _banded(self, fields: np.ndarray) -> np.ndarray:
+        return fields.reshape(self._count, -1, fields.shape[1])
+
+    def log_partition(self, fields: np.ndarray) -> np.ndarray:
+        """Return the log of each row's total weight."""
+        return self._layer.log_partition(self._banded(fields)).ravel()
+
+    def draw(self, fields: np.ndarray, rng: np.random.Generator, *tempering: Any) -> np.ndarray:
+        """Draw states."""
+        banded = self._banded(algebra.tempered(fields, *tempering or [1]))
+        return self._layer.draw(banded, rng).reshape(fields.shape)
+
+
+def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Sum the products over the units."""
+    return np.einsum("...j,...j->...", first, second)
+
+
+def _softplus_sums(logits: np.ndarray) -> np.ndarray:
+    return algebra.softplus_sums(logits.reshape(-1, logits.shape[-1])).reshape(logits.shape[:-1])
+
+
+def _coins(logits: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    drawn = algebra.bernoulli(logits.reshape(-1, logits.shape[-1]), rng)
+    return drawn.reshape(logits.shape).view(bool)
 
 
 class Binary(Layer):
@@ -182,14 +223,16 @@ class Gaussian(Layer):
     def __init__(self, precision: np.ndarray) -> None:
         self.precision, self.shape = precision, {"precision": precision}
 
-    def log_weights(self, fields: np.ndarray) -> np.ndarray:
-        """Return the log of each unit's Gaussian integral."""
-        terms = np.square(fields, dtype=np.float64) / self.precision
-        return 0.5 * (terms + np.log(2 * math.pi / self.precision))
+    @cached_property
+    def log_weight(self) -> tuple[np.ndarray, np.ndarray]:
+        """The `a` and `b` for which a unit's log weight is ``a + b field²``."""
+        variance = 1 / np.asarray(self.precision, np.float64)
+        return 0.5 * np.log(2 * math.pi * variance), 0.5 * variance
 
     def log_partition(self, fields: np.ndarray) -> np.ndarray:
-        """Return the sum of `log_weights`."""
-        return self.log_weights(fields).sum(axis=1)
+        """Return the sum of the logs of the Gaussian integrals."""
+        at_zero, slope = self.log_weight
+        return at_zero.sum(axis=-1) + _dot(np.square(fields, dtype=np.float64), slope)
 
     def mean(self, fields: np.ndarray) -> np.ndarray:
         """Return each unit's mean."""
@@ -206,11 +249,11 @@ class Gaussian(Layer):
 
     def scattered(self, uniform: np.ndarray, reach: np.ndarray) -> np.ndarray:
         """Return normal states, from narrow to wide."""
-        return ndtri(uniform.clip(1e-6, 1 - 1e-6)) * (0.5 + 2 * reach)
+        return scipy.special.ndtri(uniform.clip(1e-6, 1 - 1e-6)) * (0.5 + 2 * reach)
 
     def log_base(self, states: np.ndarray) -> np.ndarray:
         """Return the log of each row's base measure."""
-        return -0.5 * (np.square(states) * self.precision).sum(axis=1)
+        return -0.5 * _dot(np.square(states), self.precision)
 
     def slopes(self, fields: np.ndarray) -> dict[str, np.ndarray]:
         """Return minus half of the second moments."""
@@ -237,22 +280,23 @@ class DReLU(Layer):
 
     def _sides(self, fields: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Return each side's sd, its mean of |u| in sds if it were not cut, and its log weight."""
-        sds = self.precision.reshape(2, -1, fields.shape[1]) ** -0.5
+        sds = (self.precision[:, None] if self.precision.ndim == 2 else self.precision) ** -0.5
         centres = np.stack([self.kink + fields, self.kink - fields]) * sds
         near = np.minimum(centres, _FAR)
         beyond = 0.5 * (centres - near) * (centres + near)
-        integrals = erfcx(near * -math.sqrt(0.5)) * (sds * math.sqrt(math.pi / 2))
+        integrals = scipy.special.erfcx(near * -math.sqrt(0.5)) * (sds * math.sqrt(math.pi / 2))
         return sds, centres, np.log(integrals) + beyond
 
     def _moments(self, fields: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return each side's part of the means of |u| and of u²."""
         sds, centres, logs = self._sides(fields)
-        shares, first = expit(logs - logs[::-1]), centres + sds * np.exp(-logs)
+        shares, first = algebra.sigmoid(logs - logs[::-1]), centres + sds * np.exp(-logs)
         return shares * sds * first, shares * np.square(sds) * (1 + centres * first)
 
     def log_partition(self, fields: np.ndarray) -> np.ndarray:
         """Return the log of both sides' weights."""
-        return np.logaddexp(*self._sides(fields)[2]).sum(axis=1)
+        positive, negative = self._sides(fields)[2]
+        return negative.sum(axis=-1) + _softplus_sums(positive - negative)
 
     def mean(self, fields: np.ndarray) -> np.ndarray:
         """Return each unit's mean."""
@@ -261,10 +305,10 @@ class DReLU(Layer):
     def draw(self, fields: np.ndarray, rng: np.random.Generator, *tempering: Any) -> np.ndarray:
         """Draw a side, and then invert the truncated normal's distribution function."""
         sides = self._sides(algebra.tempered(fields, *tempering or [1]))
-        positive = rng.random(fields.shape) < expit(np.subtract(*sides[2]))
+        positive = _coins(np.subtract(*sides[2]), rng)
         sd, centre, log = (np.where(positive, *each) for each in sides)
         log_kept = np.minimum(log - np.log(sd * math.sqrt(2 * math.pi)) - 0.5 * centre**2, 0)
-        size = centre - ndtri_exp(log_kept - rng.standard_exponential(fields.shape))
+        size = centre - scipy.special.ndtri_exp(log_kept - rng.standard_exponential(fields.shape))
         return np.where(positive, sd, -sd) * size
 
     def natural(self, means: np.ndarray) -> np.ndarray:
@@ -303,23 +347,38 @@ class SpikeAndSlab(Layer):
         self.precision, self.spike, self._slab = precision, spike, Gaussian(precision)
         self.shape = {"precision": precision, "spike": spike}
 
+    @cached_property
+    def _off(self) -> np.ndarray:
+        """The spike, but not so far below the slab that it would swamp float32 log odds."""
+        return np.maximum(self.spike, self._slab.log_weight[0] - _CERTAIN)
+
     def _log_odds(self, fields: np.ndarray) -> np.ndarray:
-        """Return each unit's log odds of being in its slab."""
-        return self._slab.log_weights(fields) - self.spike
+        """Return each unit's log odds of being in its slab, in the type of the fields."""
+        at_zero, slope = self._slab.log_weight
+        odds = np.square(fields)
+        odds *= slope.astype(odds.dtype)
+        odds += (at_zero - self._off).astype(odds.dtype)
+        return odds
 
     def log_partition(self, fields: np.ndarray) -> np.ndarray:
         """Return the log of both parts' weights."""
-        return np.logaddexp(self.spike, self._slab.log_weights(fields)).sum(axis=1)
+        return self._off.sum(axis=-1) + _softplus_sums(self._log_odds(fields))
 
     def mean(self, fields: np.ndarray) -> np.ndarray:
         """Return each unit's mean."""
-        return (expit(self._log_odds(fields)) * fields / self.precision).astype(fields.dtype)
+        return algebra.sigmoid(self._log_odds(fields)) * self._slab.mean(fields)
 
     def draw(self, fields: np.ndarray, rng: np.random.Generator, *tempering: Any) -> np.ndarray:
         """Draw the spike with the slab integrated out, and then the slab."""
         fields = algebra.tempered(fields, *tempering or [1])
-        on = rng.random(fields.shape) < expit(self._log_odds(fields))
-        return np.where(on, self._slab.draw(fields, rng), 0.0)
+        on = _coins(self._log_odds(fields), rng)
+        # Normal numbers are most of the cost, so only the slabs get one.
+        states, slabs = np.zeros(fields.shape), np.flatnonzero(on)
+        states.ravel()[slabs] = rng.standard_normal(len(slabs))
+        states *= np.sqrt(self.precision)
+        states += fields * on
+        states /= self.precision
+        return states
 
     def natural(self, means: np.ndarray) -> np.ndarray:
         """Return the fields that give these means, by bisection."""
@@ -340,7 +399,7 @@ class SpikeAndSlab(Layer):
 
     def slopes(self, fields: np.ndarray) -> dict[str, np.ndarray]:
         """Return minus half of the second moments, and the probabilities of 0."""
-        on = expit(self._log_odds(fields))
+        on = algebra.sigmoid(self._log_odds(fields))
         return {"precision": on * self._slab.slopes(fields)["precision"], "spike": 1 - on}
 
     def fitted(self, rows: np.ndarray | None, units: int) -> tuple[Layer, np.ndarray]:

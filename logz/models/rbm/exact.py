@@ -9,12 +9,12 @@ overflow take a direct softplus.
 import math
 
 import numpy as np
-from scipy.special import logsumexp
 
 from logz.diagnostics import NotEnumerableError
 from logz.models.layers import BINARY, Potts
 from logz.models.rbm.coding import Parts
 from logz.numerics.progress import counting
+from logz.numerics.weights import log_sum_exp
 
 MAX_UNITS = 32
 
@@ -55,7 +55,8 @@ def log_z_of(parts: Parts) -> float:
     count, size = round(2**bits), max(_CELLS // len(parts.hidden_bias), 1)
     with counting("enumerating", range(0, count, size)) as starts:
         numbers = (np.arange(start, min(start + size, count)) for start in starts)
-        return float(logsumexp([logsumexp(parts.log_q(_states(parts, each))) for each in numbers]))
+        sums = [log_sum_exp(parts.log_q(_states(parts, each))) for each in numbers]
+    return float(log_sum_exp(np.array(sums)))
 
 
 def _bits(parts: Parts) -> float:
@@ -88,7 +89,7 @@ def _under_potts(parts: Parts) -> float | None:
     logs = low_logs[:, None] + high_logs
     for one, other in zip(low, high, strict=True):
         logs += np.log(one.T @ other)
-    return float(logsumexp(logs))
+    return float(log_sum_exp(logs.ravel()))
 
 
 def exact_log_z(weights: np.ndarray, visible_bias: np.ndarray, hidden_bias: np.ndarray) -> float:
