@@ -17,6 +17,7 @@ import logz
 from logz.analysis import findings
 from logz.analysis.page import Page
 from logz.diagnostics import FLAGGED
+from logz.estimators import samples
 from logz.io.data.export import as_fasta
 from logz.io.files import write_dataset
 from logz.numerics.cluster import Failure
@@ -288,3 +289,11 @@ def test_a_fall_in_training_is_explained_only_by_a_rising_penalty(penalties, exp
     findings.penalty(page := Page("run"), run)
     words = "falls by 1.00 nats from update 10 to 20. That is no fault: the tuning raised"
     assert (words in "".join(page._parts)) == explained
+
+
+def test_one_set_of_samples_serves_all_the_figures(tmp_path, monkeypatch):
+    run, draws, draw = logz.train(ROWS, tracking=None, **QUICK), [], samples.draw
+    monkeypatch.setattr(samples, "draw", lambda *given: draws.append(given) or draw(*given))
+    page = Read(logz.report(run, tmp_path / "a.html", rows=ROWS[:60], valid=ROWS[60:]))
+    assert {FIT, "Samples"} <= {*page.plots}
+    assert len(draws) == 1

@@ -3,22 +3,24 @@
 from typing import Any
 
 import numpy as np
+import scipy  # its submodules load on first use
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from logz.analysis import drawing, images
 from logz.analysis.drawing import BLUE, GREY, ORANGE
-from logz.analysis.typical import quick_samples
+from logz.analysis.typical import Samples, quick_samples
 from logz.checks import whole
 from logz.estimators.given import ModelLike
 from logz.estimators.weighting import chosen, weighting
-from logz.models.families import visible_of
+from logz.models.families import AnyModel, visible_of
 from logz.models.visible import Visible
 from logz.numerics.weights import resample, squared_distances
 
 SIZE = (7.5, 7.0)
-_ROWS, _SWEEPS = 1000, 200  # of each kind; and of each sample, after its mode has been chosen
+_ROWS, _SWEEPS = 1000, 50  # of each kind; and of each sample, after its mode has been chosen
 _NEIGHBOURS, _BLOCK = 60_000, 2000  # training rows that are searched, and at a time
+_MOST_PRODUCTS, _FEWEST_QUERIES = 10**10, 250  # of cells, in the search for one kind of row
 _PAIRED, _POINTS = 300, 4000  # columns whose pairs are compared; and points in one scatter
 _MOST_CELLS = 2**24  # of the one-hot rows of one kind
 
@@ -55,19 +57,25 @@ def plot_fit(
     -------
     matplotlib.figure.Figure
     """
-    choice = chosen(sequence_weights, [model])
-    density, rng = images.model_in(model), np.random.default_rng(whole(seed, "seed", 0))
-    visible = visible_of(density)
+    choice, density = chosen(sequence_weights, [model]), images.model_in(model)
+    return draw_fit(density, rows, valid, choice, whole(seed, "seed", 0), figure)[0]
+
+
+def draw_fit(
+    model: AnyModel, rows: Any, valid: Any, choice: bool | None, seed: int, figure: Figure | None
+) -> tuple[Figure, Samples]:
+    """Do as `plot_fit`, and return the samples too. The `choice` is of sequence weights."""
+    visible, rng = visible_of(model), np.random.default_rng(seed)
     rows, valid = visible.rows(rows, "rows"), visible.rows(valid, "valid")
     count = max(min(_ROWS, _MOST_CELLS // visible.cells), 2)
-    drawn, note = quick_samples(density, count, _SWEEPS, seed, rows)
+    samples = quick_samples(model, count, _SWEEPS, seed, rows)
     weighted = [weighting(each, visible, choice).weights for each in (rows, valid)]
     train, valid = (_some(x, count, rng, w) for x, w in zip((rows, valid), weighted, strict=True))
     rows = _some(rows, _NEIGHBOURS, rng)
     encode = _encoder(visible, rows)
-    held, others = encode(valid), {"training rows": encode(train), "samples": encode(drawn)}
+    held, others = encode(valid), {"training rows": encode(train), "samples": encode(samples.rows)}
 
-    figure, notes = drawing.figure(figure, SIZE), [note]
+    figure, notes = drawing.figure(figure, SIZE), [samples.note]
     notes.append("Rows count by their sequence weights" * (weighted[0] is not None))
     figure.suptitle(". ".join(filter(None, notes)), fontsize="medium")
     of_means, of_pairs, of_components, of_distances = figure.subplots(2, 2).flat
@@ -78,11 +86,12 @@ def plot_fit(
     pairs = {name: _covariances(each, columns, visible) for name, each in others.items()}
     _against(of_pairs, "Pair correlations", _covariances(held, columns, visible), pairs, rng)
     _components(of_components, others["training rows"], held, others["samples"])
-    both = np.concatenate([held, others["samples"]])
+    queries = max(_MOST_PRODUCTS // (len(rows) * visible.cells), _FEWEST_QUERIES)
+    both = np.concatenate([held := held[:queries], others["samples"][:queries]])
     blocks = (encode(rows[n : n + _BLOCK]) for n in range(0, len(rows), _BLOCK))
     nearest = np.min([squared_distances(both, block).min(axis=1) for block in blocks], axis=0)
     _distances(of_distances, visible, *np.split(nearest, [len(held)]))
-    return figure
+    return figure, samples
 
 
 def _some(rows: np.ndarray, most: int, rng: np.random.Generator, weights: Any = None) -> np.ndarray:
@@ -126,7 +135,8 @@ def _components(ax: Axes, train: np.ndarray, held: np.ndarray, drawn: np.ndarray
     centre = train.mean(axis=0)
     centred = (train - centre).astype(np.float64)
     # From the rows' Gram matrix, which is small however many columns there are.
-    axes = centred.T @ np.linalg.eigh(centred @ centred.T)[1][:, [-1, -min(len(train), 2)]]
+    top = max(len(train) - 2, 0), len(train) - 1
+    axes = centred.T @ scipy.linalg.eigh(centred @ centred.T, subset_by_index=top)[1][:, [-1, 0]]
     axes /= np.maximum(np.linalg.norm(axes, axis=0), 1e-12)
     for name, rows, color in ("held-out rows", held, BLUE), ("samples", drawn, ORANGE):
         ax.plot(*((rows - centre) @ axes).T, ".", color=color, ms=3, alpha=0.5, label=name)

@@ -11,7 +11,7 @@ from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
 from logz.analysis import drawing, logos
-from logz.analysis.typical import quick_samples
+from logz.analysis.typical import Samples, quick_samples
 from logz.checks import whole
 from logz.diagnostics import InputError, option
 from logz.estimators.given import ModelLike, model_of
@@ -21,6 +21,7 @@ from logz.rows import as_numbers
 from logz.rows.units import Units, has_labels
 
 SIZE = (7.5, 4.6)
+SHOWN = 60  # samples
 _LEAST_SIDE = 5  # 16 columns are more likely a table than a picture
 
 
@@ -75,7 +76,7 @@ def plot_samples(
     source: Any,
     shape: tuple[int, int] | None = None,
     *,
-    count: int = 60,
+    count: int = SHOWN,
     seed: int = 0,
     ax: Axes | None = None,
 ) -> Axes:
@@ -101,13 +102,18 @@ def plot_samples(
     if isinstance(source, xr.Dataset) or recognised(source) is not None:
         visible = visible_of(model := model_in(source))
         picture_shape(shape, visible.width)
-        units, (rows, note) = visible.units, quick_samples(model, count, 1000, seed)
+        units, samples = visible.units, quick_samples(model, count, 1000, seed)
     else:
-        units, note = _units_in(source), ""
-        rows = units.rows(source, "the samples")[:count]
-    picture_shape(shape, rows.shape[1])
-    show_rows(ax := drawing.axes(ax, SIZE), rows, units, shape)
-    ax.set_title(note, loc="left", fontsize="medium")
+        units = _units_in(source)
+        samples = Samples(units.rows(source, "the samples")[:count], math.inf)
+    picture_shape(shape, samples.rows.shape[1])
+    return show_samples(drawing.axes(ax, SIZE), samples, units, shape)
+
+
+def show_samples(ax: Axes, samples: Samples, units: Units, shape: Any) -> Axes:
+    """Draw checked samples, under any note on their worth."""
+    show_rows(ax, samples.rows, units, shape)
+    ax.set_title(samples.note, loc="left", fontsize="medium")
     return ax
 
 

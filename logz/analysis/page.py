@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from html import escape
 from pathlib import Path
 
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 from logz.analysis.drawing import SIZE, NothingToPlotError
@@ -84,10 +85,11 @@ class Page:
         On a narrow screen, a `detailed` picture scrolls instead of shrinking.
         """
         try:
-            yield (figure := Figure(size, layout="constrained"))
+            yield (figure := Figure(size, dpi=115, layout="constrained"))
         except NothingToPlotError:
             return
-        figure.savefig(png := io.BytesIO(), format="png", dpi=115, metadata={"Software": None})
+        # savefig would draw it once more, only to lay it out.
+        FigureCanvasAgg(figure).print_png(png := io.BytesIO(), metadata={"Software": None})
         source = f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
         image = f'<img alt="{escape(name)}" src="{source}">'
         image = f'<div class="detailed" tabindex="0">{image}</div>' if detailed else image
@@ -102,13 +104,17 @@ class Page:
         write_file(path, "\n".join([*self._parts, "</html>\n"]).encode(errors="replace"))
 
 
+def is_report(path: Path) -> bool:
+    """Say whether logz made the page at this path."""
+    if path.is_file():
+        with suppress(OSError), open(path, "rb") as file:
+            return file.read(len(_START)) == _START.encode()
+    return False
+
+
 def check_target(path: Path, overwrite: bool) -> None:
     """Refuse to replace anything but an earlier report, unless told to."""
-    if not path.exists():
-        return
-    with suppress(OSError), open(path, "rb") as file:
-        overwrite = overwrite or file.read(len(_START)) == _START.encode()
-    if not overwrite:
+    if path.exists() and not (overwrite or is_report(path)):
         raise InputError(f"{path} exists, and is not a report of logz. Choose another name.")
 
 

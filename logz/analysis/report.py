@@ -26,7 +26,7 @@ from logz.analysis import (
 from logz.analysis.coupling import APART, contacts
 from logz.analysis.page import Page, check_target
 from logz.analysis.reading import as_tracker, opened
-from logz.analysis.typical import typical_rows
+from logz.analysis.typical import Samples, typical_rows
 from logz.diagnostics import InputError, worded
 from logz.estimators.weighting import chosen, is_alignment
 from logz.io.files import PathLike, is_logz_file
@@ -303,6 +303,7 @@ def _model(
     sound, which = not family.divergence(model), "the recommended model"
     if "best_log_z" not in result:
         which = "the best model so far, or without tracking the latest"
+    samples = None  # they take most of the time, so one set serves all the figures
     if rows is None or valid is None:
         flags = worded("rows and valid", "--data and --valid")
         page.text(f"To see its samples against held-out rows, give the report {flags}.")
@@ -313,10 +314,10 @@ def _model(
             "held-out rows are have been learned by heart."
         )
         with page.figure("Samples against held-out rows", caption, fit.SIZE) as figure:
-            fit.plot_fit(model, rows, valid, sequence_weights=chosen(None, [result]), figure=figure)
+            samples = fit.draw_fit(model, rows, valid, chosen(None, [result]), 0, figure)[1]
     if sound and is_alignment(visible):
         try:
-            _alignment(page, model)
+            _alignment(page, model, samples)
         except InputError as error:
             page.text(f"Its contacts cannot be shown: {error}")
     if filters := family.filters(model):
@@ -329,16 +330,20 @@ def _model(
         black = ", with 1 in black" * (visible.units.kind in ("binary", "spin"))
         caption = f"Visible states drawn from {which}{black}."
         with page.figure("Samples", caption, images.SIZE) as figure:
-            images.plot_samples(model, shape, ax=figure.gca())
+            if samples is None:
+                images.plot_samples(model, shape, ax=figure.gca())
+            else:
+                images.show_samples(figure.gca(), samples.first(images.SHOWN), visible.units, shape)
 
 
-def _alignment(page: Page, model: Model) -> None:
+def _alignment(page: Page, model: Model, samples: Samples | None) -> None:
     """Draw the sequence logo and the contact map of a model of an alignment."""
     visible = visible_of(model)
     caption = "The letters in the model's samples. A stack is as high as its site is conserved."
     size = drawing.SIZE[0], 0.4 + 1.4 * logos.lines_for(visible.width)
     with page.figure("Sequence logo", caption, size, detailed=True) as figure:
-        logos.draw_conservation(figure, typical_rows(model), str(visible.units.alphabet))
+        rows = typical_rows(model) if samples is None else samples.rows
+        logos.draw_conservation(figure, rows, str(visible.units.alphabet))
     if visible.width > APART:
         caption = (
             "Below the diagonal is each pair's coupling score. Dots above it mark the pairs that "

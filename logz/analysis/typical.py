@@ -1,6 +1,6 @@
 """Quick samples of a model, for plots and for means that need no great precision."""
 
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -10,6 +10,24 @@ from logz.models.families import AnyModel, family_of
 from logz.numerics.threads import limit
 
 GAP = "-"
+
+
+class Samples(NamedTuple):
+    """Rows in random order, and how many independent ones they are worth."""
+
+    rows: np.ndarray
+    effective: float
+
+    def first(self, count: int) -> Self:
+        """Return only so many."""
+        return self._replace(rows=self.rows[:count])
+
+    @property
+    def note(self) -> str:
+        """What a plot should say if the budget was too small to weigh the modes."""
+        share = f"{max(self.effective, 1):,.0f} of {len(self.rows):,}"
+        few = self.effective < len(self.rows)
+        return f"The samples are worth about {share} independent ones" if few else ""
 
 
 def discrete_model(given: ModelLike, use: str) -> Any:
@@ -26,21 +44,18 @@ def discrete_model(given: ModelLike, use: str) -> Any:
 
 def quick_samples(
     model: AnyModel, count: int, sweeps: int, seed: int, rows: Any = None, budget: int = 500_000
-) -> tuple[np.ndarray, str]:
-    """Return samples, and a note for a plot if the budget was too small to weigh the modes."""
+) -> Samples:
+    """Return samples whose modes have been weighed within a small budget."""
     from logz.estimators.samples import draw  # slow to import
 
     with limit(None):
         drawn, worth = draw(model, count, rows, sweeps, budget, seed)
-    effective = f"{max(worth * count, 1):,.0f} of {count:,}"
-    return np.asarray(drawn), f"The samples are worth about {effective} independent ones" * (
-        worth < 1
-    )
+    return Samples(np.asarray(drawn), worth * count)
 
 
 def typical_rows(model: AnyModel) -> np.ndarray:
     """Return some samples, which are the same at every call."""
-    return quick_samples(model, count=1000, sweeps=20, seed=0, budget=100_000)[0]
+    return quick_samples(model, count=1000, sweeps=20, seed=0, budget=100_000).rows
 
 
 def state_counts(rows: np.ndarray, states: int) -> np.ndarray:
