@@ -82,7 +82,11 @@ def test_the_report_of_a_run():
     assert "example.html already exists" in refusal("report example.nc")
     found = answer("report example.nc --overwrite")
     assert found["log_z"] == logz.open_run("example.nc").best_log_z.item()
-    assert "<html" in Path(found["out"]).read_text(encoding="utf-8")
+    page = Path(found["out"]).read_text(encoding="utf-8")
+    assert "<html" in page
+    Path("example.html").write_text(page[:200], encoding="utf-8", newline="")
+    assert answer("report example.nc") == found  # as in Python, an earlier report is replaced
+    assert "</html>" in Path("example.html").read_text(encoding="utf-8")
 
 
 def test_the_report_of_a_filtered_log():

@@ -18,7 +18,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         "the folder of a run or a sweep, or a .nc file that logz wrote; a run may be in progress"
     )
     parser.add_argument("run", metavar="RUN", help=about)
-    outputs.add_output(parser, "the page (default: RUN/report.html, or NAME.html for NAME.nc)")
+    about = "the page; it replaces an earlier report (default: RUN/report.html, or NAME.html)"
+    outputs.add_output(parser, about)
     add = parser.add_argument
     add("--data", metavar="DATA", help="the training data (default: those of logz train)")
     add("--valid", metavar="FILE", help="held-out rows, to set the model's samples against")
@@ -30,6 +31,7 @@ def run(args: Namespace) -> Result:
     """Write the page. Its figures are the recommended model's, or else the last step's."""
     import numpy as np
 
+    from logz.analysis.page import is_report
     from logz.analysis.report import default_page, folder_of, opened_for_report
     from logz.io.models.datasets import model_variables
     from logz.models.families import visible_of
@@ -39,6 +41,7 @@ def run(args: Namespace) -> Result:
         raise InputError(f"{source} does not exist.")
     if args.out is None:
         args.out = str(default_page(source))
+    args.overwrite = args.overwrite or is_report(expanded(args.out))
     outputs.check_output(args, (".html", ".htm"))
     shown, rows, valid = opened_for_report(source)[0], None, None
     arrays = [shown[name] for name in model_variables(shown) if shown[name].dtype.kind == "f"]
