@@ -48,6 +48,19 @@ sys.exit(status or ", ".join({"numba", "filterpy", "matplotlib"} & sys.modules.k
     assert "(exact)" in done.stdout
 
 
+@pytest.mark.parametrize("own", [True, False])
+def test_only_a_process_of_its_own_is_kept_from_dask(own):
+    script = """
+import gc, sys
+from logz.cli.main import main
+main(["score", "model.npz", "data.npz"])
+print(sys.modules.get("dask", 0) is None, gc.get_freeze_count() > 0, gc.isenabled())
+"""
+    words = [sys.executable, "-c", script, *["score", "model.npz", "data.npz"] * own]
+    done = subprocess.run(words, capture_output=True, text=True)
+    assert done.stdout.split()[-3:] == [str(own), str(own), "True"], done.stderr
+
+
 def test_it_runs_as_a_module_on_an_ascii_terminal():
     env = os.environ | {"PYTHONIOENCODING": "ascii"}
     words = [sys.executable, "-m", "logz", "train", "--help"]

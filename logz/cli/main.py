@@ -37,6 +37,7 @@ from logz.cli import (
 )
 from logz.cli.options import with_layers_joined
 from logz.cli.printing import tell
+from logz.cli.process import lean
 from logz.cli.wording import TRAINING, flags_of
 from logz.diagnostics import InputError, command_line
 from logz.version import __version__
@@ -85,7 +86,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="replace")
     args = parse(argv)
     try:
-        with _terminable(), _notices(), command_line(flags_of(args)):
+        with _terminable(), lean(args, argv), _notices(), command_line(flags_of(args)):
             result = COMMANDS[args.command].run(args)
         result.show(args.json)
     except KeyboardInterrupt as interrupt:

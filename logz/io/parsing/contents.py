@@ -12,8 +12,6 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import IO, Any
 
-import chardet
-
 from logz.diagnostics import InputError
 from logz.rows import MAX_BYTES, MAX_LINES
 
@@ -88,6 +86,8 @@ def _check_length(length: int, path: str | os.PathLike[str]) -> None:
 
 def line_blocks(file: IO[bytes], name: str, size: int = -1) -> Iterator[list[str]]:
     """Yield the lines of a text file, whole, about `size` characters at a time."""
+    import chardet  # slow to import
+
     found = chardet.detect(peek(file, _CHUNK), include_encodings=_ENCODINGS)
     stream, count = io.TextIOWrapper(file, found["encoding"] or "utf-8", "replace"), 0
     try:
