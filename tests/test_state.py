@@ -1,5 +1,6 @@
 import struct
 import tracemalloc
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -100,3 +101,15 @@ def test_large_arrays_are_saved_and_read_without_a_second_copy(tmp_path):
     assert peak < 2.5 * large.nbytes
     save_state(state, tmp_path / "b.nc", "tracker")
     np.testing.assert_equal(load_state(tmp_path / "b.nc", "tracker"), state)
+
+
+def test_equal_arrays_are_stored_once_and_come_back_apart(tmp_path, monkeypatch):
+    stack = np.random.default_rng(0).random((3, 200, 100))
+    state = {"stack": stack, "again": stack.copy(), "last": stack[2], "other": stack[1] + 1}
+    save_state(state, path := tmp_path / "a.nc", "tracker")
+    assert path.stat().st_size < 1.5 * stack.nbytes
+    np.testing.assert_equal(loaded := load_state(path, "tracker"), state)
+    assert not np.shares_memory(loaded["stack"], loaded["again"])
+    monkeypatch.setattr("logz.io.state.zlib", SimpleNamespace(crc32=lambda content: 0))
+    save_state(state, path, "tracker")
+    np.testing.assert_equal(load_state(path, "tracker"), state)

@@ -1,12 +1,14 @@
 """Nested state, saved bit for bit and without pickle.
 
 The file has two byte variables, whatever the number of leaves: `arrays` holds the arrays end to
-end, and `tree` is JSON in which every node is a pair of a type and its content.
+end, and `tree` is JSON in which every node is a pair of a type and its content. Equal arrays may
+share their bytes.
 """
 
 import json
 import math
 import struct
+import zlib
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,7 @@ from logz.io.paths import resolved
 from logz.numerics.device import DeviceArray
 
 _ARRAY_KINDS = "biufcU"  # never objects, whose bytes are pointers
-_LARGE = 2**22  # bytes
+_SHARED, _LARGE = 2**14, 2**22  # bytes
 
 
 def save_state(state: dict[str, Any], path: PathLike, kind: str) -> None:
@@ -57,13 +59,22 @@ class _Bytes:
     def __init__(self) -> None:
         self.pieces: list[Any] = [bytearray()]
         self.size = 0
+        self._seen: dict[int, tuple[int, np.ndarray]] = {}  # by checksum: the start and the bytes
 
     def add(self, array: Any) -> int:
-        """Append an array, and return where it starts."""
+        """Return where an array's bytes start, after appending them if they are new."""
+        if array.nbytes >= _SHARED:  # a run holds the same model in several roles
+            content = np.ravel(array).view(np.uint8)
+            start, same = self._seen.setdefault(zlib.crc32(content.data), (self.size, content))
+            if same is not content and np.array_equal(same, content):
+                return start
+            if array.ndim > 2 and array[0].nbytes >= _SHARED:  # perhaps a stack of models
+                for n, part in enumerate(content.reshape(len(array), -1)):
+                    self._seen.setdefault(zlib.crc32(part.data), (self.size + n * len(part), part))
         if array.nbytes < _LARGE:
             self.pieces[-1] += array.tobytes()
         else:
-            self.pieces += [np.ravel(array).view(np.uint8), bytearray()]
+            self.pieces += [content, bytearray()]
         self.size += array.nbytes
         return self.size - array.nbytes
 
