@@ -35,7 +35,9 @@ class Flow:
         `memory` steps; the default is the return time.
         """
         self.steps += 1
-        _count(order, self.labels, self.ages, self.counts, self.trips, memory or 0.0)
+        order = order.reshape(self.labels.shape)
+        self.labels, self.ages = self.labels.take(order), self.ages.take(order)
+        _count(self.labels, self.ages, self.counts, self.trips, memory or 0.0)
         _average_swaps(self.swap_rates, log_swap, 1 / min(memory or _SWAP_MEMORY, self.steps))
 
     @property
@@ -50,7 +52,8 @@ class Flow:
 
     def best_betas(self, betas: np.ndarray) -> np.ndarray:
         """Return the βs at which ``f_up`` would be linear in the rung index."""
-        return _invert(self.counts, betas)
+        _invert(self.counts, betas, best := betas.copy())
+        return best
 
     def insert(self, rung: int) -> None:
         """Make room for a new rung, which copies the one now in its place."""
@@ -78,7 +81,6 @@ class Flow:
 
 @jit
 def _count(
-    order: np.ndarray,
     labels: np.ndarray,
     ages: np.ndarray,
     counts: np.ndarray,
@@ -86,9 +88,6 @@ def _count(
     memory: float,
 ) -> None:
     rungs, chains = labels.shape
-    old_labels, old_ages = labels.flatten(), ages.flatten()
-    for place, origin in enumerate(order):
-        labels.flat[place], ages.flat[place] = old_labels[origin], old_ages[origin]
     total_age = 0.0
     for chain in range(chains):
         if labels[0, chain] == _DOWN:
@@ -124,10 +123,9 @@ def _average_swaps(rates: np.ndarray, log_swap: np.ndarray, rate: float) -> None
 
 
 @jit
-def _invert(counts: np.ndarray, betas: np.ndarray) -> np.ndarray:
+def _invert(counts: np.ndarray, betas: np.ndarray, best: np.ndarray) -> None:
     """Walk down the interpolated curve of f_up, made monotone, to each evenly spaced level."""
     last = len(betas) - 1
-    best = betas.copy()
     gap, above, below = -1, 1.0, 1.0
     for rung in range(1, last):
         level = 1 - rung / last
@@ -137,4 +135,3 @@ def _invert(counts: np.ndarray, betas: np.ndarray) -> np.ndarray:
             above, below = below, min(below, up / (up + down))
         share = (above - level) / (above - below)
         best[rung] = betas[gap] + share * (betas[gap + 1] - betas[gap])
-    return best
