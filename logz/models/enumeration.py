@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.special import logsumexp
+import scipy  # its submodules load on first use
 
 from logz.diagnostics import NotEnumerableError
 from logz.models.base import size_of
@@ -43,7 +43,9 @@ def log_z_of(model: Checked) -> float:
         for start in starts:
             numbers = np.arange(start, min(start + _BLOCK, count))
             states = values[numbers[:, None] // places % len(values)]
-            totals = np.logaddexp(totals, [logsumexp(each.log_q(states)) for each in densities])
+            totals = np.logaddexp(
+                totals, [scipy.special.logsumexp(each.log_q(states)) for each in densities]
+            )
     if not math.isclose(totals[1], reference.log_z, rel_tol=1e-5, abs_tol=1e-4):
         raise NotEnumerableError(
             f"This {name} cannot be enumerated: its reference states a log Z of "

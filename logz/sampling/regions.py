@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import log_expit
+import scipy  # its submodules load on first use
 
 from logz.models.search import Modal
 from logz.numerics.weights import squared_distances
@@ -83,4 +83,4 @@ class Covered(NamedTuple):
 
 def part_of(run: Run, logits: np.ndarray) -> Run:
     """Return a run's estimate of ``∫ α q``, given the logit of α at each of its particles."""
-    return run.reweighted(log_expit(logits))
+    return run.reweighted(scipy.special.log_expit(logits))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit
+import scipy  # its submodules load on first use
 
 from logz.numerics.progress import swept
 
@@ -181,4 +181,8 @@ class Flips(GradientMove):
     @staticmethod
     def _chances(points: Points, steps: np.ndarray) -> np.ndarray:
         least = 0.2 / (points.states.shape[1] + 1)
-        return np.clip(steps * expit((1 - 2.0 * points.states) * points.gradient), least, 1 - least)
+        return np.clip(
+            steps * scipy.special.expit((1 - 2.0 * points.states) * points.gradient),
+            least,
+            1 - least,
+        )

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import gammaln
+import scipy  # its submodules load on first use
 
 from logz.models import mixture
 from logz.models.base import Reference
@@ -105,6 +105,7 @@ class _Blocks:
             self._pulls = (precisions @ means[..., None])[..., 0]
         self._offsets = freedom + (means * self._pulls).sum(axis=2, keepdims=True)
         self._powers = (freedom + means.shape[2]) / 2
+        gammaln = scipy.special.gammaln
         self._peaks = np.log(self.weights) + gammaln(self._powers) - gammaln(freedom / 2)
         self._peaks += freedom / 2 * np.log(freedom)
         self._peaks -= np.log(np.pi * variances).sum(axis=2, keepdims=True) / 2

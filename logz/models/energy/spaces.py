@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
-from scipy.special import expit, log_expit
+import scipy  # its submodules load on first use
 
 from logz.diagnostics import InputError
 from logz.models.base import as_array
@@ -116,6 +116,7 @@ class Reals(Space):
     def rows_of(self, states: np.ndarray) -> tuple[np.ndarray, Any, Any, Any]:
         if not self._bounded:
             return super().rows_of(states)
+        expit, log_expit = scipy.special.expit, scipy.special.log_expit
         up, down, away = expit(states), expit(-states), np.exp(states.clip(max=80))
         within = self.edge + self._length * up
         kinds = [self.boxed, self.halved]

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy  # its submodules load on first use
 
 from logz.diagnostics import InputError
 from logz.models.arguments import parameter
@@ -33,9 +33,9 @@ def checked_couplings(
     couplings: Any, pairs: Any, shape: tuple[int, ...], units: str
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the sorted pairs and the couplings of each, for fields of this shape."""
-    if sparse.issparse(couplings) and units != "potts" and pairs is None:
+    if scipy.sparse.issparse(couplings) and units != "potts" and pairs is None:
         pairs, couplings = _from_sparse(couplings, shape[0], units)
-    elif sparse.issparse(couplings):
+    elif scipy.sparse.issparse(couplings):
         raise InputError(
             "A sparse matrix holds the couplings of spin or binary units. For a sparse Potts "
             "model, give its pairs, and a block of couplings for each."
@@ -91,7 +91,7 @@ def _from_dense(couplings: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarr
 def _from_sparse(matrix: Any, sites: int, units: str) -> tuple[np.ndarray, np.ndarray]:
     if matrix.shape != (sites, sites):
         raise InputError(f"couplings must be {sites} × {sites}, not of shape {matrix.shape}.")
-    (matrix := sparse.coo_array(matrix, copy=True)).sum_duplicates()
+    (matrix := scipy.sparse.coo_array(matrix, copy=True)).sum_duplicates()
     values = parameter(matrix.data, "couplings", forbidding=units != "spin")
     row, column = matrix.row.astype(np.int64), matrix.col.astype(np.int64)
     apart = row != column

@@ -6,8 +6,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+import scipy  # its submodules load on first use
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from logz.checks import fits, one_of, whole
 from logz.diagnostics import InputError
@@ -136,7 +136,7 @@ class Pairwise(Model):
         (first, second), values, sites = self.pairs.T, self.pair_couplings, self.n_visible
         if self.units != "potts" and 2 * len(values) < sites * (sites - 1):
             ends = np.append(first, second), np.append(second, first)
-            return sparse.csr_array((np.tile(values, 2), ends), (sites, sites))
+            return scipy.sparse.csr_array((np.tile(values, 2), ends), (sites, sites))
         fits(self.fields.size**2 * values.itemsize, "Unlike pair_couplings, the dense couplings")
         dense = np.zeros(self.fields.shape * 2, values.dtype)
         by_sites = np.moveaxis(dense, self.fields.ndim, 1)
