@@ -41,8 +41,7 @@ CHECKED = 5  # evaluations of a run, evenly spread, whose live models are kept f
 
 def seeds_of(name):
     """Return seeds that no default was chosen on."""
-    first = 27 if name in ALIGNMENTS else 24 if name == "nips" else 21
-    return range(23, 28) if name == "caltech101_silhouettes" else range(first, first + 3)
+    return range(31, 36 if name == "caltech101_silhouettes" else 34)
 
 
 def model_file(name, seed, step="best"):

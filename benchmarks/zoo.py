@@ -101,7 +101,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     sections = "default", "budgets", "samples", "hostile", "ablations", "pairwise", "uai"
     parser.add_argument("sections", nargs="*", default=sections, help=", ".join(sections))
-    parser.add_argument("--first-seed", type=int, default=500)
+    parser.add_argument("--first-seed", type=int, default=700)
     parser.add_argument("--seeds", type=int, default=20, help="of each kind of random model")
     parser.add_argument("--few", type=int, default=3, help="seeds of each grid, and of samples")
     parser.add_argument("--processes", type=int, default=1)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from own_parts import ising_log_z, random_ising
 from scipy.linalg import block_diag
 from scipy.special import logsumexp
-from tiny_models import marginal, numbers_of, random_rbm, states
+from tiny_models import joined, marginal, numbers_of, random_rbm, states
 from training_tools import bits, true_log_z
 
 import logz
@@ -19,12 +19,13 @@ from logz.io.state import load_state
 from logz.models.families import compiled
 from logz.models.paths import Through
 from logz.models.rbm.mean_field import Modes
+from logz.models.search import Proposal
 from logz.numerics import progress
 from logz.numerics.weights import normalised
 from logz.sampling.pooling import mean_of, sum_of
 from logz.sampling.regions import Unvisited, part_of
 from logz.sampling.rounds import Estimator, _shows_something
-from logz.sampling.routes import Run
+from logz.sampling.routes import Annealing, Run
 from logz.sampling.schedule import Profile, Schedule
 from logz.sampling.smc import Particles
 
@@ -145,6 +146,46 @@ def test_one_lucky_trial_does_not_take_the_lead(second, leader):
     route = SimpleNamespace(run=lambda *_: run(second))
     estimator._challenge(run(0.0), {"plain": (route, run(3.0))}, 1000)
     assert estimator._leader == leader
+
+
+@pytest.mark.parametrize(("behind", "leader"), [(0.0, "plain"), (0.5, "weight-preserving")])
+def test_a_trial_that_looks_precise_does_not_lead_if_it_is_low(behind, leader):
+    rng = np.random.default_rng(0)
+
+    def run(log_z, variance, sweeps):
+        states = rng.integers(2, size=(300, 50), dtype=np.uint8)
+        return Run(Particles(states, log_z), variance, sweeps)
+
+    rbm = logz.RBM(np.zeros((50, 50)), np.zeros(50), np.zeros(50))
+    estimator = Estimator(compiled(rbm)[0].search(np.zeros((0, 50), np.uint8), rng))
+    estimator._schedules["plain"] = Schedule.even()
+    runs = {"weight-preserving": run(0.0, 0.04, 200_000), "plain": run(-behind, 0.05, 45_000)}
+    assert estimator._elected(runs, 900_000) == leader
+
+
+def test_more_replicas_of_a_round_need_no_search_and_add_their_precision(monkeypatch):
+    parts = [random_rbm(16, 14, 0.8, seed) for seed in range(3)]
+    (rbm, truth), none = joined(parts), np.zeros((0, 48), np.uint8)
+    backend, model = compiled(rbm)
+    estimator = Estimator(search := backend.search(none, np.random.default_rng(0)))
+    first = estimator.round(model, 100_000, none, (8, 32))
+    monkeypatch.setattr(search, "explore", None)
+    more = estimator.extended(first, 24)
+    assert len({run.log_z for run in more.replicas}) == 32
+    before, after = mean_of(first.replicas), mean_of(more.replicas)
+    assert after.sweeps == pytest.approx(4 * before.sweeps)
+    assert after.variance < 0.5 * before.variance
+    assert abs(after.log_z - truth) < 3 * after.variance**0.5
+
+
+@pytest.mark.parametrize(("variance", "particles"), [(0.002, 45), (0.2, 127)])
+def test_replicas_have_few_particles_only_if_the_chains_mix(variance, particles):
+    backend, model = compiled(random_rbm(5, 4, 0.4, 0))
+    start = model.reference(None)
+    proposal = Proposal(start, backend.tempering(start, model))
+    route = Annealing(proposal, Schedule.even()._replace(length=30.0), 1)
+    route = route.for_replicas(8, run_of(0.0, variance, 1_000_000))
+    assert len(route.run(100_000, np.random.default_rng(0)).particles.states) == particles
 
 
 def test_a_fixed_model_is_searched_around_its_heaviest_modes_even_if_they_are_common(monkeypatch):

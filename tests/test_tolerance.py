@@ -25,15 +25,21 @@ def scaled(scale):
 
 @pytest.fixture
 def sweeps(monkeypatch):
-    """The sweeps of each round that a fixed model gets."""
-    spent, run = [], Estimator.round
+    """The sweeps of each round that a fixed model gets, and of each addition to one."""
+    spent, run, extend = [], Estimator.round, Estimator.extended
+
+    def extended(estimator, last, count):
+        spent.append(count * last.replicas[0].sweeps)
+        return extend(estimator, last, count)
+
     monkeypatch.setattr(Estimator, "round", lambda *a, **k: spent.append(a[2]) or run(*a, **k))
+    monkeypatch.setattr(Estimator, "extended", extended)
     return spent
 
 
 def test_work_ends_soon_after_the_tolerance_is_met(sweeps):
     totals = []
-    for wanted in 0.05, 0.01:
+    for wanted in 0.05, 0.005:
         found = logz.estimate_log_z(MODEL, tolerance=wanted)
         assert not found.warnings
         assert found.sd <= wanted
@@ -44,14 +50,15 @@ def test_work_ends_soon_after_the_tolerance_is_met(sweeps):
 
 
 def test_the_budget_that_a_warning_names_is_about_enough():
-    reached = []
-    for seed in range(5):  # a short try measures its own sd only roughly
+    named = []
+    for seed in range(9):  # a short try measures its own sd only roughly
         short = logz.estimate_log_z(MODEL, tolerance=0.01, budget=200_000, seed=seed)
         (warning,) = short.warnings
         assert warning.code == "over-budget"
         assert short.sd > 0.01
-        budget = int(float(re.search(r"about (\S+)\.$", warning)[1]))
-        reached.append(logz.estimate_log_z(MODEL, budget=budget, seed=seed).sd)
+        named.append(int(float(re.search(r"about (\S+)\.$", warning)[1])))
+    budget = int(np.median(named))
+    reached = [logz.estimate_log_z(MODEL, budget=budget, seed=seed).sd for seed in range(5)]
     assert np.median(reached) == pytest.approx(0.01, rel=0.3)
 
 
@@ -153,7 +160,11 @@ def test_an_archive_is_evaluated_as_a_trajectory(tmp_path, monkeypatch):
     assert max(each["log_z_sd"] for each in close["checkpoints"]) <= 0.02
     assert "--tolerance needs" in refusal("evaluate archive.h5 --tolerance 1 --method ais")
 
+    def first_variance():
+        lines = [f"evaluate archive.h5 --budget 30000 --seed {seed}" for seed in range(5)]
+        return np.median([answer(line)["checkpoints"][0]["log_z_sd"] for line in lines]) ** 2
+
     # Even the first model gains from those after it.
+    among_eight = first_variance()
     write_archive({10 * n: {p: getattr(models[n - 1], p) for p in PARAMETERS} for n in (1, 2)})
-    first, _ = answer("evaluate archive.h5 --budget 30000")["checkpoints"]
-    assert sds[0] ** 2 < 0.75 * first["log_z_sd"] ** 2
+    assert among_eight < 0.75 * first_variance()

@@ -88,7 +88,8 @@ def test_the_fitted_path_weighs_the_main_mode(lead, weight, most):
     found = [measured(rbm, 300_000, seed) for seed in range(4)]
     for each in found:
         (run,) = each.replicas
-        assert abs(run.log_z - truth) < 3 * run.variance**0.5 < 1.6
+        assert abs(run.log_z - truth) < min(3 * run.variance**0.5, 0.3)
+    assert np.median([each.replicas[0].variance for each in found]) < 0.1**2
     assert np.median([each.missed for each in found]) < most
 
 
@@ -101,7 +102,8 @@ def test_sure_particles_give_way_to_a_rough_level_that_has_a_mode_more(entry, se
     tracker.update(two_modes(lead=-30)[0], 10**6)
     tracker.update(rbm, 10**6 + 1)
     found = tracker.estimate(averaged="averaged" in entry)
-    assert abs(found.log_z - truth) < 3 * found.sd < 1.2
+    assert abs(found.log_z - truth) < min(3 * found.sd, 1.2)
+    assert found.sd < 0.5
 
 
 def test_the_check_adds_a_mode_that_the_path_does_not_reach(monkeypatch):
@@ -185,7 +187,7 @@ def test_renewed_particles_follow_the_mode_that_they_had_missed():
 def walked(model, schedule, seed, count=400, steps=48):
     rng = np.random.default_rng(seed)
     starts = model.gibbs((rng.random((64, model.n_visible)) < 0.5).view(np.uint8), rng, 20)
-    path = weight_preserving_path(Rounded(model), starts, None, rng)[0]
+    path = weight_preserving_path(Rounded(model), starts, 2, None, rng)[0]
     particles = Particles(path.reference.draw(count, rng), path.reference.log_z)
     return particles.anneal(path, schedule.positions(steps), rng), particles
 
@@ -205,7 +207,7 @@ def test_a_short_budget_gives_an_interval_that_holds_or_none():
 def test_steps_go_where_an_earlier_path_had_its_variance():
     model = sampled_form(joined([random_rbm(16, 14, 4.0, seed) for seed in range(3)])[0])
     even, shared = [], []
-    for seed in range(8):
+    for seed in range(24):
         profile, particles = walked(model, Schedule.even(), seed)
         even.append(particles.variance)
         shared.append(walked(model, Schedule.measured([profile]), seed)[1].variance)

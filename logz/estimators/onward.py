@@ -107,10 +107,11 @@ class Onward(Estimator):
         # Each stop starts SMC anew, and it would look at the weights as often as on a whole path.
         self._path.least_stride = within(steps / _WEIGHINGS, 1, self._path.stride)
         runs = [self._go(run, count, grid, pausing * each / count, each) for run in found.replicas]
+        found = found._replace(replicas=runs, route=None)
         if not reach:
-            return found._replace(replicas=runs)
+            return found
         self._schedule = Schedule.measured([run.profile for run in runs if run.profile])
-        return found._replace(replicas=runs, lower_bound=-math.inf)
+        return found._replace(lower_bound=-math.inf)
 
     def _go(self, start: Run, count: int, grid: np.ndarray, pausing: float, sweeps: float) -> Run:
         """Anneal `count` of a replica's particles along the grid, with `pausing` more moves."""

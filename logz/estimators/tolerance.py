@@ -12,15 +12,15 @@ def checked_tolerance(tolerance: Any) -> float | None:
 
 
 def over_budget(
-    sd: float, tolerance: float | None, sweeps: float, used: float = 0.7
+    sd: float, tolerance: float | None, sweeps: float, used: float = 1.0
 ) -> list[Doubt]:
     """Warn if the sd is above the tolerance, and give the budget that would reach it.
 
-    `used` is the share of the sweeps that went into the estimate; in a large run it is about 0.7.
+    `used` is the share of the sweeps that went into the estimate, and not into its pilots.
     """
     if tolerance is None or sd <= tolerance:
         return []
-    needed = sweeps * used / 0.7 * (sd / tolerance) ** 2  # the pilot takes the rest
+    needed = sweeps * (1 + used * ((sd / tolerance) ** 2 - 1))
     return [
         Code.OVER_BUDGET(
             f"after {sweeps:,.0f} sweeps the sd is {sd:.2g}, above the tolerance of {tolerance:g}. "

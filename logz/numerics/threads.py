@@ -3,15 +3,18 @@
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 from logz.checks import whole
 
+Item = TypeVar("Item")
+Out = TypeVar("Out")
 _limit: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
@@ -39,6 +42,20 @@ def count() -> int:
         return limited
     setting = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return min((setting.isdecimal() and int(setting)) or sys.maxsize, _cores())
+
+
+def side_by_side(
+    function: Callable[[Item], Out], items: Sequence[Item]
+) -> Generator[Out, None, None]:
+    """Yield the results for these items in order. Each call has one of the allowed threads."""
+    if (workers := min(count(), len(items))) < 2:
+        yield from map(function, items)
+        return
+    pool = ThreadPoolExecutor(workers, "logz-worker", _limit.set, (1,))
+    try:
+        yield from pool.map(function, items)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _cores() -> int:

@@ -11,13 +11,14 @@ from logz.samplers import plan
 from logz.samplers.base import Context, Sampler
 from logz.samplers.record import SUFFIXES, of_both
 from logz.samplers.trajectory import Gap, Trajectory
-from logz.sampling.pooling import mean_of
+from logz.sampling.pooling import mean_of, with_long_tail
 from logz.sampling.regions import Unvisited
 from logz.sampling.rounds import Estimator, Round
 from logz.sampling.routes import Run
 from logz.sampling.smc import Particles
 
 _HINTS = 256  # samples that the other samplers lend
+_MOST_TAIL = 2.0  # times the variance; the filter gates an estimate that is further off
 
 
 class Levels(Sampler):
@@ -66,7 +67,7 @@ class Levels(Sampler):
             shares = normalised(np.array([run.log_z + math.log(run.sweeps) for run in runs]))
             figures = {
                 "log_z": whole.log_z,
-                "variance": whole.variance,
+                "variance": with_long_tail(whole.variance, _MOST_TAIL),
                 "missed": shares @ [each.missed for each in rounds],
                 "floor": max(each.lower_bound for each in rounds),
                 "sweeps": self._sweeps[model],

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from logz.diagnostics import Code, Doubt
 from logz.models.base import Model
-from logz.sampling.pooling import mean_of
+from logz.sampling.pooling import mean_of, with_long_tail
 from logz.sampling.regions import SAMPLES
 from logz.sampling.rounds import Estimator, Round
 from logz.sampling.routes import Run
@@ -22,7 +22,6 @@ REPLICAS = 8, 32  # the fewest and the most of a round
 FIRST = 100_000  # sweeps of the first round, so that the search has had a chance
 _MOST_SCATTER = 1.0  # above it, the replicas' mean has a long tail, which they do not show
 _MOST_SD = 0.5  # of the pooled estimate; above it, a replica or two hold all the weight
-_LONG_TAIL = 0.2**2  # a variance at which the heavy weights not yet seen hold as much again
 _GROWTH = 3.0  # of the sweeps, from one round to the next
 _AGREES, _CLASHES = 2.0, 3.0  # sd
 
@@ -53,18 +52,39 @@ def converge(
     rounds: list[Round] = []
     hints, rng, spent = estimator.search.rows[:0], estimator.rng, 0.0
     sweeps = min(first * estimator.search.backend.breadth, max(budget / 13, min(budget / 4, 5000)))
+    more = 0
     while True:
-        rounds.append(estimator.round(model, sweeps, hints, replicas, again=bool(rounds)))
-        pooled, spent = _pooled(rounds), spent + sweeps
+        if more:
+            spent += more * rounds[-1].replicas[0].sweeps
+            rounds[-1] = estimator.extended(rounds[-1], more)
+        else:
+            spent += sweeps
+            rounds.append(estimator.round(model, sweeps, hints, replicas, again=bool(rounds)))
+        pooled = _pooled(rounds)
         doubt, checked = _doubt(rounds, pooled), len(rounds) > 1 or replicas[0] == 1
-        short = math.inf if doubt else need(pooled)
-        if (checked and short <= 1) or budget - spent < 1:
+        short, left = math.inf if doubt else need(pooled), budget - spent
+        if (checked and short <= 1) or left < 1:
             return Result(pooled, spent, doubt)
+        lacking = pooled.sweeps * (short - 1)
+        if more := checked and _more_replicas(rounds[-1], lacking, left, replicas[1]):
+            continue
         hints = rng.permutation(pooled.particles.resampled(2 * SAMPLES, rng).states)
-        least = sweeps if checked else 2 * sweeps
         # Aim a little beyond the need, since the pilot takes its share.
-        sweeps = min(max(1.6 * pooled.sweeps * (short - 1), least), _GROWTH * sweeps)
-        sweeps = budget - spent if 2 * sweeps > budget - spent else sweeps
+        sweeps = min(max(1.6 * lacking, sweeps if checked else 2 * sweeps), _GROWTH * sweeps)
+        sweeps = left if 2 * sweeps > left else sweeps
+
+
+def _more_replicas(last: Round, lacking: float, left: float, most: int) -> int:
+    """Return how many replicas to add to a round for these sweeps; 0 if a new round is better.
+
+    They at most double it, since one heavy weight makes the need look greater than it is. They
+    leave as much of the budget as they take, for a new round should they fail a check.
+    """
+    each, count = last.replicas[0].sweeps, len(last.replicas)
+    if not last.route or lacking > each * most:
+        return 0
+    more = min(2 * math.ceil(lacking / each / 2), count, most - count)  # pairs suit two threads
+    return more if more * each <= left / 2 else 0
 
 
 def _pooled(rounds: list[Round]) -> Run:
@@ -74,7 +94,7 @@ def _pooled(rounds: list[Round]) -> Run:
         if earlier.scatter > _MOST_SCATTER or _rise(earlier, whole) > _AGREES:
             break
         whole = mean_of(runs := runs + earlier.replicas)
-    variance = whole.variance * (1 + whole.variance / _LONG_TAIL)
+    variance = with_long_tail(whole.variance)
     return whole._replace(variance=variance, lower_bound=max(each.lower_bound for each in rounds))
 
 

@@ -8,6 +8,7 @@ The logarithm of such an estimate is too high by k with probability at most ``ex
 far too low, and it looks surest when it has missed its heaviest weights.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,6 +18,7 @@ from logz.sampling.routes import Run
 from logz.sampling.smc import Particles
 
 _MEMORY = 0.5  # of a running cost, per estimate
+_LONG_TAIL = 0.2**2  # a variance at which the heavy weights not yet seen hold as much again
 
 
 def mean_of(runs: Sequence[Run]) -> Run:
@@ -52,6 +54,11 @@ def _weighted_sum(runs: Sequence[Run], factors: np.ndarray) -> tuple[Run, np.nda
     particles = Particles.joined([run.particles for run in runs], factors)
     sweeps, bound = sum(run.sweeps for run in runs), max(run.lower_bound for run in runs)
     return Run(particles, float(np.square(shares) @ variances), sweeps, lower_bound=bound), shares
+
+
+def with_long_tail(variance: float, most: float = math.inf) -> float:
+    """Return ``v min(1 + v / 0.2², most)``, which allows for heavy weights not yet seen."""
+    return variance * min(1 + variance / _LONG_TAIL, most)
 
 
 def at_least_usual(costs: dict[str, float], name: str, variance: float, sweeps: float) -> float:

@@ -31,11 +31,12 @@ from logz.sampling.schedule import Schedule
 _SEARCH = 0.04, 0.2
 _THOROUGH_SEARCH = 0.15  # where no series of models shares the search; no sd shows a missed mode
 _MIXTURE = 0.02, 0.1  # its sweeps take about three times as long
-_LEADING_MIXTURE = 0.5  # once the leading path has missed nearly all of Z
+_LEADING_MIXTURE = 0.5  # times the share of Z that only mixtures found in the round before
 _TRIAL, _FIRST_TRIAL = 0.05, 0.2  # of a path that has lost, and of each before any has won
 _CHAIN_SWEEPS = 15  # the work of one chain of the search
 _FEWEST_CHAINS, _MOST_CHAINS = 192, 16_384
 _LEAST_TRIAL, _MOST_MIXTURE_TRIAL = 2000, 40_000  # sweeps
+_USUAL = 100_000  # sweeps of a round of tracking
 _LEAST_REPLICA = 500  # sweeps, which leave its fewest particles some 16 steps
 _NEGLIGIBLE = 0.01  # a share of Z, or a relative error
 _ROUGH = 0.05**2  # a variance; above it, a lone replica may have weighed its modes wrongly
@@ -53,7 +54,8 @@ class Round(NamedTuple):
     replicas : list of Run
     scatter : float
         The sd of their log Z. A mixture's replicas agree whatever modes it lacks. So where the
-        search seldom reaches the heaviest, it is no less than that of the paths alone.
+        search seldom reaches the heaviest, it is no less than that of the paths alone, and
+        for the share of Z that they lacked, than theirs in the round before.
     missed : float
         The share of Z that the leading path missed, and other routes found.
     lower_bound : float
@@ -62,6 +64,8 @@ class Round(NamedTuple):
         The nats by which the trial of another path is surely above the replicas.
     complete : bool
         False if the sweeps did not suffice to look at every heavy mode that may have been lost.
+    route : Route or None
+        That of the replicas, if no other has weighed a part of Z.
     """
 
     replicas: list[Run]
@@ -70,6 +74,7 @@ class Round(NamedTuple):
     lower_bound: float
     outdone: float
     complete: bool = True
+    route: Route | None = None
 
 
 class _Trial(NamedTuple):
@@ -96,6 +101,8 @@ class Estimator:
         self._latest: Run | None = None  # the leader's replicas in the last round, by themselves
         self._second = 0.0  # the share of the sweeps that a second path's part then called for
         self._missed = 0.0  # the share of Z that the leader then lacked
+        self._rescued = 0.0  # the share that all the paths lacked, and mixtures supplied
+        self._scatter = 0.0  # of the paths by themselves, if the heaviest modes were rare
 
     def round(
         self,
@@ -111,55 +118,72 @@ class Estimator:
         `hints` may be samples of the model. `again` says that the last round was of this model.
         """
         search, rng, thorough = self.search, self.rng, replicas[0] > 1
-        shares = _THOROUGH_SEARCH if thorough else _SEARCH[0], _SEARCH[1]
-        chains, deeper = (sweeps * share / _CHAIN_SWEEPS for share in shares)
-        chains = within(chains, _FEWEST_CHAINS, _MOST_CHAINS // 4)
-        # On one model, the last round has shown how much of Z only the search can find.
-        hidden = min(search.ruggedness, self._missed) if thorough else search.ruggedness
-        deeper = within(deeper * hidden, 0, _MOST_CHAINS)
-        found = search.explore(model, chains, deeper, hints, thorough)
+        found, searching = self._explore(model, sweeps, hints, thorough)
         of_mixture = sweeps * (_MIXTURE[0] + _MIXTURE[1] * search.ruggedness)
-        unbounded = math.isinf(found.slack)  # no bound shows a mode's mass, so the mixture must
-        if unbounded and again and self._missed > 1 - _NEGLIGIBLE:
-            of_mixture = sweeps * _LEADING_MIXTURE
+        if again:
+            of_mixture = max(of_mixture, sweeps * _LEADING_MIXTURE * self._rescued)
         search.ruggedness *= _MEMORY
 
         known = self._latest if again else None
-        route, rivals, piloting = self._pilot(model, found, hints, sweeps, known, thorough)
-        searching = min(_CHAIN_SWEEPS * chains, sweeps * shares[0]) + _CHAIN_SWEEPS * deeper
-        left = sweeps * (1 - self._second) - searching
-        left = max(left - piloting - of_mixture, sweeps / 4)
+        route, rivals, piloting = self._pilot(model, found, hints, sweeps, known, replicas[0])
+        left = max(sweeps * (1 - self._second) - searching - piloting - of_mixture, sweeps / 4)
         fewest = within(left / _LEAST_REPLICA, min(2, replicas[0]), replicas[0])
-        runs = self._replicas(route, left, within(left / route.most_sweeps, fewest, replicas[1]))
-        self._respace(self._leader, route, runs)
-        self._latest, modes = (alone := mean_of(runs)), runs[0].modes
+        leading = self._replicas(route, left, within(left / route.most_sweeps, fewest, replicas[1]))
+        self._respace(self._leader, route, leading)
+        self._latest = alone = mean_of(runs := leading)
         if not thorough:  # the leader has only now been measured on this model
             self._challenge(alone, rivals, sweeps)
 
         of_second, self._second = sweeps * max(self._second, _TRIAL), 0.0
         for rival in rivals.values():
             runs = self._with_path(runs, rival, of_second)
-        scatter = scatter_of(runs) if found.rare else 0.0
+        before, self._scatter = self._scatter * again, scatter_of(runs) if found.rare else 0.0
+        starts, complete = np.concatenate([found.favoured, hints[:SAMPLES]]), True
         suspect = found.rare or alone.variance > _ROUGH or found.lower_bound > alone.log_z
         near = found.lower_bound > alone.log_z - found.slack
+        unbounded = math.isinf(found.slack)  # no bound shows a mode's mass, so the mixture must
+        by_paths = mean_of(runs)
         if unbounded or (near and (thorough or suspect)):
-            starts = np.concatenate([found.favoured, hints[:SAMPLES]])
-            runs = self._with_mixture(runs, model, starts, of_mixture, found.rare)
-        whole, complete = mean_of(runs), True
-        if unbounded and _share(alone, whole) < _NEGLIGIBLE:
-            lost, complete = lost_modes(
-                search.backend, model, starts, whole.particles, of_mixture, rng
-            )
-            for own in lost:
-                runs = self._with_mixture(runs, model, own, of_mixture / len(lost), False)
-            whole = mean_of(runs)
-        search.remember(model, whole.particles.resampled(SAMPLES, rng).states, modes)
-        outdone = max((_surely_above(rival.run, whole) for rival in rivals.values()), default=0.0)
-        self._missed = 1 - _share(alone, whole)
-        lower_bound = max(found.lower_bound, whole.lower_bound)
+            tried = of_mixture * (1 if thorough else _screening(sweeps, search.backend.breadth))
+            runs = self._with_mixture(runs, model, starts, (tried, of_mixture), found.rare)
+        if unbounded and _share(alone, mean_of(runs)) < _NEGLIGIBLE:
+            runs, complete = self._with_lost_modes(runs, model, starts, of_mixture)
+
+        whole = mean_of(runs)
+        search.remember(model, whole.particles.resampled(SAMPLES, rng).states, leading[0].modes)
+        self._missed, self._rescued = 1 - _share(alone, whole), 1 - _share(by_paths, whole)
         return Round(
-            runs, max(scatter, scatter_of(runs)), self._missed, lower_bound, outdone, complete
+            runs,
+            max(scatter_of(runs), self._scatter, before * self._rescued),
+            self._missed,
+            max(found.lower_bound, whole.lower_bound),
+            max((_surely_above(rival.run, whole) for rival in rivals.values()), default=0.0),
+            complete,
+            route if runs is leading else None,
         )
+
+    def extended(self, last: Round, count: int) -> Round:
+        """Return the latest round with so many more replicas of its route, which need no pilot."""
+        assert last.route
+        runs = last.replicas + self._replicas(last.route, count * last.replicas[0].sweeps, count)
+        self._latest = whole = mean_of(runs)
+        lower_bound = max(last.lower_bound, whole.lower_bound)
+        return last._replace(replicas=runs, scatter=scatter_of(runs), lower_bound=lower_bound)
+
+    def _explore(
+        self, model: Model, sweeps: float, hints: np.ndarray, thorough: bool
+    ) -> tuple[Found, float]:
+        """Search for modes; return what was found, and the sweeps that it counts for."""
+        search = self.search
+        if thorough:  # the last round has shown how much of Z only the search can find
+            share, hidden = _THOROUGH_SEARCH, min(search.ruggedness, self._missed)
+        else:
+            share, hidden = _SEARCH[0], search.ruggedness
+            sweeps *= _screening(sweeps, search.backend.breadth)
+        chains = within(sweeps * share / _CHAIN_SWEEPS, _FEWEST_CHAINS, _MOST_CHAINS // 4)
+        deeper = within(sweeps * _SEARCH[1] * hidden / _CHAIN_SWEEPS, 0, _MOST_CHAINS)
+        found = search.explore(model, chains, deeper, hints, thorough)
+        return found, min(_CHAIN_SWEEPS * chains, sweeps * share) + _CHAIN_SWEEPS * deeper
 
     def _pilot(
         self,
@@ -168,13 +192,14 @@ class Estimator:
         hints: np.ndarray,
         sweeps: float,
         known: Run | None,
-        thorough: bool,
+        replicas: int,
     ) -> tuple[Route, dict[str, _Trial], float]:
         """Fit and try the paths; return the leader's route, the rivals' trials, and their cost.
 
-        The leader needs no trial if its last replicas are `known`, or unless `thorough`.
+        The leader needs no trial if its last replicas are `known`, or if it is to have only one.
         """
-        rng, first, spent = self.rng, thorough and known is None, 0.0
+        rng, thorough, spent = self.rng, replicas > 1, 0.0
+        first = thorough and known is None
         groups = [hints, found.states, *[found.favoured] * found.rare]
         routes, runs = {}, {} if known is None else {self._leader: known}
         for name in (*self.search.path_names, *self._others):
@@ -191,7 +216,10 @@ class Estimator:
         if thorough:
             self._leader = self._elected(runs, sweeps)
         rivals = {n: _Trial(routes[n], run) for n, run in runs.items() if n != self._leader}
-        return routes[self._leader], rivals, spent
+        route = routes[self._leader]
+        if thorough and isinstance(route, Annealing):
+            route = route.for_replicas(replicas, runs[self._leader])
+        return route, rivals, spent
 
     def _route(
         self, name: str, model: Model, starts: np.ndarray, sweeps: float
@@ -236,16 +264,20 @@ class Estimator:
         That is the square of the nats by which another path shows it to be low, plus its variance.
         A run shows too little of that when it is far from converged, but never less than its
         squared length over its sweeps. A sum has no length, so its trial must show something.
+        The log of an unbiased estimate is low by half its variance, so a rival that is d nats
+        below the leader counts as having a variance of 2d, whatever its own particles say.
         """
-        losses, measured = {}, {self._leader, *self._schedules}
+        losses, measured, leading = {}, {self._leader, *self._schedules}, runs[self._leader]
         for name, run in runs.items():
-            if name not in measured and not _shows_something(run, runs[self._leader]):
+            if name not in measured and not _shows_something(run, leading):
                 continue
             region = Unvisited.of(run.particles, self.search.backend.coordinates, self.rng)
             lows = [self._shortfall(run, region, runs[other]) for other in runs if other != name]
             low = max(lows, default=0.0)
             length = self._schedules[name].length if name in self._schedules else 0.0
-            losses[name] = low**2 + max(min(run.variance, 1) * run.sweeps, length**2) / sweeps
+            behind = leading.log_z - _sd(leading) / 2 - run.log_z  # the leader may have been lucky
+            variance = max(min(run.variance, 1), 2 * behind)
+            losses[name] = low**2 + max(variance * run.sweeps, length**2) / sweeps
         best = min(losses, key=losses.__getitem__)
         return best if 1.5 * losses[best] < losses[self._leader] else self._leader
 
@@ -253,7 +285,8 @@ class Estimator:
         """Return the nats by which a run is low, if another is higher or has mass elsewhere."""
         elsewhere = unvisited.share_of(other.particles, self.rng)
         least = math.exp(min(other.log_z - run.log_z, 0) - 3 * _sd(other))
-        return max(_surely_above(other, run), math.log1p(elsewhere * least))
+        # Two sd will do for a choice: a path that is low costs more than one that is noisy.
+        return max(_surely_above(other, run, 2), math.log1p(elsewhere * least))
 
     def _with_path(self, runs: list[Run], rival: _Trial, sweeps: float) -> list[Run]:
         """Let another path weigh the region that the replicas have not visited, if it has mass."""
@@ -271,10 +304,18 @@ class Estimator:
         return [sum_of(pair) for pair in zip(outside, inside, strict=True)]
 
     def _with_mixture(
-        self, runs: list[Run], model: Model, starts: np.ndarray, sweeps: float, rare: bool
+        self,
+        runs: list[Run],
+        model: Model,
+        starts: np.ndarray,
+        efforts: tuple[float, float],
+        rare: bool,
     ) -> list[Run]:
-        """Let a mixture over these states' modes weigh what it covers, if it does that better."""
-        rng, tried = self.rng, min(sweeps, _MOST_MIXTURE_TRIAL)
+        """Let a mixture over these states' modes weigh what it covers, if it does that better.
+
+        The `efforts` are the sweeps of its trial, and of its replicas.
+        """
+        rng, tried, sweeps = self.rng, min(efforts[0], _MOST_MIXTURE_TRIAL), efforts[1]
         if not (modal := self.search.mixture(model, starts, sweeps)):
             return runs
         route = Annealing(modal.proposal, Schedule.even(), self.search.backend.breadth)
@@ -307,6 +348,16 @@ class Estimator:
             run._replace(variance=run.variance + len(both) * min(unseen, 1) ** 2) for run in both
         ]
 
+    def _with_lost_modes(
+        self, runs: list[Run], model: Model, starts: np.ndarray, sweeps: float
+    ) -> tuple[list[Run], bool]:
+        """Give each heavy mode that the runs lack a mixture; say whether all were looked at."""
+        particles = mean_of(runs).particles
+        lost, complete = lost_modes(self.search.backend, model, starts, particles, sweeps, self.rng)
+        for own in lost:
+            runs = self._with_mixture(runs, model, own, (sweeps / len(lost),) * 2, False)
+        return runs, complete
+
     def _replicas(self, route: Route, sweeps: float, count: int) -> list[Run]:
         return self._runner(route, sweeps / count, self.rng.integers(2**63, size=count).tolist())
 
@@ -324,6 +375,14 @@ class Estimator:
         self._schedules = {name: Schedule(*each) for name, each in schedules.items()}
         self._leader = leader or self._leader
         self.search.restore(search)
+
+
+def _screening(sweeps: float, breadth: int) -> float:
+    """Return the factor on the shares of a round that only look for trouble, in a series of models.
+
+    Past the usual sweeps they grow as the square root, since the rounds share what they find.
+    """
+    return min(math.sqrt(_USUAL * breadth / sweeps), 1.0)
 
 
 def _surely_above(run: Run, other: Run, sds: float = 3) -> float:

@@ -17,6 +17,7 @@ from logz.sampling.smc import Particles
 _FEWEST, _MOST = 32, 2048  # particles of one run; the most is times the back end's breadth
 _ENOUGH, _FEWEST_STEPS = 4, 64  # steps for each unit of squared length, and in any case
 _BRIEF = 6  # steps for each unit of length, where a path needs many particles to be quick
+_FROZEN = 8  # times the variance that a length gives; slow mixing alone makes that 2 to 5
 _MOST_SUMMED = 200_000  # draws in one sum over a narrow layer, which keeps every state
 
 
@@ -76,14 +77,16 @@ class Annealing(Route):
     """SMC from a reference along a path, with steps as a schedule spaces them.
 
     More particles give a steadier variance, and more steps less of it, so both grow as the square
-    root of the sweeps. Once a particle's log weight has a variance well under 1, further steps gain
-    no more than further particles, and the rest goes to those. A path whose calls are costly gets
-    its `Path.batch` of particles as soon as that leaves each step's weights fairly even.
+    root of the sweeps, counted over all the `replicas`. Once a particle's log weight has a variance
+    well under 1, further steps gain no more than further particles, and the rest goes to those. A
+    path whose calls are costly gets its `Path.batch` of particles as soon as that leaves each
+    step's weights fairly even.
     """
 
     proposal: Proposal
     schedule: Schedule
     breadth: int
+    replicas: int = 1
 
     @property
     def most_sweeps(self) -> float:
@@ -95,12 +98,23 @@ class Annealing(Route):
 
     def run(self, sweeps: float, rng: np.random.Generator) -> Run:
         (_, log_z, draw), path = self.proposal
-        count = max(math.sqrt(sweeps * self.breadth) / 2.5, sweeps / self._enough_steps)
+        balanced = math.sqrt(sweeps * self.breadth / self.replicas) / 2.5
+        count = max(balanced, sweeps / self._enough_steps)
         brief = _BRIEF * min(max(self.schedule.length, _BRIEF), _BRIEF**2)
         count = within(max(count, min(path.batch, sweeps / brief)), _FEWEST, _MOST * self.breadth)
         particles, steps = Particles(draw(count, rng), log_z), max(round(sweeps / count), 2)
         profile = particles.anneal(path, self.schedule.positions(steps), rng)
         return Run(particles, particles.variance, sweeps, profile)
+
+    def for_replicas(self, count: int, earlier: Run) -> Self:
+        """Return the route for so many runs that are to be pooled, given an earlier estimate.
+
+        If the path's length explains that variance, the chains mix, and the runs gain most from
+        the fewer particles and longer anneals of one system that they share. Otherwise modes
+        are frozen, which only more particles can weigh.
+        """
+        mixes = earlier.variance * earlier.sweeps < _FROZEN * self.schedule.length**2
+        return replace(self, replicas=count) if mixes else self
 
     def respaced(self, runs: Sequence[Run]) -> Self:
         """Return the route with the schedule that these runs of it have measured."""

@@ -7,7 +7,6 @@ same bits wherever they run.
 import copy
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from functools import partial
 from typing import Any
@@ -22,7 +21,7 @@ from logz.sampling.routes import Route, Run
 
 # Runs a route for so many sweeps once for each seed, and returns the runs in that order.
 Runner = Callable[[Route, float, Sequence[int]], list[Run]]
-_WORTH_A_THREAD = 0.02  # seconds of one replica, which repay a copy of the route
+_WORTH_A_THREAD = 0.01  # seconds of one replica, which repay a copy of the route
 
 
 def in_turn(route: Route, sweeps: float, seeds: Sequence[int]) -> list[Run]:
@@ -42,8 +41,7 @@ def runner_for(backend: Backend, scheduler: Any = None) -> Iterator[Runner]:
 
 
 def _on_threads(seconds: float, route: Route, sweeps: float, seeds: Sequence[int]) -> list[Run]:
-    count = min(threads.count(), len(seeds))
-    if count < 2 or sweeps * seconds < _WORTH_A_THREAD:
+    if min(threads.count(), len(seeds)) < 2 or sweeps * seconds < _WORTH_A_THREAD:
         return in_turn(route, sweeps, seeds)
     own = threading.local()  # a path changes as it is walked
 
@@ -52,11 +50,8 @@ def _on_threads(seconds: float, route: Route, sweeps: float, seeds: Sequence[int
             own.route = copy.deepcopy(route)
         return _alone(own.route, sweeps, seed)
 
-    pool = ThreadPoolExecutor(count, "logz-replica")
-    try:
-        return [_counted(run) for run in pool.map(replica, seeds)]
-    finally:
-        pool.shutdown(cancel_futures=True)
+    with closing(threads.side_by_side(replica, seeds)) as runs:
+        return [*map(_counted, runs)]
 
 
 def _on_cluster(client: Any, route: Route, sweeps: float, seeds: Sequence[int]) -> list[Run]:

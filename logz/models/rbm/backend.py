@@ -18,7 +18,7 @@ from logz.models.rbm.search import NarrowSearch, WideSearch, narrow_layer
 from logz.models.search import ModeSearch
 from logz.numerics.device import Device
 
-_UNIT_SECONDS, _LAYERED_SECONDS, _WEIGHT_SECONDS = 2.3e-9, 1e-8, 1e-11  # in a sweep
+_UNIT_SECONDS, _LAYERED_SECONDS, _WEIGHT_SECONDS = 1.2e-9, 1e-8, 5e-12  # in a sweep
 
 
 class RBMBackend(Backend[CompiledRBM]):

@@ -6,21 +6,21 @@ The biases are linear in β between some knots, so that fused kernels can walk e
 """
 
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy.linalg import solve
+from scipy.linalg import cho_factor, cho_solve
 
 from logz.models.paths import Chains, Path
 from logz.models.rbm.coding import Parts
 from logz.models.rbm.compiled import CompiledRBM
 
 _KNOTS = 12  # straight pieces of a weight-preserving path; more save little variance
-_RELAX, _AVERAGED = 2, 3  # sweeps at each knot: to settle, and then to average out fast noise
+_LOOKS = 3  # at each chain at each knot, whose mean has less of the fast noise
 _RIDGE = 10.0  # the variance is flat from 3 to 30, for models of every size tried
+_ROUNDING = 1e-6  # of the trace; a ridge that keeps a float32 matrix positive definite at any scale
 _KEPT = 0.8  # of an earlier fit; with all of it, its noise would pile up
-FIT_SWEEPS = _KNOTS * (_RELAX + _AVERAGED)  # of each chain
+FIT_LOOKS = _KNOTS * _LOOKS  # at each chain
 
 
 class Rounded:
@@ -85,6 +85,7 @@ def plain_path(rounded: Rounded, start: CompiledRBM) -> BiasPath:
 def weight_preserving_path(
     rounded: Rounded,
     states: np.ndarray,
+    spacing: int,
     earlier: np.ndarray | None,
     rng: np.random.Generator,
 ) -> tuple[BiasPath, np.ndarray]:
@@ -95,15 +96,21 @@ def weight_preserving_path(
     take that back: their slope in β is minus the regression of ``v W h`` on ``(v, h)``, over chains
     in many modes. Those need not be in the right proportions, and a poor fit costs only variance.
 
-    The fit is each piece's slope less the tangent. An `earlier` model's is the prior.
+    The chains go down from β = 1 by Euler steps, with `spacing` sweeps before each look at them.
+    The path then takes the mean of the slopes at both ends of each piece (the trapezoidal rule).
+
+    The fit is each knot's slope less the tangent. An `earlier` model's is the prior.
     """
-    betas = np.linspace(0, 1, _KNOTS + 1) ** 0.5  # closer as β grows, since chains then slow down
-    biases = [np.asarray(rounded.model.biases, np.float64)]
-    fit = np.zeros((_KNOTS, len(biases[0])), np.float32) if earlier is None else _KEPT * earlier
-    for (beta, lower), row in zip(pairwise(betas[::-1]), fit, strict=True):
-        states, slope = _regress(rounded, beta, biases[-1], states, row, rng)
-        biases.append(biases[-1] + (beta - lower) * slope)
-    return BiasPath(rounded, betas, np.array(biases[::-1])), fit
+    betas = np.linspace(1, 0, _KNOTS + 1) ** 0.5  # closer as β grows, since chains then slow down
+    biases = last = np.asarray(rounded.model.biases, np.float64)
+    fit = np.zeros((_KNOTS, len(last)), np.float32) if earlier is None else _KEPT * earlier
+    lengths, slopes = -np.diff(betas), []
+    for beta, length, row in zip(betas, lengths, fit, strict=False):
+        states, slope = _regress(rounded, beta, biases, states, spacing, row, rng)
+        biases = biases + length * slope
+        slopes.append(slope)
+    rises = lengths[:, None] * np.mean([slopes, [*slopes[1:], slopes[-1]]], axis=0)
+    return BiasPath(rounded, betas[::-1], np.vstack([last, rises]).cumsum(axis=0)[::-1]), fit
 
 
 def _regress(
@@ -111,29 +118,31 @@ def _regress(
     beta: float,
     biases: np.ndarray,
     states: np.ndarray,
+    spacing: int,
     fit: np.ndarray,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Run the chains at one β; return them, and the regression of ``v W h`` on ``(v, h)``."""
     machine, layer = rounded.machine, rounded.model.hidden
     machine.set_biases(*rounded.layers(biases / beta))
-    states = machine.walk(states, *rounded.layers(0 * biases), np.full(_RELAX + 1, beta), rng)[0]
+    betas = np.full(spacing + 1, beta)
     visible, hidden, coupling = np.zeros_like(states), np.float32(0), np.float32(0)
-    for _ in range(_AVERAGED):
+    for _ in range(_LOOKS):
+        states = machine.walk(states, *rounded.layers(0 * biases), betas, rng)[0]
         fields = machine.hidden_fields(states)
         means = layer.mean(np.float32(beta) * fields)
         coupling = coupling + np.einsum("ij,ij->i", means, fields - machine.hidden_bias)
         visible, hidden = visible + states, hidden + means
-        states = machine.sample_visible(layer.draw(fields, rng, beta), rng, beta)
-    features = np.hstack([visible, hidden]) / np.float32(_AVERAGED)
+    features = np.hstack([visible, hidden]) / np.float32(_LOOKS)
     centre = features.mean(axis=0)
     features -= centre
     # The ridge shrinks towards the tangent at the centre, which is all that one mode needs.
     visible_mean, hidden_mean = rounded.layers(centre)
     tangent = np.concatenate([machine.weights @ hidden_mean, visible_mean @ machine.weights])
-    rest = coupling / _AVERAGED - features @ (tangent + fit)
+    rest = coupling / _LOOKS - features @ (tangent + fit)
     rest, gram = np.asarray(rest), np.asarray(features @ features.T)
-    gram = gram + _RIDGE * np.eye(len(features))
-    dual = solve(gram, rest - rest.mean(), assume_a="pos", check_finite=False)
+    gram[np.diag_indices_from(gram)] += _RIDGE + _ROUNDING * gram.trace()
+    factor = cho_factor(gram.T, overwrite_a=True, check_finite=False)
+    dual = cho_solve(factor, (rest - rest.mean()).astype(gram.dtype), check_finite=False)
     fit += dual.astype(np.float32) @ features
     return states, np.asarray(tangent + fit)

@@ -1,10 +1,12 @@
 """Mean-field lower bounds on log Z, which weigh a sharp mode to within a few nats."""
 
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from logz.models.rbm.compiled import CompiledRBM
+from logz.numerics.threads import side_by_side
 from logz.numerics.weights import far_apart, resample, squared_distances
 
 SLACK = 3.0  # nats; about what a bound falls short by, so not a reason to drop a mode
@@ -14,6 +16,7 @@ _SAME_MODE = 2.0  # squared distance of hidden means; that is two units
 _FLIPPED = 0.3  # at most, of the hidden units: enough to leave a mode, but not its neighbourhood
 _PARTS, _HEIRS = 16, 4  # that are recombined in turn, and the states that are kept of each
 _CHAINS = 32  # that stand for what the chains of a training have
+_BLOCK = 384  # states that are bounded at a time, on one thread
 _SETTLE = 10  # sweeps
 
 # A large model's bounds fall further short: by so many nats for each unit past so many.
@@ -36,14 +39,11 @@ class Modes(NamedTuple):
     @classmethod
     def of(cls, model: CompiledRBM, states: np.ndarray) -> Self:
         """Any factorised q(h) gives ``log Z ≥ E[c·h] + H(q) + log Z_visible(b + W E[h])``."""
-        weights, visible, hidden = model.weights, model.visible, model.hidden
-        first = hidden.mean(model.hidden_fields(states))
-        fields = visible.mean(first @ weights.T + model.visible_bias) @ weights + model.hidden_bias
-        means = hidden.mean(fields)
-        own = (means * (model.hidden_bias - fields)).sum(axis=1, dtype=float)
-        own += hidden.log_partition(fields)
-        bounds = own + visible.log_partition(means @ weights.T + model.visible_bias)
-        return cls(states, np.asarray(bounds) + model.constant, means)
+        blocks = np.array_split(states, 1 + len(states) // _BLOCK)
+        on_host = isinstance(model.weights, np.ndarray)
+        fields = [model.hidden_fields(block) for block in blocks]
+        found = (side_by_side if on_host else map)(partial(_bounds, model), fields)
+        return cls(states, *map(np.concatenate, zip(*found, strict=True)))
 
     def joined(self, other: Self) -> Self:
         """Return both."""
@@ -100,6 +100,18 @@ class Modes(NamedTuple):
             kept.append(hybrids[np.argsort(-model.log_q_hidden(hybrids))[:_HEIRS]])
             best, visits = kept[-1][0], visits + part
         return self.of(model, model.sample_visible(np.concatenate(kept), rng))
+
+
+def _bounds(model: CompiledRBM, hidden_fields: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the bounds and the hidden means, after one mean-field update of both layers."""
+    weights, visible, hidden = model.weights, model.visible, model.hidden
+    first = hidden.mean(hidden_fields)
+    fields = visible.mean(first @ weights.T + model.visible_bias) @ weights + model.hidden_bias
+    means = hidden.mean(fields)
+    own = (means * (model.hidden_bias - fields)).sum(axis=1, dtype=float)
+    own += hidden.log_partition(fields)
+    bounds = own + visible.log_partition(means @ weights.T + model.visible_bias)
+    return np.asarray(bounds) + model.constant, means
 
 
 def excess_of(

@@ -12,7 +12,7 @@ from logz.checks import within
 from logz.models.layers import BINARY, Joint, Layer
 from logz.models.mixture import over_modes
 from logz.models.rbm import horvitz_thompson
-from logz.models.rbm.bias_paths import FIT_SWEEPS, Rounded, plain_path, weight_preserving_path
+from logz.models.rbm.bias_paths import FIT_LOOKS, Rounded, plain_path, weight_preserving_path
 from logz.models.rbm.compiled import CompiledRBM
 from logz.models.rbm.mean_field import SLACK, Modes, slack_of
 from logz.models.rbm.paths import FromMixture
@@ -32,6 +32,8 @@ from logz.numerics.weights import resample
 
 _NEAR = 9.0  # nats; modes that are further below log Z have never held much of it
 _FIT = 0.11  # of the sweeps; with less, the path fits too few of the modes of a hard model
+_FIT_ROOT = 0.6  # chains for the root of the sweeps, since their Gram matrix costs their square
+_CLOSEST, _FURTHEST = 2, 16  # sweeps between looks; chains that lag behind β mislead the fit
 _WATCHED = 24  # cached modes of a narrow layer that are weighed again at every update
 _FEWEST_CHAINS, _MOST_CHAINS = 32, 768  # to fit a path; the regression costs their cube
 _RARE = 0.03  # of the chains; the few dozen that fit a path may then hold none of them
@@ -116,11 +118,14 @@ class WideSearch(_RBMSearch):
     ) -> tuple[Proposal | Summation, float]:
         if name == PLAIN:
             return super().propose(name, model, starts, sweeps)
-        chains = within(sweeps * _FIT / FIT_SWEEPS, _FEWEST_CHAINS, _MOST_CHAINS)
+        looks = _FIT * sweeps / FIT_LOOKS
+        chains = min(looks / _CLOSEST, _FIT_ROOT * math.sqrt(sweeps))
+        chains = within(chains, _FEWEST_CHAINS, _MOST_CHAINS)
+        spacing = within(looks / chains, _CLOSEST, _FURTHEST)
         rounded, earlier = self._rounded_copy(model), self.fit.get("slopes")
-        path, fit = weight_preserving_path(rounded, starts[:chains], earlier, self.rng)
+        path, fit = weight_preserving_path(rounded, starts[:chains], spacing, earlier, self.rng)
         self.fit = {"slopes": fit}
-        return Proposal(path.reference, path), chains * FIT_SWEEPS
+        return Proposal(path.reference, path), chains * spacing * FIT_LOOKS
 
     def explore(
         self, model: CompiledRBM, count: int, more: int, hints: np.ndarray, thorough: bool
