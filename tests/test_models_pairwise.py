@@ -256,14 +256,79 @@ def test_sparse_files_stay_sparse(load):
 
 
 def test_coo(load):
-    for model, values in (load(COO), (-1, 1)), (load(COO[15:], units="binary"), (0, 1)):
+    for model, values in (
+        (load(COO), (-1, 1)),
+        (load(COO[15:], units="binary", sign="dimod"), (0, 1)),
+    ):
         a, b, c = (rows := np.array([*itertools.product(values, repeat=3)])).T
         energy = -0.5 * a + 0.75 * a * b - 2.25 * b * c + 0.75 * c
         np.testing.assert_allclose(model.log_q(rows), -energy)
     assert load(COO, units="spin").columns is None
-    assert load("7 999999999 1", units="spin").columns == ("7", "999999999")
+    assert load("7 999999999 1", units="spin", sign="dimod").columns == ("7", "999999999")
     with pytest.raises(InputError, match="states other units"):
         load(COO, units="binary")
+
+
+TRIANGLE = "0 1 1\n1 2 1\n0 2 1\n1 1 0.5\n"
+
+
+def triangle_log_z(sign):
+    a, b, c = np.array([*itertools.product((-1, 1), repeat=3)]).T
+    return logsumexp(sign * (a * b + b * c + a * c + b / 2))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        TRIANGLE,
+        "i,j,J\n" + TRIANGLE.replace(" ", ","),
+        "Source Target Weight\n" + TRIANGLE,
+        "# bonds\n" + TRIANGLE.replace(" ", "; ").replace("\n", " # one\r\n\r\n"),
+        [" ".join(f"{float(x):.18e}" for x in line.split()) for line in TRIANGLE.splitlines()],
+    ],
+    ids=["plain", "csv", "header", "semicolons", "savetxt"],
+)
+def test_an_edge_list_has_the_sign_that_its_user_states(load, text):
+    with pytest.raises(InputError, match=r"which sign.*sign='physics'.*sign='dimod'"):
+        load(text, units="spin")
+    for name, sign in ("physics", 1), ("dimod", -1):
+        log_z = load(text, units="spin", sign=name).exact_log_z()
+        assert log_z == pytest.approx(triangle_log_z(sign))
+
+
+@pytest.mark.parametrize(
+    ("content", "sign", "message"),
+    [
+        (COO, "physics", "has dimod's sign"),
+        (UAI, "dimod", "sign is for a text file of lines"),
+        (TRIANGLE, "plus", "sign must be one of"),
+        (TRIANGLE + "2 1 1", "physics", "`1 2` more than once"),
+        (TRIANGLE + "2 1.5 1", "physics", "whole labels"),
+        ("0 1 1\n1 0 1\n1 1 0", "dimod", "3 × 3 matrix"),
+        ("i j J", "physics", "no lines"),
+    ],
+    ids=range(7),
+)
+def test_a_sign_settles_nothing_else(load, content, sign, message):
+    with pytest.raises(InputError, match=message):
+        load(content, units="spin", sign=sign)
+
+
+def test_the_commands_ask_for_the_sign(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("bonds.txt").write_text(TRIANGLE)
+    Path("a.coo").write_text(COO)
+    np.save("rows.npy", np.ones((3, 3)))
+    evaluate = ["evaluate", "bonds.txt", "--model-units", "spin", "--json"]
+    assert main(evaluate) == 2
+    assert "--model-sign physics" in capsys.readouterr().err
+    assert main([*evaluate, "--model-sign", "physics"]) == 0
+    assert json.loads(capsys.readouterr().out)["log_z"] == pytest.approx(triangle_log_z(1))
+    flags = ["--data", "rows.npy", "--model-units", "spin", "--model-sign", "physics", "--json"]
+    assert main(["compare", "a.coo", "bonds.txt", *flags]) == 0
+    assert json.loads(capsys.readouterr().out)["b"]["log_z"] == pytest.approx(triangle_log_z(1))
+    assert main(["compare", "a.coo", "a.coo", *flags]) == 2
+    assert "has dimod's sign" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("vartype", ["SPIN", "BINARY"])
@@ -459,7 +524,7 @@ def test_compare_gives_the_units_to_the_files_that_state_none(tmp_path, monkeypa
     np.save("rows.npy", np.ones((3, 2)))
     for other in "b.npz", "c.nc":
         command = ["compare", "a.coo", other, "--data", "rows.npy", "--json"]
-        assert main([*command, "--model-units", "spin"]) == 0
+        assert main([*command, "--model-units", "spin", "--model-sign", "dimod"]) == 0
         found = json.loads(capsys.readouterr().out)["difference"]
         assert found == pytest.approx(1 - math.log(math.cosh(1)))
     assert main(command) == 2

@@ -56,11 +56,13 @@ def run(args: Namespace) -> Result:
 
 
 def _models(args: Namespace) -> list[Any]:
-    """Load both. ``--model-units`` is for those whose files state none, if there are any."""
+    """Load both. The units and the sign are for those whose files state none, if there are any."""
+    from logz.io.models.pairwise.files import is_edge_list
     from logz.io.models.parameters import with_units
+    from logz.io.paths import expanded
     from logz.models.families import visible_of
 
-    models, unstated = [], []
+    models, unstated, signed = [], [], False
     for path in args.a, args.b:
         try:
             models.append(logz.load_model(path, ignore_arrays=args.ignore_arrays))
@@ -68,8 +70,13 @@ def _models(args: Namespace) -> list[Any]:
         except InputError:  # a pairwise model has no default units; any other fault recurs
             if not args.model_units:
                 raise
-            models.append(options.load_model(args, path))
+            listed = bool(args.model_sign) and is_edge_list(expanded(path))
+            how = options.model_options(args) | {"sign": args.model_sign if listed else None}
+            models.append(logz.load_model(path, **how))
             unstated.append(True)
+            signed |= listed
+    if args.model_sign and not signed:  # refused, unless both files state that sign
+        return [options.load_model(args, path) for path in (args.a, args.b)]
     return [
         with_units(model, args.model_units) if lacks or not any(unstated) else model
         for model, lacks in zip(models, unstated, strict=True)

@@ -70,8 +70,13 @@ _SHARED = {
         "KIND",
         "binary or spin, if the model's file does not say; or for each layer, as spin,binary",
     ),
+    "model_sign": _flag(
+        None,
+        "of a file of lines `i j J`: the energy is -sum J s s (physics), or +sum J s s (dimod)",
+        choices=("physics", "dimod"),
+    ),
 }
-MODEL_FLAGS = "ignore_arrays", "model_units"  # the options of `load_model`
+MODEL_FLAGS = "ignore_arrays", "model_units", "model_sign"  # the options of `load_model`
 READER_OPTIONS = {
     "drop_column": _flag("COLUMNS", "headings or positions, with commas; -1 is last"),
     "width": _flag("N", "units in a row; libsvm rows are padded to it"),
@@ -155,7 +160,7 @@ def weightings(
 
 def model_options(args: Namespace) -> dict[str, Any]:
     """Return what the `MODEL_FLAGS` give to `load_model`."""
-    return {"ignore_arrays": args.ignore_arrays, "units": args.model_units}
+    return {"ignore_arrays": args.ignore_arrays, "units": args.model_units, "sign": args.model_sign}
 
 
 def load_model(args: Namespace, path: str, step: int | None = None) -> Any:

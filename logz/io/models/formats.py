@@ -18,7 +18,8 @@ from logz.io.models.archives import HDF5_ERRORS, is_archive, read_archive
 from logz.io.models.datasets import FAMILY, as_dataset, from_dataset
 from logz.io.models.foreign import from_foreign_dataset
 from logz.io.models.nets import NET, net_as_dataset, net_from_dataset
-from logz.io.models.pairwise.files import find_pairwise, read_pairwise, write_pairwise
+from logz.io.models.pairwise.coo import SIGNS
+from logz.io.models.pairwise.files import find_pairwise, is_edge_list, read_pairwise, write_pairwise
 from logz.io.models.parameters import find_model, with_units
 from logz.io.parsing.arrays import open_arrays
 from logz.io.parsing.contents import open_contents
@@ -83,6 +84,7 @@ def load_model(
     step: int | None = None,
     ignore_arrays: str | Sequence[str] = (),
     units: str | None = None,
+    sign: str | None = None,
 ) -> Any:
     """Load an RBM, a pairwise model or a deep model. Nothing is ever unpickled.
 
@@ -92,7 +94,8 @@ def load_model(
         A netCDF, HDF5, npz, safetensors or MATLAB file, an archive of the `rbms` package (which
         may still be training), or a run, for the model that it recommends: if it is unfinished,
         the best so far, with a warning. Or a pairwise model as adabmDCA, bmDCA or plmc write it,
-        a UAI file, or dimod's COO text. The format is recognised from the contents.
+        a UAI file, or lines ``i j value`` such as dimod's COO text. The format is recognised from
+        the contents.
     step : int, optional
         The checkpoint to take from an `rbms` archive, where the default is the last that is
         complete. From a run, the live model of that evaluation, if it was kept.
@@ -102,6 +105,9 @@ def load_model(
         Those of a model whose file does not state them: of both layers, or of the visible and the
         hidden. Without this an RBM's are taken to be binary, and ±1 data are refused; a
         two-valued pairwise model is refused.
+    sign : {"physics", "dimod"}, optional
+        That of lines ``i j value``: the energy is ``−Σ value s_i s_j``, or ``+Σ value s_i s_j``.
+        They are refused without it, unless dimod's line ``# vartype=`` stands among them.
 
     Returns
     -------
@@ -117,7 +123,21 @@ def load_model(
         If a netCDF file is damaged.
     """
     step = None if step is None else whole(step, "step", least=0)
-    return with_units(_one_model(path, step, ignore_arrays, units), units)
+    _check_sign(path, sign)
+    return with_units(_one_model(path, step, ignore_arrays, units, sign), units)
+
+
+def _check_sign(path: PathLike | xr.Dataset, sign: str | None) -> None:
+    """Refuse a sign that would have no effect, since its user expects one."""
+    if sign is None:
+        return
+    one_of(sign, "sign", tuple(SIGNS))
+    if not (isinstance(path, str | os.PathLike) and is_edge_list(expanded(path))):
+        raise InputError(
+            f"{worded('sign', '--model-sign')} is for a text file of lines `i j value`, and this "
+            "does not start with one. Such a file has three columns, and no title but # comments. "
+            "For any other format, whose sign is fixed, leave it out."
+        )
 
 
 def _one_model(
@@ -125,6 +145,7 @@ def _one_model(
     step: int | None,
     ignore_arrays: str | Sequence[str],
     units: str | None,
+    sign: str | None,
 ) -> Any:
     if isinstance(path, xr.Dataset):
         return _from_run(path, step, ignore_arrays)
@@ -135,7 +156,7 @@ def _one_model(
         return _from_run(run, None)
     if is_logz_file(path) == "run" or _is_run_folder(path, step):
         return _from_run(open_run(path), step)
-    ((found, rbm),) = _load(path, step, False, ignore_arrays, units).items()
+    ((found, rbm),) = _load(path, step, False, ignore_arrays, units, sign).items()
     if step not in (None, found):
         remedy = worded("Leave out the step", "Leave out --step")
         raise InputError(f"{path} holds one model, not checkpoints. {remedy}.")
@@ -143,10 +164,14 @@ def _one_model(
 
 
 def load_checkpoints(
-    path: PathLike, ignore_arrays: str | Sequence[str] = (), units: str | None = None
+    path: PathLike,
+    ignore_arrays: str | Sequence[str] = (),
+    units: str | None = None,
+    sign: str | None = None,
 ) -> dict[int, Any]:
     """Load all the models in a file, in step order. A single model has step 0."""
-    models = _load(expanded(path), None, True, ignore_arrays, units)
+    _check_sign(path, sign)
+    models = _load(expanded(path), None, True, ignore_arrays, units, sign)
     return {step: with_units(model, units) for step, model in models.items()}
 
 
@@ -178,7 +203,12 @@ def _listed(names: str | Sequence[str]) -> list[str]:
 
 
 def _load(
-    path: Path, step: int | None, everything: bool, ignored: str | Sequence[str], units: str | None
+    path: Path,
+    step: int | None,
+    everything: bool,
+    ignored: str | Sequence[str],
+    units: str | None,
+    sign: str | None,
 ) -> dict[int, Any]:
     """Read a file, and name it in whatever goes wrong."""
     if path.is_dir():
@@ -188,7 +218,7 @@ def _load(
     if not path.exists():
         raise InputError(f"{path} does not exist.")
     try:
-        return _read(path, step, everything, _listed(ignored), units)
+        return _read(path, step, everything, _listed(ignored), units, sign)
     except (StoreError, InputError, Warning):
         raise
     except PermissionError as error:
@@ -200,7 +230,12 @@ def _load(
 
 
 def _read(
-    path: Path, step: int | None, everything: bool, ignored: Collection[str], units: str | None
+    path: Path,
+    step: int | None,
+    everything: bool,
+    ignored: Collection[str],
+    units: str | None,
+    sign: str | None,
 ) -> dict[int, Any]:
     """Choose the reader from the file's first bytes."""
     with open(path, "rb") as file:
@@ -219,7 +254,7 @@ def _read(
     try:
         with open_contents(path) as content:
             with _naming(path):
-                model = read_pairwise(content, units)
+                model = read_pairwise(content, units, sign)
             if model is None:
                 with open_arrays(content, str(path)) as arrays, _naming(path):
                     model = _among(arrays, ignored, units)

@@ -11,6 +11,12 @@ Arguments = dict[str, Any]
 
 # Programs that number the states of an alignment do so in these orders.
 USUAL_LETTERS = {len(ALPHABETS[kind]): ALPHABETS[kind] for kind in ("protein", "rna")}
+NAME_ARRAYS = (
+    "Save the couplings J of an Ising model, whose energy is −Σ_{i<j} J_ij s_i s_j, with "
+    "numpy.savez(path, couplings=J, units='spin'), and add fields=h if it has any. For a Potts "
+    "model, leave out the units. Save an RBM with numpy.savez(path, weights=..., visible_bias=..., "
+    "hidden_bias=...)."
+)
 
 
 def distinct_pairs(
@@ -28,7 +34,12 @@ def two_valued(stated: str | None, given: str | None) -> str:
         return units
     if units:
         raise InputError(f"its units must be spin or binary, not {units!r:.40}.")
-    remedy = worded("units='spin' or units='binary'", "--model-units spin or --model-units binary")
     raise InputError(
-        f"it does not say whether its units are ±1 or 0/1, which make two models. Pass {remedy}."
+        "it does not say whether its units are ±1 or 0/1, which make two models. Pass "
+        f"{units_remedy()}."
     )
+
+
+def units_remedy() -> str:
+    """Word the two ways to state two-valued units."""
+    return worded("units='spin' or units='binary'", "--model-units spin or --model-units binary")

@@ -15,7 +15,7 @@ from logz.io.disk import atomic, make_parents
 from logz.io.models.pairwise import adabmdca, coo, plmc, uai
 from logz.io.models.pairwise.arrays import readings
 from logz.io.models.pairwise.common import USUAL_LETTERS, Arguments
-from logz.io.parsing.contents import peek
+from logz.io.parsing.contents import open_contents, peek
 from logz.io.parsing.stored import Arrays
 from logz.models.families import AnyModel
 from logz.models.pairwise.model import Pairwise
@@ -27,21 +27,33 @@ _CHAINS, _SWEEPS = 1000, 100  # of the samples whose frequencies a plmc file is 
 _LETTER = '[!"$-~]'  # printable ASCII, less the # that starts a comment
 
 
-def read_pairwise(file: IO[bytes], units: str | None) -> Pairwise | None:
+def read_pairwise(file: IO[bytes], units: str | None, sign: str | None) -> Pairwise | None:
     """Return the model in a file of another program, or None if it is in none of their formats."""
     if re.match(plmc.START, head := peek(file, _HEAD)):
         return Pairwise(**plmc.read(file))
-    lines = (line.strip() for line in head.decode("utf-8-sig", "replace").splitlines())
-    first = next((line for line in lines if line and not line.startswith("#")), "") + "\n"
+    first = _first_line(head)
     for start, read in (
         (adabmdca.FIRST_LINE, adabmdca.read),
         (uai.FIRST_LINE, uai.read),
-        (coo.FIRST_LINE, lambda text: coo.read(text, units)),
+        (coo.FIRST_LINE, lambda text: coo.read(text, units, sign)),
     ):
         if re.match(start, first):
             with io.TextIOWrapper(file, "utf-8-sig", "replace") as text:
                 return Pairwise(**read(text))
     return None
+
+
+def is_edge_list(path: Path) -> bool:
+    """Say whether a path is that of a file of lines ``i j value``."""
+    if path.is_dir():
+        return False
+    with open_contents(path) as file:
+        return re.match(coo.FIRST_LINE, _first_line(peek(file, _HEAD))) is not None
+
+
+def _first_line(head: bytes) -> str:
+    lines = (line.strip() for line in head.decode("utf-8-sig", "replace").splitlines())
+    return next((line for line in lines if line and not line.startswith("#")), "") + "\n"
 
 
 def find_pairwise(arrays: Arrays, ignored: Collection[str], units: str | None) -> Pairwise | None:
