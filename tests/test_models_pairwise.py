@@ -384,9 +384,36 @@ def test_named_arrays(tmp_path, save):
         ({"J": np.triu(ising["J"]), "h": H[:, 0], "units": "spin"}, "symmetric"),
         ({"J": 0 * J, "h": H}, "which axes are sites"),
         ({"J": J, "h": H[1:]}, "do not go with"),
+        ({"J": J[1:]}, "do not go with any model"),
+        ({"J": ising["J"], "bias": H[:, 0], "units": "spin"}, "holds bias"),
+        ({"J": ising["J"], "W": H, "b": H[:, 0], "c": H[0]}, "holds J"),
+        ({"J": 0 * J}, "which axes are sites"),
     ):
         with pytest.raises(InputError, match=message):
             load(arrays)
+    assert_holds(load({"couplings": J, "h": H}), alphabet=None)
+    assert_holds(load({"J": ising["J"], "units": "spin"}), ising["J"], np.zeros(4), None)
+    for order in (0, 1, 2, 3), (0, 2, 1, 3), (1, 3, 0, 2), (1, 0, 3, 2):
+        assert_holds(load({"couplings": J.transpose(order)}), fields=0 * H, alphabet=None)
+
+
+def test_a_field_among_the_attributes_is_not_taken_for_none(tmp_path):
+    with h5py.File(path := tmp_path / "model.h5", "w") as file:
+        file["J"], file.attrs["h"] = 1 - np.eye(3), 0.5
+    with pytest.raises(InputError, match="has the attribute h"):
+        logz.load_model(path, units="spin")
+    assert not logz.load_model(path, units="spin", ignore_arrays="h").fields.any()
+
+
+@pytest.mark.parametrize("sites", [3, 4])
+@pytest.mark.parametrize("name", ["J.npy", "J.txt"])
+def test_the_advice_for_a_bare_matrix_works(tmp_path, name, sites):
+    couplings = 1 - np.eye(sites)
+    (np.save if name == "J.npy" else np.savetxt)(tmp_path / name, couplings)
+    with pytest.raises(InputError, match=r"numpy.savez\(path, couplings=J, units='spin'\)"):
+        logz.load_model(tmp_path / name, units="spin")
+    np.savez(tmp_path / "model.npz", couplings=couplings, units="spin")
+    assert logz.load_model(tmp_path / "model.npz").log_q([[1] * sites]) == math.comb(sites, 2)
 
 
 @pytest.mark.parametrize("letters", ["UG-CA", "GUAC", "xzy"])

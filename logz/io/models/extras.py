@@ -76,9 +76,9 @@ def account_for(arrays: Arrays, used: Collection[str], ignored: Collection[str])
         groups = {key.partition("/")[0] for key in used}  # ignoring these would lose the model
         names = [key if (top := key.partition("/")[0]) in groups else top for key in unknown]
         raise InputError(
-            f"besides the weights and biases it holds {', '.join(unknown[:20])}, which logz does "
+            f"besides the model's parameters it holds {', '.join(unknown[:20])}, which logz does "
             "not understand. Offsets, scales or other units would change log Z: fold them into "
-            "the weights and biases. If they play no part in the energy, pass "
+            "the parameters. If they play no part in the energy, pass "
             f"{_ignoring([*ignored, *names])}."
         )
     return bool(binary) or "logz_kind" in arrays.attrs

@@ -18,6 +18,7 @@ from logz.io.models.archives import HDF5_ERRORS, is_archive, read_archive
 from logz.io.models.datasets import FAMILY, as_dataset, from_dataset
 from logz.io.models.foreign import from_foreign_dataset
 from logz.io.models.nets import NET, net_as_dataset, net_from_dataset
+from logz.io.models.pairwise.common import NAME_ARRAYS
 from logz.io.models.pairwise.coo import SIGNS
 from logz.io.models.pairwise.files import find_pairwise, is_edge_list, read_pairwise, write_pairwise
 from logz.io.models.parameters import find_model, with_units
@@ -266,11 +267,16 @@ def _read(
 
 
 def _among(arrays: Arrays | None, ignored: Collection[str], units: str | None) -> Any:
-    if arrays is None or "" in arrays:
+    if arrays is None:
         raise InputError(
             "it is not a netCDF, HDF5, npz, safetensors or MATLAB file, nor one of adabmDCA, "
-            "bmDCA, plmc, UAI or dimod. Save the model with numpy.savez(path, weights=..., "
-            "visible_bias=..., hidden_bias=...)."
+            "bmDCA, plmc or UAI, nor UTF-8 lines `i j value`. A bare matrix does not say which "
+            f"model it is part of. {NAME_ARRAYS}"
+        )
+    if "" in arrays:
+        raise InputError(
+            f"it holds one array, of shape {arrays[''].shape}, with no name to say which model it "
+            f"is part of. {NAME_ARRAYS}"
         )
     return find_pairwise(arrays, ignored, units) or find_model(arrays, ignored)
 

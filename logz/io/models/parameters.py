@@ -19,7 +19,7 @@ from logz.models.rbm.model import RBM, surely_binary
 # Names are compared in lower case, without their groups or underscores at the end.
 _VISIBLE_FIRST = {"vishid"}
 _HIDDEN_FIRST = {"components", "hidvis"}
-_WEIGHTS = _VISIBLE_FIRST | _HIDDEN_FIRST | {"w", "weight", "weights", "weight_matrix"}
+WEIGHTS = _VISIBLE_FIRST | _HIDDEN_FIRST | {"w", "weight", "weights", "weight_matrix"}
 _BIASES = [  # visible, hidden
     ("visible_bias", "hidden_bias"),
     ("visible_biases", "hidden_biases"),
@@ -159,7 +159,7 @@ def _oriented(
 
 def _find_names(present: Collection[str], names: Collection[str]) -> tuple[str, str, str]:
     """Pick the weights, the visible bias and the hidden bias from the `names` that could be."""
-    weights = [name for name in names if simple_name(name) in _WEIGHTS]
+    weights = [name for name in names if simple_name(name) in WEIGHTS]
     biases = [(v, h) for v in names for h in names if (simple_name(v), simple_name(h)) in _BIASES]
     if len(weights) != 1 or len(biases) != 1:
         problem = "more than one way to read a model" if weights and biases else "no model"
@@ -167,7 +167,7 @@ def _find_names(present: Collection[str], names: Collection[str]) -> tuple[str, 
             f"Name those that are no part of the model in {option('ignore_arrays')}"
             if weights and biases
             else "Rename the parameters to weights, visible_bias and hidden_bias, or for a "
-            "pairwise model to couplings and fields, and keep the rest"
+            "pairwise model to couplings and any fields, and keep the rest"
         )
         raise InputError(
             f"found {problem} among its arrays ({', '.join(sorted(present)[:20]) or 'none'}). "
