@@ -152,3 +152,11 @@ def test_a_new_layer_holds_out_the_rows_that_the_run_below_did(tmp_path, monkeyp
     assert logz.score("net", ROWS[:5], draws=1).attrs["lower_bound"]
     assert "same model" in logz.compare("net", "net", ROWS[:5], draws=1).verdict
     assert "not the net" in logz.report("net/top").read_text()
+
+
+def test_what_a_net_lacks_is_not_said_to_be_for_rbms_alone():
+    net = logz.DBN([logz.RBM(np.ones((2, 2)), np.zeros(2), np.zeros(2), visible="binary")] * 2)
+    with pytest.raises(logz.InputError, match="given cannot be used with a deep belief net"):
+        logz.sample(net, 1, given=[1, np.nan])
+    with pytest.raises(logz.InputError, match="hidden needs an RBM or a DBM, not a DBN"):
+        logz.score(net, [[1, 0]], hidden=True)

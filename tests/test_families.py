@@ -177,8 +177,8 @@ def test_a_family_needs_only_its_gradient_to_learn(sampler, optimizer):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"model": "toy", "n_hidden": 3}, "n_hidden can be 3 only for an RBM"),
-        ({"model": "toy", "sampler": "fpcd"}, "sampler can be fpcd only for an RBM"),
+        ({"model": "toy", "n_hidden": 3}, "n_hidden cannot be 3 for this kind of model"),
+        ({"model": "toy", "sampler": "fpcd"}, "sampler cannot be fpcd for this kind of model"),
         ({"model": "dbn"}, "by stack"),
         ({"model": "nothing"}, "model must be one of 'rbm'"),
         ({"model": "rbm", "init": toy(0)}, "is of the family toy"),

@@ -260,8 +260,8 @@ def test_a_sweep_ranks_penalties(tmp_path, no_cluster):
     [
         ({"graph": [[0, 1]]}, "graph needs model='pairwise'"),
         ({"objective": "pseudo-likelihood"}, "objective needs model='pairwise'"),
-        ({"model": "pairwise", "n_hidden": 3}, "only for an RBM"),
-        ({"model": "pairwise", "objective": "ratio-matching"}, "only for an RBM"),
+        ({"model": "pairwise", "n_hidden": 3}, "cannot be 3 for this kind of model"),
+        ({"model": "pairwise", "objective": "ratio-matching"}, "for this kind of model"),
         ({"model": "pairwise", "visible": "gaussian"}, "not gaussian"),
         ({"model": "pairwise", "graph": [[0, 1], [2]]}, "graph must hold two whole numbers"),
         ({"model": "pairwise", "graph": [[0, 7]]}, "graph must join two different sites"),

@@ -105,7 +105,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     """Return the arguments, or exit with the help, the version or an error."""
     parser = _Parser(
         prog="logz",
-        description="Track the log Z of an RBM or a pairwise model, with error bars that hold.",
+        description="Track the log Z of a Boltzmann machine, with error bars that hold.",
         epilog="Start with `logz demo`. `logz COMMAND --help` lists a command's flags.",
     )
     parser.add_argument("--version", action="version", version=f"logz {__version__}")

@@ -150,7 +150,7 @@ class Family(Generic[T]):
     def hidden_means(self, model: T, rows: np.ndarray) -> np.ndarray:
         """Return the means of the hidden units, given each row."""
         name = type(model).__name__
-        raise InputError(f"{worded('hidden', '--hidden')} needs an RBM, not a {name}.")
+        raise InputError(f"{worded('hidden', '--hidden')} needs an RBM or a DBM, not a {name}.")
 
     def undirected(self, model: Any) -> Model:
         """Return the model whose partition function this one has. Only a deep model differs."""

@@ -182,11 +182,11 @@ class Learner(ABC):
 
     def with_fast_weights(self, chains: NegativeSampler, rate: float) -> NegativeSampler:
         """Return persistent chains as fast PCD runs them."""
-        raise needs_rbm("sampler", "fpcd")
+        raise unsupported("sampler", "fpcd")
 
     def mode_screen(self, rng: np.random.Generator) -> Unlearning:
         """Return the screen that ``unlearn`` uses."""
-        raise needs_rbm("unlearn", True)
+        raise unsupported("unlearn", True)
 
 
 class GradientLearner(Learner):
@@ -206,7 +206,7 @@ class GradientLearner(Learner):
     ) -> None:
         refuse_rbm_settings(settings)
         if settings.optimizer == "natural":
-            raise needs_rbm("optimizer", "natural")
+            raise unsupported("optimizer", "natural")
         self.backend, self.gradient, self.settings, self.steps = backend, gradient, settings, 0
         self.model = backend.compile(model)
         self.states, self.weight_count = backend.encode(rows), size_of(model)
@@ -259,7 +259,7 @@ def refuse_rbm_settings(settings: Settings, *objectives: str) -> None:
     """Refuse hidden units, and any objective but the likelihood and these."""
     for name in "objective", "hidden", "n_hidden":
         if (value := getattr(settings, name)) not in (getattr(Settings, name), *objectives):
-            raise needs_rbm(name, value)
+            raise unsupported(name, value)
 
 
 def refuse_pairwise_settings(task: Task) -> None:
@@ -269,9 +269,9 @@ def refuse_pairwise_settings(task: Task) -> None:
         raise InputError(f"That {option(name)} needs {passing('model', 'pairwise', 'pairwise')}.")
 
 
-def needs_rbm(name: str, value: Any) -> InputError:
+def unsupported(name: str, value: Any) -> InputError:
     """Return the error for a setting that this family has no use for."""
-    return InputError(f"{option(name)} can be {value} only for an RBM. Leave it out.")
+    return InputError(f"{option(name)} cannot be {value} for this kind of model. Leave it out.")
 
 
 @lru_cache(maxsize=4)

@@ -17,7 +17,7 @@ from logz.models.algebra import add_outer, bernoulli, column_sums, sigmoid
 from logz.models.dbm.backend import CompiledDBM, DBMBackend
 from logz.models.dbm.coding import DeepCoding
 from logz.models.dbm.model import DBM, coding_of, form_of, lists_of
-from logz.models.learner import Learner, Negative, Task, needs_rbm, refuse_pairwise_settings
+from logz.models.learner import Learner, Negative, Task, refuse_pairwise_settings, unsupported
 from logz.models.rbm.coding import Parts
 from logz.models.rbm.training.curvature import drawn_rows
 from logz.models.rbm.training.objectives import Gradient, Phases, contrast
@@ -129,9 +129,9 @@ def _check(task: Task) -> None:
         raise InputError(f"A DBM has 0/1 units, but the data call for {settings.visible} ones.")
     for name, only in ("objective", "likelihood"), ("hidden", "binary"):
         if (value := getattr(settings, name)) != only:
-            raise needs_rbm(name, value)
+            raise unsupported(name, value)
     if settings.sampler == "cd":
-        raise needs_rbm("sampler", "cd")
+        raise unsupported("sampler", "cd")
 
 
 def _first_model(sizes: tuple[int, ...], rows: np.ndarray, rng: np.random.Generator) -> DBM:

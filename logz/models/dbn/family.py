@@ -44,7 +44,7 @@ class DBNFamily(Family[DBN]):
         return model.log_q(rows, draws, seed)
 
     def conditionals(self, model: DBN) -> NoReturn:
-        raise InputError(f"{option('given')} needs an RBM, not a deep belief net.")
+        raise InputError(f"{option('given')} cannot be used with a deep belief net.")
 
     def undirected(self, model: DBN) -> RBM:
         return model.layers[-1]

@@ -17,9 +17,9 @@ from logz.models.learner import (
     Negative,
     Pace,
     Task,
-    needs_rbm,
     refuse_rbm_settings,
     step_constants,
+    unsupported,
 )
 from logz.models.pairwise.backend import PairwiseBackend
 from logz.models.pairwise.features import Features, Moments
@@ -61,7 +61,7 @@ class PairwiseLearner(Learner):
         self.settings, self._rng, self._steps = task.settings, task.rng, 0
         refuse_rbm_settings(task.settings, "pseudo-likelihood")
         if task.settings.taper:  # its penalty has tails of its own
-            raise needs_rbm("taper", task.settings.taper)
+            raise unsupported("taper", task.settings.taper)
         model, self.states, shares = first_model(task)
         self.backend = PairwiseBackend(model, task.device)
         self.weight_count = model.pair_couplings.size
