@@ -198,6 +198,28 @@ def test_a_comparison_gives_a_verdict_against_an_annealed_likelihood():
     assert "B's likelihood is annealed" in found.verdict
 
 
+@pytest.mark.parametrize("sizes", [[6, 10, 11], [6, 11, 10], [6, 5, 11, 5], *WIDE])
+def test_only_an_annealed_likelihood_is_said_to_err_low(sizes):
+    model, annealed = random_dbm(sizes), sizes in WIDE
+    assert np.array_equal(*(model.log_q(VALID, seed=seed) for seed in (0, 1))) != annealed
+    assert ("errs low" in logz.compare(random_dbm([6, 2, 2]), model, VALID).verdict) == annealed
+    assert logz.score(model, VALID).attrs["lower_bound"] == annealed
+
+
+def test_no_command_calls_an_exact_sum_annealed(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    np.savez("rows.npz", train=ROWS, valid=VALID)
+    for line in (
+        "train rows.npz --model dbm --hidden 3 --updates 4 --out run",
+        "score run rows.npz --split valid",
+        "evaluate run --data rows.npz",
+    ):
+        assert main(line.split()) == 0
+    for text in capsys.readouterr().out, logz.report("run").read_text(encoding="utf-8"):
+        assert "exact sums over each row" in text
+        assert "a little low" not in text
+
+
 def test_columns_are_matched_by_name_and_kept(tmp_path):
     plain, names = random_dbm([3, 2, 2, 2]), ["a", "b", "c"]
     logz.save_model(logz.DBM(plain.weights, plain.biases, columns=names), tmp_path / "m.nc")

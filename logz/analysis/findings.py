@@ -10,7 +10,7 @@ import xarray as xr
 from logz.analysis.drawing import parsed
 from logz.analysis.page import Page
 from logz.analysis.ranking import groups_of, runs_of
-from logz.analysis.reading import annealed_note, evaluations, flagged, is_aligned
+from logz.analysis.reading import audit_note, evaluations, flagged, is_aligned
 from logz.diagnostics import Doubt, equals
 from logz.estimators.entropy import in_words
 from logz.estimators.weighting import NOTES, SETTING
@@ -93,8 +93,8 @@ def figures(page: Page, run: xr.Dataset) -> None:
 
 def _of_rows(run: xr.Dataset, at_most: str) -> Iterator[str]:
     """Say how rows were scored and weighed; of an alignment, how many and how likely they are."""
-    if bound := run.attrs.get(TRACKED_BOUND):
-        yield annealed_note(bound)
+    if TRACKED_BOUND in run.attrs:
+        yield audit_note(run)
     if weighting := run.attrs.get("weighting"):
         yield NOTES[weighting]
     if not is_aligned(run):

@@ -9,9 +9,11 @@ import xarray as xr
 
 from logz.diagnostics import FLAGGED, Doubt, InputError
 from logz.io.files import is_logz_file, read_dataset
+from logz.io.models import load_model
 from logz.io.paths import expanded
 from logz.io.store import open_run
 from logz.io.store.folder import SWEEP
+from logz.models.families import family_of
 from logz.models.family import TRACKED_BOUND
 
 _MODELS = {"": "live", "_averaged": "averaged"}
@@ -57,12 +59,13 @@ def evaluations(run: Any) -> xr.Dataset:
     return xr.Dataset(found, {"step": ("step", steps, {"long_name": "updates"})}, attrs)
 
 
-def annealed_note(bound: str) -> str:
-    """Say how the audited likelihoods of a run differ from those that it tracked by this bound."""
-    return (
-        f"These likelihoods are by annealing each row's hidden layers, and err a little low. The "
-        f"tracked ones are the {bound}, which lies lower."
-    )
+def audit_note(run: xr.Dataset) -> str:
+    """Say how the audited likelihoods of a run differ from the bounds that it tracked."""
+    how = "exact sums over each row's hidden layers"
+    if family_of(model := load_model(run)).approximates(model):
+        how = "by annealing each row's hidden layers, and err a little low"
+    bound = run.attrs[TRACKED_BOUND]
+    return f"These likelihoods are {how}. The tracked ones are the {bound}, which lies lower."
 
 
 def warnings_of(result: Any) -> list[Doubt]:

@@ -53,7 +53,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> Result:
     """Evaluate every model, and describe the last."""
     from logz.estimators.weighting import is_alignment
-    from logz.models.families import family_of, visible_of
+    from logz.models.families import visible_of
 
     outputs.check_output(args, outputs.DATASET_SUFFIXES)
     models, stored = _models(args.model, args.step, options.model_options(args))
@@ -76,7 +76,7 @@ def run(args: Namespace) -> Result:
         lines += entropy_line(last["entropy"], last["entropy_sd"], is_alignment(visible))
         lines += likelihood_table(last["likelihood"])
         if splits:
-            lines += bound_note(args.draws, last["log_z_sd"], family_of(model))
+            lines += bound_note(args.draws, last["log_z_sd"], model)
         curve, warnings, details = [last], last["warnings"], {}
     else:
         curve = _curve(models, guide, splits, args)

@@ -15,7 +15,7 @@ from logz.io.paths import expanded
 if TYPE_CHECKING:
     import xarray as xr
 
-    from logz.models.family import Family
+    from logz.models.families import AnyModel
 
 
 @dataclass
@@ -44,7 +44,7 @@ class Result:
 
 def recommended(run: "xr.Dataset", folder: Path | None) -> Result:
     """Describe the model that a run or a sweep recommends; without a `folder`, there is none."""
-    from logz.analysis.reading import annealed_note, is_aligned
+    from logz.analysis.reading import audit_note, is_aligned
     from logz.io.store.folder import MODEL
     from logz.models.family import TRACKED_BOUND
 
@@ -72,7 +72,7 @@ def recommended(run: "xr.Dataset", folder: Path | None) -> Result:
         lines += entropy_line(best("entropy"), best("entropy_sd"), is_aligned(run))
         lines += likelihood_table(likelihood)
         if likelihood and TRACKED_BOUND in run.attrs:
-            lines += ["", annealed_note(run.attrs[TRACKED_BOUND])]
+            lines += ["", audit_note(run)]
         if likelihood and "rank" not in run:
             lines += weighting_note([weighting], is_aligned(run))
     return Result(lines, log_z, sd, json.loads(run.attrs["warnings"]), details)
@@ -123,12 +123,14 @@ def weighting_note(kinds: Iterable[str], aligned: bool) -> list[str]:
     return ["", *notes] if notes else []
 
 
-def bound_note(draws: int, log_z_sd: float, family: "Family") -> list[str]:
-    """Return what follows the likelihoods of a deep model."""
-    if not family.bounded:
+def bound_note(draws: int, log_z_sd: float, model: "AnyModel") -> list[str]:
+    """Return what follows the likelihoods of a deep model, unless they are exact sums."""
+    from logz.models.families import family_of
+
+    if not (family := family_of(model)).approximates(model):
         return []
     if math.isinf(log_z_sd):
-        return ["", "These only cap the net's lower bounds, so its likelihood may lie either side."]
+        return ["", "These only cap figures that err low, so the likelihood may lie either side."]
     if family.tracked_bound:
         words = f"These are annealed from the {family.tracked_bound}, in {draws:,} sweeps a row."
         return ["", f"{words} They err a little low, and more --draws lessen that."]

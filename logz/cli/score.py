@@ -32,7 +32,6 @@ def run(args: Namespace) -> Result:
 
     from logz.estimators.scoring import behind, per_row
     from logz.estimators.weighting import is_alignment
-    from logz.models.families import family_of
     from logz.models.likelihood import likelihood_of
 
     outputs.check_output(args, (".csv",))
@@ -42,7 +41,7 @@ def run(args: Namespace) -> Result:
     table = per_row(found, data.rows, args.hidden, args.draws, args.seed)
     mean = {data.name: asdict(likelihood_of(table["log_likelihood"], weights, 0, found.sd))}
     lines = [f"log Z {equals(found.log_z, found.sd)} ({found.method})"]
-    lines += likelihood_table(mean) + bound_note(args.draws, found.sd, family_of(model))
+    lines += likelihood_table(mean) + bound_note(args.draws, found.sd, model)
     lines += weighting_note([kind], is_alignment(data.rows))
     if args.out:
         ids = data.ids if data.ids.size else pd.DataFrame({"row": table.index})

@@ -60,7 +60,7 @@ def run(args: Namespace) -> Result:
     assert net.log_z_sd is not None
     model = str(expanded(Path(args.out) / MODEL))
     lines = [f"Saved {model}", f"log Z of the top RBM {equals(net.log_z, net.log_z_sd)}"]
-    lines += likelihood_table(bounds) + bound_note(draws, net.log_z_sd, family_of(net))
+    lines += likelihood_table(bounds) + bound_note(draws, net.log_z_sd, net)
     if not family_of(below).bounded and (known := stored_estimate(below)):
         last = scored[-1]
         alone = known.likelihood(splits[last], weights[last])

@@ -99,9 +99,10 @@ def score(
         With the column ``log_likelihood``, behind a DataFrame's columns that are not units, and
         with the index of `rows`. Its ``attrs`` are ``mean``, with its ``weighting`` as in
         `Comparison`; ``log_z``; ``log_z_sd``, an error that all rows share; ``lower_bound``, which
-        is true for a deep model; ``upper_bound``, which is true if log Z is only a lower bound; and
-        ``warnings``, which are given as Python warnings too. The scores of a deep model with such a
-        log Z are neither kind of bound.
+        is true for a deep model, except a `DBM` that is small enough for an exact sum;
+        ``upper_bound``, which is true if log Z is only a lower bound; and ``warnings``, which are
+        given as Python warnings too. Where both would be true, the scores are neither kind of
+        bound.
     """
     units = in_order(rows, (visible := visible_of(model_of(model))).columns, "the data")
     choice = chosen(sequence_weights, [model])
@@ -118,7 +119,7 @@ def score(
     for text in found.warnings:
         warnings.warn(text, stacklevel=2)
     table.attrs = mean | {"log_z": found.log_z, "log_z_sd": found.sd, "warnings": found.warnings}
-    low, high = family_of(found.model).bounded, math.isinf(found.sd)
+    low, high = family_of(found.model).approximates(found.model), math.isinf(found.sd)
     table.attrs |= {"lower_bound": low and not high, "upper_bound": high and not low}
     return table
 
@@ -246,9 +247,10 @@ def compared(
         for name, each in (("A", a), ("B", b))
         for text in each.warnings
     ]
-    families = {"A": family, "B": family_of(b.model)}
-    annealed = [name for name, each in families.items() if each.tracked_bound]
-    bounded = [name for name, each in families.items() if each.bounded and name not in annealed]
+    models = {"A": a.model, "B": b.model}
+    inexact = [name for name, each in models.items() if family_of(each).approximates(each)]
+    annealed = [name for name in inexact if family_of(models[name]).tracked_bound]
+    bounded = [name for name in inexact if name not in annealed]
     verdict = _verdict(difference, sample_sd, log_z_sd, bool(doubts), bounded)
     for name in annealed:
         verdict += f" {name}'s likelihood is annealed, and errs low; more draws show by how much."

@@ -66,7 +66,7 @@ class Family(Generic[T]):
     label_names : tuple of str
         The names of all that `labels` may give.
     bounded : bool
-        Whether `log_q` is only a lower bound.
+        Whether `log_q` may be only a lower bound. `approximates` says if it is for one model.
     tracked_bound : str
         If `log_q` is too slow to track, the name of the bound that the back end scores instead.
         `log_q` then closes that bound's gap by sampling, so it is all but exact.
@@ -139,6 +139,10 @@ class Family(Generic[T]):
     def log_q(self, model: Any, rows: np.ndarray, draws: int = DRAWS, seed: int = 0) -> np.ndarray:
         """Return the log-likelihood of checked rows plus log Z. A bound takes so many draws."""
         return Checked(model).log_q(rows)
+
+    def approximates(self, model: T) -> bool:
+        """Say whether this model's `log_q` falls short of the true one, on average."""
+        return self.bounded
 
     def check_allowed(self, model: T, rows: np.ndarray | None, name: str) -> None:
         """Refuse to train or track on checked rows that no model of this form could give."""

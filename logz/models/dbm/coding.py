@@ -13,6 +13,12 @@ import numpy as np
 from logz.models.rbm.coding import Coding, Parts
 
 Block = tuple[slice, slice]  # of the RBM's weights
+_MOST_SUMMED = 10  # units; their states take about as long as the default annealing
+
+
+def is_summed(even: int, odd: int) -> bool:
+    """Say whether a row's log q is an exact sum, with so many units in the hidden layers."""
+    return min(even, odd) <= _MOST_SUMMED
 
 
 def axes_of(depth: int) -> dict[str, str]:

@@ -11,7 +11,7 @@ from logz.checks import DRAWS
 from logz.diagnostics import Doubt, InputError, option
 from logz.models.arguments import with_names
 from logz.models.backend import Backend
-from logz.models.dbm.coding import DeepCoding, axes_of
+from logz.models.dbm.coding import DeepCoding, axes_of, is_summed
 from logz.models.dbm.model import DBM, bipartite, coding_of, form_of, lists_of, visible_of
 from logz.models.family import Family, Filters
 from logz.models.learner import Learner, Task
@@ -28,7 +28,7 @@ _WIDEST = 500  # first hidden layer of a tuned run; the second has twice as many
 
 
 class DBMFamily(Family[DBM]):
-    """Its log Z is that of one RBM. A row's log q takes sampling, and errs low."""
+    """Its log Z is that of one RBM. Unless it is small, a row's log q is sampled, and errs low."""
 
     name = "dbm"
     model_class = DBM
@@ -53,6 +53,9 @@ class DBMFamily(Family[DBM]):
 
     def log_q(self, model: DBM, rows: np.ndarray, draws: int = DRAWS, seed: int = 0) -> np.ndarray:
         return model.log_q(rows, draws, seed)
+
+    def approximates(self, model: DBM) -> bool:
+        return not is_summed(sum(model.n_hidden[1::2]), sum(model.n_hidden[::2]))
 
     def conditionals(self, model: DBM) -> Callable[[np.ndarray, np.ndarray], DBM]:
         return partial(_conditional, model)

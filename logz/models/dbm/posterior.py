@@ -14,6 +14,7 @@ import numpy as np
 
 from logz.kernels import Machine
 from logz.models.algebra import bernoulli, sigmoid, softplus_sums
+from logz.models.dbm.coding import is_summed
 from logz.models.rbm.coding import Parts
 from logz.numerics.progress import counting
 from logz.numerics.weights import log_mean_exp
@@ -22,8 +23,7 @@ _BLOCK = 512  # chains at a time, which then stay in the cache
 _MOST_ITERATIONS, _SETTLED = 100, 1e-2  # of mean field; the nats that one must gain a row
 _STARTS = 0.0, 0.5, 1.0  # means of x
 _LEAST_DRAWS, _MOST_DRAWS = 5000, 200  # for the bound: over all the rows, and of one row
-_MOST_SUMMED = 10  # units; their states take about as long as the default annealing
-_MOST_DOUBLE = 32  # units of the other side, up to which that sum is in float64
+_MOST_DOUBLE = 32  # units of the wider side, up to which a sum over the narrower is in float64
 _FEWEST_STEPS = 25  # of annealing, before draws go to a second chain
 
 
@@ -106,7 +106,7 @@ class Clamped:
 
     def log_q(self, rows: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
         """Return each row's log q: by a sum if a side is narrow, or else in so many sweeps."""
-        summed = min(self._upper.weights.shape) <= _MOST_SUMMED
+        summed = is_summed(*self._upper.weights.shape)
         chains = 1 if summed else math.isqrt(max(draws // _FEWEST_STEPS, 1))
         size = max(_BLOCK // chains, 1)
         with counting("scoring", range(0, len(rows), size)) as starts:
