@@ -94,6 +94,16 @@ def test_a_long_run_is_thinned_but_keeps_its_spikes(run):
     assert second.get_title("left") == "b"
 
 
+def test_a_tempering_log_is_not_labelled_as_a_training(run):
+    betas = np.array([1, 0.7, 0.5])
+    log = {"beta": betas, "energy": np.random.default_rng(0).gamma(5, 1 / betas, (500, 3))}
+    for reference, label in (None, "difference in log Z (nats)"), (0.0, "log Z (nats)"):
+        result = logz.filter_log(log, axes="step,rung", reference_log_z=reference)
+        ax = logz.plot_log_z(result[["log_z", "log_z_sd"]], ax=axes())
+        assert (ax.get_xlabel(), ax.get_ylabel()) == ("last step used", label)
+    assert logz.plot_log_z(run.head(step=50), ax=axes()).get_xlabel() == "updates"
+
+
 def test_figure_3_4(run):
     run = run.head(step=50)
     both = run.assign(log_z_filtered=run.log_z + 1, bias=run.log_z * 0 - 0.25)

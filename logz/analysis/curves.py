@@ -156,9 +156,18 @@ def plot_log_z(
         warned = run["warning"].values > 0
         drawing.mark_warned(ax, steps[warned], (values - level)[warned])
     drawing.over_updates(ax, f"log Z less the {label} (nats)" if relative else "log Z (nats)")
+    _relabel_if_log(ax, run, relative)
     twins = [_bias(ax, steps, run)] if "bias" in run else []
     drawing.legend_above(ax, *twins, columns=5)
     return ax
+
+
+def _relabel_if_log(ax: Axes, run: xr.Dataset, relative: bool) -> None:
+    """Label a tempering log, which has no updates, and without a reference only a difference."""
+    if (name := run["step"].attrs.get("long_name")) == "last step used":
+        ax.set_xlabel(name)
+        if not relative and run["log_z"].attrs.get("long_name", "").startswith("log Z of"):
+            ax.set_ylabel("difference in log Z (nats)")
 
 
 def _bias(ax: Axes, steps: np.ndarray, run: xr.Dataset) -> Axes:
