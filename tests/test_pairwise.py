@@ -337,3 +337,15 @@ def test_more_phases_than_the_budget_can_weigh_give_a_bound(monkeypatch):
     assert found.sd == np.inf
     assert "more heavy modes" in found.warnings[0]
     assert found.log_z < model.exact_log_z() - 0.3
+
+
+def test_fields_that_are_left_out_are_zero():
+    ising = 1 - np.eye(3, dtype=np.float32)
+    for couplings in ising, sparse.csr_array(ising):
+        fields = logz.Pairwise(couplings, units="spin").fields
+        np.testing.assert_array_equal(fields, np.zeros(3, np.float32), strict=True)
+    assert logz.Pairwise(np.zeros((3, 2, 3, 2))).exact_log_z() == pytest.approx(np.log(8))
+    with pytest.raises(logz.InputError, match="units='spin'"):
+        logz.Pairwise(ising)
+    with pytest.raises(logz.InputError, match="how many sites"):
+        logz.Pairwise([1.0], units="spin", pairs=[(0, 1)])

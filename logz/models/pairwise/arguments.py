@@ -29,6 +29,23 @@ def checked_fields(fields: Any, units: str) -> np.ndarray:
     return fields
 
 
+def zero_fields(couplings: Any, pairs: Any, units: str) -> np.ndarray:
+    """Return fields of 0, in the shape and precision that go with these couplings."""
+    if pairs is not None:
+        raise InputError(
+            "With pairs, give the fields too, since they say how many sites there are."
+        )
+    if not scipy.sparse.issparse(couplings):
+        couplings = parameter(couplings, "couplings", forbidding=True)
+    shape = couplings.shape[: 2 if units == "potts" else 1]
+    if not shape or couplings.shape != shape * 2:
+        raise InputError(
+            "couplings must be site × state × site × state, or with units='spin' or "
+            f"units='binary' site × site, but have shape {couplings.shape}."
+        )
+    return np.zeros(shape, couplings.dtype)
+
+
 def checked_couplings(
     couplings: Any, pairs: Any, shape: tuple[int, ...], units: str
 ) -> tuple[np.ndarray, np.ndarray]:

@@ -13,7 +13,7 @@ from logz.checks import fits, one_of, whole
 from logz.diagnostics import InputError
 from logz.models.arguments import names, parameter
 from logz.models.base import Model, Reference
-from logz.models.pairwise.arguments import checked_couplings, checked_fields
+from logz.models.pairwise.arguments import checked_couplings, checked_fields, zero_fields
 from logz.models.pairwise.tables import Tables, numbers_of, rows_of
 from logz.models.visible import Visible
 from logz.rows.columns import Alphabet, Names
@@ -38,7 +38,8 @@ class Pairwise(Model):
     couplings : array_like of shape (site, state, site, state) or (site, site), or sparse matrix
         J, which is symmetric and 0 on the diagonal. With `pairs`, those of each pair alone, as
         (pair, state, state) or (pair,).
-    fields : array_like of shape (site, state) or (site,)
+    fields : array_like of shape (site, state) or (site,), optional
+        By default they are 0. They are needed with `pairs`, which do not show the number of sites.
     units : {"potts", "spin", "binary"}
         Rows hold the numbers of states, from 0; −1 and 1; or 0 and 1.
     pairs : array_like of shape (pair, 2), optional
@@ -78,7 +79,7 @@ class Pairwise(Model):
     def __init__(
         self,
         couplings: Any,
-        fields: ArrayLike,
+        fields: ArrayLike | None = None,
         units: str = "potts",
         *,
         pairs: ArrayLike | None = None,
@@ -90,6 +91,7 @@ class Pairwise(Model):
         frequencies: ArrayLike | None = None,
     ) -> None:
         self.units = one_of(units, "units", UNITS)
+        fields = zero_fields(couplings, pairs, units) if fields is None else fields
         self.fields = checked_fields(fields, units)
         self.pairs, self.pair_couplings = checked_couplings(
             couplings, pairs, self.fields.shape, units
