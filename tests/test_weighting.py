@@ -7,13 +7,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from cli_session import answer, command, refusal
 from hypothesis import given
 from hypothesis import strategies as st
+from test_resume import Crash, at_step, crash
 
 import logz
 from logz.estimators import scoring
+from logz.estimators.weighting import chosen
 from logz.io.data.export import as_fasta
+from logz.io.files import write_dataset
+from logz.io.store import reader
 
 QUICK = {"n_hidden": 2, "updates": 20, "eval_every": 20, "sampler": "pcd"}
 FLAGS = "--hidden 2 --updates 20 --eval-every 20 --sampler pcd"
@@ -62,6 +67,30 @@ def test_every_mean_weighs_the_rows_as_the_run_did(flag):
 
     other = answer(f"score run test.fa --{'' if flag else 'no-'}sequence-weights")
     assert other["likelihood"]["data"]["mean"] == pytest.approx(weighted if flag else plain)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.filterwarnings("ignore:The run in .* is unfinished")
+def test_scoring_verifies_a_run_at_most_once(monkeypatch, weighted):
+    rows, scans = logz.load_data("train.fa"), []
+    how = QUICK | {"sequence_weights": weighted, "checkpoint_every": 5}
+    logz.train(rows, out="finished", **how)
+    with at_step(25, crash), pytest.raises(Crash):
+        logz.train(rows, out="killed", **how | {"updates": 40})
+    scan = reader.scan
+    monkeypatch.setattr(reader, "scan", lambda *given: scans.append(given) or scan(*given))
+    for run, count in ("finished", 0), ("killed", 2):
+        kinds = answer(f"score {run} test.fa"), logz.score(run, rows).attrs
+        assert [each["weighting"] for each in kinds] == ["sequence" if weighted else "none"] * 2
+        assert len(scans) == count
+
+
+def test_a_sweep_passes_on_only_a_setting_that_it_was_given():
+    for settings, choice in ({"updates": 9}, None), ({"sequence_weights": False}, False):
+        ranking = xr.Dataset({"rank": 1}, attrs={"settings": json.dumps(settings)})
+        write_dataset(ranking, "all/sweep.nc", "sweep", overwrite=True)
+        for source in ranking, "all", "all/model.nc", "all/sweep.nc":
+            assert chosen(None, [source]) is choice
 
 
 def test_training_by_default_is_training_with_those_weights():

@@ -11,7 +11,7 @@ from logz.estimators.result import Estimate
 from logz.io.files import PathLike
 from logz.io.models import load_model
 from logz.io.models.datasets import from_dataset
-from logz.io.store import run_at
+from logz.io.store import run_at, unfinished_run
 from logz.models.base import Model, parameters_of
 from logz.models.families import AnyModel, adopt, axes_of
 
@@ -30,6 +30,12 @@ def model_of(given: ModelLike) -> Any:
 def opened_if_run(given: ModelLike) -> ModelLike:
     """Open the path of a run, and return anything else as it is."""
     run = run_at(given) if isinstance(given, str | os.PathLike) else None
+    return given if run is None else run
+
+
+def opened_if_unfinished(given: ModelLike) -> ModelLike:
+    """Open the path of an unfinished run, whose model has no file; return anything else as is."""
+    run = unfinished_run(given) if isinstance(given, str | os.PathLike) else None
     return given if run is None else run
 
 

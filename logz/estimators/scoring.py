@@ -13,7 +13,7 @@ import xarray as xr
 from logz.checks import DRAWS
 from logz.diagnostics import Doubt, InputError
 from logz.estimators.fixed_model import checked_budget, estimate_log_z
-from logz.estimators.given import ModelLike, model_of
+from logz.estimators.given import ModelLike, model_of, opened_if_unfinished
 from logz.estimators.result import Estimate
 from logz.estimators.weighting import NOTES, Weighting, chosen, weighting
 from logz.models.families import AnyModel, family_of, visible_of
@@ -104,9 +104,10 @@ def score(
         given as Python warnings too. Where both would be true, the scores are neither kind of
         bound.
     """
-    units = in_order(rows, (visible := visible_of(model_of(model))).columns, "the data")
+    loaded = model_of(model := opened_if_unfinished(model))
+    units = in_order(rows, (visible := visible_of(loaded)).columns, "the data")
     choice = chosen(sequence_weights, [model])
-    found = estimate_for(model, units, options)
+    found = estimate_for(model, units, options, model=loaded)
     checked = visible.rows(units, "the data")
     table = per_row(found, checked, hidden, draws, options.get("seed", 0))
     weights, kind = weighting(checked, visible, choice)
@@ -159,28 +160,33 @@ def compare(
     -------
     Comparison
     """
+    a, b = opened_if_unfinished(a), opened_if_unfinished(b)
     check_comparable(*(models := [model_of(each) for each in (a, b)]))
     for model in models:  # refuse the rows before any sampling
         checked = (visible := visible_of(model)).rows(rows, "the data")
     weights = weighting(checked, visible, chosen(sequence_weights, (a, b)), row_weights)
-    first, second = (estimate_for(each, rows, options, keep=True) for each in (a, b))
+    first, second = (
+        estimate_for(each, rows, options, keep=True, model=model)
+        for each, model in zip((a, b), models, strict=True)
+    )
     seed = options.get("seed", 0)
     of_a, of_b = (log_likelihoods(each, rows, draws, seed) for each in (first, second))
     return compared(first, second, of_a, of_b, weights)
 
 
 def estimate_for(
-    given: ModelLike, guide: Any, options: dict[str, Any], keep: bool = False
+    given: ModelLike, guide: Any, options: dict[str, Any], keep: bool = False, model: Any = None
 ) -> Estimate:
     """Return a model's stored log Z; estimate it if there is none, or the options ask for that.
 
-    With `keep`, a budget does not replace a stored log Z, unless that is only a lower bound.
+    With `keep`, a budget does not replace a stored log Z, unless that is only a lower bound. A
+    caller that has already loaded what was `given` passes that `model`.
     """
     if unknown := options.keys() - _OPTIONS:
         raise InputError(
             f"There is no option {min(unknown)!r}. Those for log Z are {', '.join(_OPTIONS)}."
         )
-    model = model_of(given)
+    model = model_of(given) if model is None else model
     visible_of(model).guide(guide)
     known = given if isinstance(given, Estimate) else stored_estimate(model)
     kept = keep and known and known.sd < math.inf

@@ -5,16 +5,16 @@ import os
 import warnings
 from collections.abc import Iterable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 
-from logz.diagnostics import InputError, StoreError, option
-from logz.io.files import is_logz_file, read_dataset
+from logz.diagnostics import InputError, option
+from logz.io.files import is_logz_file, text_attribute
 from logz.io.paths import expanded
-from logz.io.store import run_at
-from logz.io.store.folder import MODELS, SWEEP
+from logz.io.store.folder import MODELS, RUN, SWEEP, segment_files
 from logz.rows.weights import as_weights
 
 SETTING = "sequence_weights"
@@ -68,13 +68,24 @@ def weighting(rows: np.ndarray, of: Any, choice: bool | None, given: Any = None)
 def _of_run(source: Any) -> bool | None:
     """Return the setting of a run, a sweep, or one of their models' files; or an estimate's."""
     if isinstance(source, str | os.PathLike):
-        path = expanded(source)
-        folder, source = path.parent if path.name in MODELS else path, None
-        with suppress(InputError, StoreError), warnings.catch_warnings(action="ignore"):
-            ranking = folder / SWEEP
-            source = read_dataset(ranking) if is_logz_file(ranking) else run_at(folder)
-    if not isinstance(source, xr.Dataset):
-        return getattr(source, SETTING, None) if hasattr(source, "log_z") else None
-    settings = json.loads(source.attrs.get("settings", "{}"))
+        return _stored(expanded(source))
+    if isinstance(source, xr.Dataset):
+        return _among(source.attrs.get("settings"), "rank" in source)
+    return getattr(source, SETTING, None) if hasattr(source, "log_z") else None
+
+
+def _stored(path: Path) -> bool | None:
+    """Read it from the header of a run's newest file, since opening the run verifies them all."""
+    path = path.parent if path.name in MODELS else path
+    for file in path / SWEEP, *reversed(segment_files(path).values()), path / RUN, path:
+        if (kind := is_logz_file(file)) in ("sweep", "segment", "run"):
+            with suppress(ValueError):  # the header is damaged
+                if settings := text_attribute(file, "settings"):
+                    return _among(settings, kind == "sweep")
+    return None
+
+
+def _among(text: str | None, of_sweep: bool) -> bool | None:
+    settings = json.loads(text or "{}")
     # A run lists every setting, so one that lacks this is from when it was off by default.
-    return settings.get(SETTING, False if settings and "rank" not in source else None)
+    return settings.get(SETTING, False if settings and not of_sweep else None)

@@ -43,12 +43,18 @@ def read_dataset(path: PathLike, kind: str | None = None) -> xr.Dataset:
 
 def is_logz_file(path: PathLike) -> str | None:
     """Return the kind of a file that logz wrote, and None for anything else."""
+    return text_attribute(path, "logz_kind")
+
+
+def text_attribute(path: PathLike, name: str) -> str | None:
+    """Return a text among the attributes of an HDF5 file, without reading or verifying the rest."""
     try:
         with open_hdf5(resolved(path)) as file:
-            kind = file.attrs["logz_kind"]
+            text = file.attrs[name]
     except (OSError, KeyError, RuntimeError, ValueError):
         return None
-    return kind.decode(errors="replace") if isinstance(kind, bytes) else str(kind)
+    text = text.item() if isinstance(text, np.ndarray) and text.size == 1 else text
+    return text.decode(errors="replace") if isinstance(text, bytes) else str(text)
 
 
 def stamped(attrs: Mapping[Any, Any], kind: str) -> dict[str, Any]:
