@@ -214,3 +214,10 @@ def test_tune_ladder_finds_the_exact_log_z(with_rows):
         first, last = (result["round_f_up"][i].dropna("rung").values for i in (0, -1))
         assert off_line(last) < 0.1 < 0.3 < off_line(first)
         assert len(last) > len(first)
+
+
+@pytest.mark.parametrize("name", ["rungs", "chains", "steps", "rounds", "swaps", "seed", "threads"])
+def test_tune_ladder_checks_its_arguments_before_any_work(monkeypatch, name):
+    monkeypatch.delattr("logz.models.families.compiled")
+    with pytest.raises(logz.InputError, match=name):
+        logz.tune_ladder(STEEP, **{name: -1})

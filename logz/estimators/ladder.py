@@ -71,16 +71,20 @@ def tune_ladder(
     """
     visible = families.visible_of(public := families.adopt_density(model_of(rbm)))
     rows = None if rows is None else visible.rows(rows, "rows")
-    backend, model = families.compiled(public, rows)
-    if doubt := backend.divergence(model, thorough=True):
-        raise InputError(doubt)
-    reference = model.reference(None if rows is None else backend.encode(rows))
     rungs, chains = whole(rungs, "rungs", 2, MAX_RUNGS), whole(chains, "chains")
     max_rungs = whole(max_rungs or max(rungs, 50), "max_rungs", rungs, MAX_RUNGS)
     steps, rounds = whole(steps, "steps", 20), whole(rounds, "rounds", 1, 30)
     last, size = steps << (rounds - 1), min(max_rungs, rungs + rounds) * chains
     fits(size * (40 * last + 16 * families.units_of(public)), "Tuning this ladder")
     rng = np.random.default_rng([whole(seed, "seed", 0), 4])
+    swaps, threads = (
+        one_of(swaps, "swaps", SCHEDULES),
+        None if threads is None else whole(threads, "threads"),
+    )
+    backend, model = families.compiled(public, rows)
+    if doubt := backend.divergence(model, thorough=True):
+        raise InputError(doubt)
+    reference = model.reference(None if rows is None else backend.encode(rows))
     ladder = _GeometricLadder(
         backend,
         reference,
@@ -88,7 +92,7 @@ def tune_ladder(
         rungs=rungs,
         chains=chains,
         max_rungs=max_rungs,
-        swaps=one_of(swaps, "swaps", SCHEDULES),
+        swaps=swaps,
     )
     with limit(threads), working("tuning the ladder", 3 * last * chains):
         history = ladder.tune(model, steps, rounds)
