@@ -71,7 +71,8 @@ def _models(args: Namespace) -> list[Any]:
             if not args.model_units:
                 raise
             listed = bool(args.model_sign) and is_edge_list(expanded(path))
-            how = options.model_options(args) | {"sign": args.model_sign if listed else None}
+            how = options.model_options(args)
+            how["sign"] = args.model_sign if listed else None
             models.append(logz.load_model(path, **how))
             unstated.append(True)
             signed |= listed

@@ -67,7 +67,7 @@ def _table(text: IO[str]) -> np.ndarray:
     except ValueError as error:
         cause = str(error).partition("; use")[0].rstrip(".")
         raise InputError(f"each line must be `i j value`, but {cause:.120}.") from None
-    return np.stack(columns, axis=1)
+    return np.transpose(columns)
 
 
 def _sign(is_dimods: bool, given: str | None, units: str | None) -> str:
