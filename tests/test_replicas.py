@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from own_parts import ising_log_z, random_ising
 from scipy.linalg import block_diag
 from scipy.special import logsumexp
-from tiny_models import joined, marginal, numbers_of, random_rbm, states
+from test_estimation import joined
+from tiny_models import marginal, numbers_of, random_rbm, states
 from training_tools import bits, true_log_z
 
 import logz
