@@ -50,15 +50,18 @@ sys.exit(status or ", ".join({"numba", "filterpy", "matplotlib"} & sys.modules.k
 
 @pytest.mark.parametrize("own", [True, False])
 def test_only_a_process_of_its_own_is_kept_from_dask(own):
+    logz.save_model(logz.load_model("model.npz"), "model.nc")
     script = """
 import gc, sys
 from logz.cli.main import main
-main(["score", "model.npz", "data.npz"])
-print(sys.modules.get("dask", 0) is None, gc.get_freeze_count() > 0, gc.isenabled())
+main(["convert", "model.nc", "copy.nc"])
+print("dask" not in sys.modules, gc.get_freeze_count() > 0, gc.isenabled())
+import dask
 """
-    words = [sys.executable, "-c", script, *["score", "model.npz", "data.npz"] * own]
+    words = [sys.executable, "-c", script, *["convert", "model.nc", "copy.nc"] * own]
     done = subprocess.run(words, capture_output=True, text=True)
     assert done.stdout.split()[-3:] == [str(own), str(own), "True"], done.stderr
+    assert done.returncode == 0, done.stderr
 
 
 def test_it_runs_as_a_module_on_an_ascii_terminal():

@@ -306,8 +306,9 @@ def test_an_edge_list_has_the_sign_that_its_user_states(load, text):
         (TRIANGLE + "2 1.5 1", "physics", "whole labels"),
         ("0 1 1\n1 0 1\n1 1 0", "dimod", "3 × 3 matrix"),
         ("i j J", "physics", "no lines"),
+        ("4 4 3\n1 2 1\n2 3 1\n3 4 1", "physics", "size of the matrix"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_sign_settles_nothing_else(load, content, sign, message):
     with pytest.raises(InputError, match=message):

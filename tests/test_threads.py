@@ -185,3 +185,16 @@ if os.fork():
 meet()
 """
     subprocess.run([sys.executable, "-W", "ignore", "-c", script], check=True, timeout=120)
+
+
+def test_a_blas_that_loads_during_a_call_is_held_too():
+    script = (
+        "import threadpoolctl\n"
+        "from logz.numerics.threads import limit\n"
+        "with limit(1):\n"
+        "    import numpy, scipy.linalg\n"
+        "    print({each['num_threads'] for each in threadpoolctl.threadpool_info()})"
+    )
+    environment = os.environ | {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}
+    found = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+    assert found.strip() == "{1}"

@@ -68,7 +68,7 @@ def _models(args: Namespace) -> list[Any]:
             models.append(logz.load_model(path, ignore_arrays=args.ignore_arrays))
             unstated.append(bool(visible_of(models[-1]).if_spins))
         except InputError:  # a pairwise model has no default units; any other fault recurs
-            if not args.model_units:
+            if not (args.model_units or args.model_sign):
                 raise
             listed = bool(args.model_sign) and is_edge_list(expanded(path))
             how = options.model_options(args)

@@ -14,9 +14,10 @@ def lean(args: Namespace, argv: list[str]) -> Iterator[None]:
     if sys.orig_argv[-len(argv) :] != argv or "xarray" in sys.modules:
         yield
         return
-    if args.command != "sweep" and getattr(args, "scheduler", None) is None:
+    local = args.command != "sweep" and getattr(args, "scheduler", None) is None
+    if hidden := local and "dask" not in sys.modules:
         # If it can, xarray imports Dask and much of SciPy, to see whether each array is Dask's.
-        sys.modules.setdefault("dask", None)  # type: ignore[arg-type]
+        sys.modules["dask"] = None  # type: ignore[assignment]
     # Modules last as long as the process, so the collector would search them in vain.
     gc.disable()
     try:
@@ -24,5 +25,9 @@ def lean(args: Namespace, argv: list[str]) -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
-    yield
+    try:
+        yield
+    finally:
+        if hidden:  # a script that passes on its own arguments may go on to use it
+            del sys.modules["dask"]
     gc.freeze()

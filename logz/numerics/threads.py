@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
+from importlib import import_module
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -75,6 +76,7 @@ class _Blas:
 
     def hold(self) -> None:
         """Open a block."""
+        import_module("scipy.linalg")  # it has a BLAS of its own, which must not load unheld
         with self.lock:
             if not self._blocks:
                 # Finding the libraries takes milliseconds, and only an import can add one.

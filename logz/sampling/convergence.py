@@ -66,7 +66,7 @@ def converge(
         if (checked and short <= 1) or left < 1:
             return Result(pooled, spent, doubt)
         lacking = pooled.sweeps * (short - 1)
-        if more := checked and _more_replicas(rounds[-1], lacking, left, replicas[1]):
+        if more := checked and _more_replicas(rounds[-1], lacking, left - sweeps, replicas[1]):
             continue
         hints = rng.permutation(pooled.particles.resampled(2 * SAMPLES, rng).states)
         # Aim a little beyond the need, since the pilot takes its share.
@@ -74,17 +74,17 @@ def converge(
         sweeps = left if 2 * sweeps > left else sweeps
 
 
-def _more_replicas(last: Round, lacking: float, left: float, most: int) -> int:
+def _more_replicas(last: Round, lacking: float, spare: float, most: int) -> int:
     """Return how many replicas to add to a round for these sweeps; 0 if a new round is better.
 
     They at most double it, since one heavy weight makes the need look greater than it is. They
-    leave as much of the budget as they take, for a new round should they fail a check.
+    take only `spare` sweeps, so that a failed check can still be followed by a whole round.
     """
     each, count = last.replicas[0].sweeps, len(last.replicas)
     if not last.route or lacking > each * most:
         return 0
     more = min(2 * math.ceil(lacking / each / 2), count, most - count)  # pairs suit two threads
-    return more if more * each <= left / 2 else 0
+    return more if more * each <= spare else 0
 
 
 def _pooled(rounds: list[Round]) -> Run:

@@ -39,10 +39,9 @@ class Modes(NamedTuple):
     @classmethod
     def of(cls, model: CompiledRBM, states: np.ndarray) -> Self:
         """Any factorised q(h) gives ``log Z ≥ E[c·h] + H(q) + log Z_visible(b + W E[h])``."""
-        blocks = np.array_split(states, 1 + len(states) // _BLOCK)
         on_host = isinstance(model.weights, np.ndarray)
-        fields = [model.hidden_fields(block) for block in blocks]
-        found = (side_by_side if on_host else map)(partial(_bounds, model), fields)
+        blocks = np.array_split(states, 1 + len(states) // _BLOCK) if on_host else [states]
+        found = side_by_side(partial(_bounds, model), [*map(model.hidden_fields, blocks)])
         return cls(states, *map(np.concatenate, zip(*found, strict=True)))
 
     def joined(self, other: Self) -> Self:

@@ -34,6 +34,11 @@ def read(text: IO[str], units: str | None, sign: str | None) -> Arguments:
             f"it looks like a 3 × 3 matrix, and not like lines `i j value`. {NAME_ARRAYS}"
         )
     ends, values = table[:, :2], table[:, 2]
+    if not stated and ends[0].min() == ends.max() and values[0] == len(table) - 1 > 0:
+        raise InputError(
+            "its first line may be a field, or the size of the matrix and the number of its "
+            "entries. Remove that line if it is the size, or else move it to the end."
+        )
     labelled = ((ends >= 0) & (ends < 2**53) & (ends == ends.round())).all(axis=1)
     if (wrong := ~(labelled & np.isfinite(values))).any():
         line = " ".join(f"{each:.16g}" for each in table[wrong.argmax()])
