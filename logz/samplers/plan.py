@@ -19,6 +19,7 @@ LEAST = 5_000  # sweeps of a route: enough to learn its cost, and to check the o
 _TOLERANCE = 0.01  # nats; below this, sampling error is lost in that of any validation set
 _BUDGET, _NARROW_BUDGET = 290_000, 70_000  # sweeps of one refinement, with the trajectory to it
 _ROUGH, _STRETCH = 0.27, 1.5  # an sd that would blur the choice of model stretches the budget
+_BELIEVED = 0.5 / 3  # the sd at which a tuned run's curve is within half a nat
 _ASKED_BUDGET = 20_000_000  # the same, where the user has set a tolerance
 _ROUND = 2_000_000  # the most sweeps between two looks at the sd
 _PORTIONS = 40
@@ -63,6 +64,7 @@ class Planner:
         )
         self._usual = self._planned if budget or tolerance else usual
         self.budget = self._planned if budget or tolerance else max(self._planned, affordable)
+        self._rough = min(_BELIEVED / min(backend.effort, 1), _ROUGH) if affordable else _ROUGH
         self.asked, self._tolerance = tolerance, tolerance or _TOLERANCE
         self._round, self._lent, self._borrowed = _ROUND * backend.breadth, lent, borrowed
         self._costs = dict.fromkeys([route for route in ROUTES if route in routes], 0.0)
@@ -113,7 +115,7 @@ class Planner:
         """Return the sd that is worth more than so many sweeps, and how many more it may have."""
         if spent + LEAST <= self._usual:
             return self._tolerance, self._usual - spent
-        return max(self._tolerance, _ROUGH), most - spent
+        return max(self._tolerance, self._rough), most - spent
 
     def _shared_out(self, ruggedness: float) -> dict[str, int]:
         """Give each portion of the sweeps to the route where it lowers `_loss` most."""
