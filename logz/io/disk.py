@@ -25,6 +25,12 @@ _SEAL_BYTES = len(_SEAL_MARK) + 8
 _NAME_KEPT = 50  # characters of a name, so that its temporary one is within 255 bytes
 
 
+def leftovers(folder: Path, pattern: str) -> Iterator[Path]:
+    """Yield the temporary files that killed writes left, of the files that match a glob pattern."""
+    files = Path(pattern)
+    return folder.glob(str(files.with_name(f".{files.name}.????????.tmp")))
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a temporary path to fill, which is then synced and renamed to a resolved `path`."""

@@ -11,6 +11,7 @@ import xarray as xr
 from logz.checks import whole
 from logz.diagnostics import InputError, option, passing, worded
 from logz.estimators.given import ModelLike, model_of, opened_if_run
+from logz.io.disk import leftovers
 from logz.io.files import PathLike
 from logz.io.models import load_model, save_model
 from logz.io.models.nets import TOP
@@ -116,7 +117,7 @@ def stack(
             history=_history(top, mean_and_error(logs, shares)[0], words),
         )
     if folder:
-        for leftover in folder.glob(f".{MODEL}.????????.tmp"):  # of a kill during this write
+        for leftover in leftovers(folder, MODEL):
             leftover.unlink(missing_ok=True)
         save_model(net, folder / MODEL, overwrite=True)
     return net

@@ -15,7 +15,7 @@ import netCDF4
 import xarray as xr
 
 from logz.diagnostics import InputError, StoreError, worded
-from logz.io.disk import make_parents, sealed
+from logz.io.disk import leftovers, make_parents, sealed
 from logz.io.files import NETCDF_LOCK, PathLike, create, dump
 from logz.io.locks import LOCK, taking
 from logz.io.paths import resolved
@@ -118,8 +118,8 @@ class RunWriter:
         junk = [
             path for number, path in segment_files(self.folder).items() if number not in counted
         ]
-        for name in (*(f".{name}" for name in _OUTPUTS), f"{SEGMENTS}/.*.nc"):
-            junk += self.folder.glob(f"{name}.????????.tmp")
+        for pattern in (*_OUTPUTS, f"{SEGMENTS}/*.nc"):
+            junk += leftovers(self.folder, pattern)
         for path in junk:
             with suppress(OSError):  # on Windows a reader may have it open; the next tidy gets it
                 path.unlink()
