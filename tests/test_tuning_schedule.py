@@ -43,6 +43,22 @@ def test_the_penalty_follows_the_validation_rows():
     assert schedule(*[(1, 1)] * 15).l1 == schedule(*[(1, 1)] * 10).l1 == first / 2
 
 
+def test_a_penalty_that_started_too_low_is_tightened_on_trial_while_that_gains():
+    def few_rows(*gains, **given):
+        scores = np.cumsum([(-50, -90), *gains], axis=0)
+        return after(scores, Pace(25, 12.5, 0.01), **given)  # it calls for 0.025
+
+    assert few_rows((1, 0.5)).l1 == 0.01
+    tried = few_rows((0, 0))
+    assert (tried.l1, tried.halvings) == (pytest.approx(0.01 * 2**0.5), 0)
+    assert few_rows((0, 0), (-5, 2)).l1 == few_rows((0, 0), (-5, 2), (-5, 2)).l1
+    assert few_rows((0, 0), (-5, 2), (-5, 2), (0, 0)).l1 == pytest.approx(0.02)
+    lost = few_rows((0, 0), (-5, 2), (-5, -2))
+    assert (lost.l1, lost.setback) == (pytest.approx(tried.l1), 400)
+    assert few_rows((0, 0), (0, 0), (0, 0), (0, 0)).l1 == pytest.approx(0.01)
+    assert few_rows((0, 0), l1=0.001).halvings == 1
+
+
 def test_a_clear_loss_is_a_setback_and_ends_the_easing():
     assert schedule((1, 0.5), (0, -0.02)).setback == -1
     lost = schedule((4, 2), (-1, -1))

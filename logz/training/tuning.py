@@ -54,7 +54,8 @@ class Tuning:
     After a stage that gains nothing, and in the last stages, the rate and that divergence halve.
     After one that is clearly worse than the best model, training goes back to that model. Until
     then the penalty eases, while gains carry over to the validation rows. It tightens each time
-    that the model has overfitted.
+    that the model has overfitted. A penalty that had to start lower than so few rows call for is
+    also tightened on trial, once the gains stop, and for as long as that gains.
 
     Attributes
     ----------
@@ -62,13 +63,18 @@ class Tuning:
         The rate before its halvings, and the most that it may be, as multiples of the default.
     setback : int
         The latest step after which training is to go back, or −1.
+    wanted : float
+        The strongest penalty that is still to be tried.
+    on_trial : bool
+        Whether this stage tries a stronger penalty than the last one had.
     """
 
     def __init__(self, settings: Settings, rows: int, pace: Pace) -> None:
         self.settings, self._pace = settings, pace
         self.haste = pace.haste if settings.optimizer == "natural" else 1.0
         self._most = _STIFFEST * (1 - settings.stiffness(0)) / max(settings.stiffness(1, 0), 1e-30)
-        self.l1 = min(pace.first_penalty / rows, pace.most_first, self._most)
+        self.wanted, self.on_trial = min(pace.first_penalty / rows, self._most), False
+        self.l1 = min(self.wanted, pace.most_first)
         self.least, self.halvings = min(pace.least_penalty / rows, self.l1), 0
         self.throttle, self.setback = min(_CAUTIOUS, self.haste), -1
         # The best evaluation of each stage, at the step of its end; and those since.
@@ -122,7 +128,10 @@ class Tuning:
         last, now, self.since = stages[-2:][0], stages[-1], []
         learnt, gain = now.train - last.train, now.valid - last.valid
         least = max(_LEAST_GAIN, pace.negligible * abs(now.valid))
-        self.halvings += last is not now and gain - (now.sd - last.sd) < least
+        stalled = last is not now and gain - (now.sd - last.sd) < least
+        if self._tries_stronger(stalled):
+            return
+        self.halvings += stalled
         stored = now.train - now.valid - (stages[0].train - stages[0].valid)
         eases = learnt > 0 and (gain > pace.carried * learnt or (gain > 0 and stored < pace.slack))
         if pace.confirming:  # a heavy mode may have spoilt this stage, or the one before
@@ -135,15 +144,28 @@ class Tuning:
             self.l1 = self.least = min(self.l1 * pace.factor**overfit, self._most)
             if self.settings.tunes_rate:  # or else it might only repeat itself
                 stages[-1], self.setback = best._replace(step=score.step), score.step
-        elif eases or (last is now and not pace.gradual):
-            self.l1 = max(self.l1 / pace.factor, self.least)
+        elif self.l1 > self.least and (eases or (last is now and not pace.gradual)):
+            self.l1 = self.wanted = max(self.l1 / pace.factor, self.least)
+
+    def _tries_stronger(self, stalled: bool) -> bool:
+        """Take back a trial that gained nothing, or begin another; say whether one has begun."""
+        factor = self._pace.factor
+        if self.on_trial and stalled:
+            self.l1 = self.least = self.wanted = self.l1 / factor
+        due = self.settings.l1 is None and (stalled or self.on_trial)
+        self.on_trial = due and self.l1 * factor <= self.wanted
+        if self.on_trial:
+            self.l1 = self.least = self.l1 * factor
+        return self.on_trial
 
     def state(self) -> dict[str, Any]:
         """Return where it stands."""
-        names = "halvings", "l1", "least", "throttle", "haste", "setback", "stages", "since"
+        penalty = "l1", "least", "wanted", "on_trial"
+        names = *penalty, "halvings", "throttle", "haste", "setback", "stages", "since"
         return {name: getattr(self, name) for name in names}
 
     def restore(self, state: dict[str, Any]) -> None:
         saved = unpack(state, "the tuning", *self.state())
-        self.halvings, self.l1, self.least, self.throttle, self.haste, self.setback = saved[:6]
-        self.stages, self.since = ([Score(*score) for score in each] for each in saved[6:])
+        self.l1, self.least, self.wanted, self.on_trial = saved[:4]
+        self.halvings, self.throttle, self.haste, self.setback = saved[4:8]
+        self.stages, self.since = ([Score(*score) for score in each] for each in saved[8:])

@@ -22,7 +22,7 @@ _RENAMED = {
 }
 _FIRST_SWEEPS = 5000  # of a route whose cost is not known
 # A tuned run's rate was from about a quarter of the default to all of it.
-_TUNING = {"throttle": 0.25, "haste": 1.0, "setback": -1}
+_TUNING = {"throttle": 0.25, "haste": 1.0, "setback": -1, "wanted": 0.0, "on_trial": False}
 
 
 def run(state: Tree) -> Tree:
