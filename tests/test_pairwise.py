@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 from scipy import sparse
+from scipy.linalg import block_diag
 from scipy.special import gammaln, logsumexp, softmax
 from scipy.stats import chisquare
 from tiny_pairwise import KINDS, every_row, lattice, plain_log_q, random_arrays, random_pairwise
@@ -79,7 +80,9 @@ def test_the_path_from_a_mixture_gives_log_z(kind):
     model, rng = random_pairwise(kind), np.random.default_rng(0)
     backend, compiled = families.compiled(model)
     starts = compiled.gibbs(compiled.reference(None).draw(64, rng), rng, 3)
-    (_, _, draw), path = backend.search(starts[:0], rng).mixture(compiled, starts, 1000).proposal
+    (_, _, draw), path = (
+        backend.search(starts[:0], rng).mixture(compiled, starts, 1000, rng).proposal
+    )
     log_weights = path.ais(draw(4000, rng), np.linspace(0, 1, 21), rng)[1]
     assert logsumexp(log_weights) - np.log(4000) == pytest.approx(model.exact_log_z(), abs=0.03)
 
@@ -309,7 +312,7 @@ def ordered(monkeypatch, phases):
 
     def failing(search, name, compiled, starts, sweeps):
         proposal = propose(search, name, compiled, starts, sweeps)[0]
-        one = mixture(search, compiled, np.zeros((1, 40), np.uint8), 1000).proposal
+        one = mixture(search, compiled, np.zeros((1, 40), np.uint8), 1000, search.rng).proposal
         return proposal._replace(reference=one.reference._replace(log_z=-20.0), path=one.path), 0.0
 
     monkeypatch.setattr(PairwiseSearch, "propose", failing)
@@ -317,7 +320,7 @@ def ordered(monkeypatch, phases):
     monkeypatch.setattr(
         PairwiseSearch,
         "mixture",
-        lambda search, model, starts, n: mixture(search, model, starts[:1], n),
+        lambda search, model, starts, *rest: mixture(search, model, starts[:1], *rest),
     )
     return model
 
@@ -337,6 +340,19 @@ def test_more_phases_than_the_budget_can_weigh_give_a_bound(monkeypatch):
     assert found.sd == np.inf
     assert "more heavy modes" in found.warnings[0]
     assert found.log_z < model.exact_log_z() - 0.3
+
+
+@pytest.mark.filterwarnings("ignore:.*only a lower bound")
+def test_a_glass_whose_ground_state_was_missed_gives_a_bound():
+    # Eight frozen glasses side by side have an exact log Z, and far too many modes for the budget.
+    rng = np.random.default_rng(0)
+    parts = [np.triu(rng.normal(0, 5, (18, 18)), 1) for _ in range(8)]
+    parts = [each + each.T for each in parts]
+    truth = sum(logz.Pairwise(each, units="spin").exact_log_z() for each in parts)
+    model = logz.Pairwise(block_diag(*parts), units="spin")
+    found = [logz.estimate_log_z(model, None, "combined", seed, budget=3000) for seed in range(20)]
+    assert sum(each.log_z < truth - 2 for each in found) > 10
+    assert all(abs(each.log_z - truth) < 4 * each.sd for each in found)
 
 
 def test_fields_that_are_left_out_are_zero():

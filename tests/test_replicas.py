@@ -23,9 +23,10 @@ from logz.models.rbm.mean_field import Modes
 from logz.models.search import Proposal
 from logz.numerics import progress
 from logz.numerics.weights import normalised
+from logz.sampling.comparing import shows_something
 from logz.sampling.pooling import mean_of, sum_of
 from logz.sampling.regions import Unvisited, part_of
-from logz.sampling.rounds import Estimator, _shows_something
+from logz.sampling.rounds import Estimator
 from logz.sampling.routes import Annealing, Run
 from logz.sampling.schedule import Profile, Schedule
 from logz.sampling.smc import Particles
@@ -129,9 +130,9 @@ def test_a_collapsed_trial_counts_only_if_it_is_surely_higher():
         return Run(Particles(np.zeros((1, 1)), log_z), variance, 1000)
 
     leader = run(0.0, 0.1)
-    assert not _shows_something(run(-1.0, 0.5), leader)
-    assert _shows_something(run(4.0, 0.5), leader)
-    assert _shows_something(run(0.0, 0.01), leader)
+    assert not shows_something(run(-1.0, 0.5), leader)
+    assert shows_something(run(4.0, 0.5), leader)
+    assert shows_something(run(0.0, 0.01), leader)
 
 
 @pytest.mark.parametrize(("second", "leader"), [(0.0, "weight-preserving"), (3.0, "plain")])

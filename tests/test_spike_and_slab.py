@@ -75,7 +75,7 @@ def test_the_path_from_a_mixture_over_both_layers_is_unbiased():
     model, rng = tiny.random_model("binary", SLAB), np.random.default_rng(0)
     backend, machine = compiled(model)
     rows = tiny.draw(model, 100).astype("u1")
-    path = WideSearch(backend, rows, rng).mixture(machine, rows, 1000)
+    path = WideSearch(backend, rows, rng).mixture(machine, rows, 1000, rng)
     log_weights = path.ais(path.draw(10_000, rng), even_schedule(8), rng)[1]
     assert (sd := relative_variance(log_weights) ** 0.5) < 0.02
     assert log_mean_exp(log_weights) == pytest.approx(tiny.marginal(model)[2], abs=4 * sd)

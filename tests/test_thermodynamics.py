@@ -96,13 +96,14 @@ def test_the_intervals_hold_over_seeds():
 
 
 @pytest.mark.slow
-def test_a_first_order_transition_is_passed_but_has_no_interval_itself():
+@pytest.mark.parametrize("seed", range(3))
+def test_a_first_order_transition_is_passed_but_has_no_interval_itself(seed):
     """All sites prefer to agree. The ordered phase takes over long before chains fall into it."""
     sites, states, betas = 60, 12, np.array([4, 5.25, 6.5])
     couplings = np.einsum("ij,ab->iajb", 1 - np.eye(sites), np.eye(states)) / sites
     model = logz.Pairwise(couplings, np.zeros((sites, states)))
-    with pytest.warns(UserWarning, match="different phases, so at β = 5.25 log Z"):
-        curve = logz.thermodynamics(model, betas, budget=150_000)
+    with pytest.warns(UserWarning, match="so at β = 5.25 log Z"):
+        curve = logz.thermodynamics(model, betas, budget=150_000, seed=seed)
     # Z is a sum over the states' counts, which is a coefficient of a power series.
     counts = np.arange(sites + 1)
     terms = np.exp(np.outer(betas, counts * (counts - 1)) / (2 * sites)) / factorial(counts)
@@ -114,10 +115,11 @@ def test_a_first_order_transition_is_passed_but_has_no_interval_itself():
 def test_a_run_that_has_not_converged_gives_no_intervals():
     ising = random_ising(150, 1.0)
     model = logz.Pairwise(ising.couplings, ising.fields, "spin")
-    with pytest.warns(UserWarning, match="at β = 3 log Z is only a lower bound"):
-        curve = logz.thermodynamics(model, [0.001, 3], budget=3000)
-    for name in NAMES:
-        assert np.isinf(curve[f"{name}_sd"]).values.tolist() == [False, True]
+    for seed in range(8):  # in some, the replicas of a mixture agree on a mode that is not the best
+        with pytest.warns(UserWarning, match="at β = 3 log Z is only a lower bound"):
+            curve = logz.thermodynamics(model, [0.001, 3], budget=3000, seed=seed)
+        for name in NAMES:
+            assert np.isinf(curve[f"{name}_sd"]).values.tolist() == [False, True]
     assert logz.warnings_of(curve)
     found = logz.estimate_log_z(
         logz.Pairwise(3 * ising.couplings, ising.fields, "spin"), budget=1000

@@ -17,6 +17,7 @@ from logz.models.rbm.search import WideSearch
 from logz.samplers import plan
 from logz.sampling import rounds
 from logz.sampling.pooling import mean_of
+from logz.sampling.regions import Covered
 from logz.sampling.routes import Run
 from logz.sampling.schedule import Schedule
 from logz.sampling.smc import Particles
@@ -399,14 +400,14 @@ def test_a_wide_gap_is_doubted_beyond_what_its_particles_show():
 
 
 def test_a_lucky_trial_of_the_modes_does_not_reach_the_estimate(monkeypatch):
-    covered, calls = rounds.Covered.of, []
+    covered, calls = Covered.of, []
 
     def lucky(modal, trial, rng):
         trial.log_z += 12
         calls.append(trial)
         return covered(modal, trial, rng)
 
-    monkeypatch.setattr(rounds.Covered, "of", lucky)
+    monkeypatch.setattr(Covered, "of", lucky)
     rbm, truth = two_modes(lead=0)
     assert logz.estimate_log_z(rbm, budget=100_000).log_z == pytest.approx(truth, abs=0.7)
     assert calls

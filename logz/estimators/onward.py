@@ -24,6 +24,7 @@ from logz.sampling.runners import Runner
 from logz.sampling.schedule import Profile, Schedule
 from logz.sampling.smc import Particles
 
+CALM = 0.3  # nats; replicas that scatter by less are sound, even if they fail further on
 _MOST_BETA = 1000
 _AT_ANCHOR, _PAUSING = 0.1, 0.65  # shares of a round's time, and the rest travels
 _FEWEST, _MOST = 32, 2048  # particles of a replica
@@ -61,6 +62,9 @@ class Onward(Estimator):
     stops : list of list of Run
         For every replica so far, its estimate at each β. In place of states, the particles have
         their mean energy, its mean square, and the number of evaluations in those means.
+    anchored : bool
+        Whether the latest round had weighed all the heavy modes at the anchor, and alike in each
+        replica.
     """
 
     def __init__(
@@ -84,6 +88,7 @@ class Onward(Estimator):
         self._schedule, self._hints = Schedule.first(), rows[:0]
         self.pauses = np.full(len(betas), 1 / len(betas)) if pausing else None
         self.stops: list[list[Run]] = []
+        self.anchored, self._crowded = True, False  # whether it has ever had too many modes
 
     def round(
         self,
@@ -94,9 +99,14 @@ class Onward(Estimator):
         again: bool = False,
     ) -> Round:
         reach, pausing = self._positions[-1], _PAUSING * (self.pauses is not None)
-        first, pausing = (_AT_ANCHOR, pausing) if reach else (1 - pausing / 2, pausing / 2)
-        at_anchor = max(first * sweeps * self._cheaper, _LEAST_ROUND)
-        found = super().round(model, at_anchor, self._hints, replicas, again)
+        if not reach:
+            first, pausing = 1 - pausing / 2, pausing / 2
+        else:
+            first, pausing = (0.5, pausing / 2) if self._crowded else (_AT_ANCHOR, pausing)
+        effort = max(first * sweeps * self._cheaper, _LEAST_ROUND)
+        found = super().round(model, effort, self._hints, replicas, again)
+        self.anchored = found.complete and found.scatter < CALM
+        self._crowded |= not found.complete
         self._hints = mean_of(found.replicas).particles.resampled(SAMPLES, self.rng).states
 
         each, travelling = sweeps / len(found.replicas), 1 - first - pausing

@@ -24,7 +24,7 @@ from logz.estimators.fixed_model import checked_budget
 from logz.estimators.given import ModelLike, model_of
 from logz.estimators.methods import DEFAULT_SD, default_cap, none_allowed
 from logz.estimators.moments import mean_over
-from logz.estimators.onward import Onward, checked_beta
+from logz.estimators.onward import CALM, Onward, checked_beta
 from logz.models import families
 from logz.models.families import AnyModel, family_of
 from logz.models.powers import Powers
@@ -45,7 +45,6 @@ _MOST_BETAS = 1000
 _AIM = 0.008  # the sd of a heat capacity that the default works for: a share of it, or of 1
 _REPLICAS = 16, 16
 _CHECK, _LEAST_CHECK = 0.15, 20_000  # the run back: its share of the other's sweeps, and its least
-_CALM = 0.3  # nats; replicas that scatter by less are sound, even if they fail further on
 
 
 class _Point(NamedTuple):
@@ -81,8 +80,9 @@ def thermodynamics(
     rows : array_like of shape (rows, visible), optional
         Data like the model's training set. It shows the samplers where to look.
     budget : int, optional
-        Sweeps of the run, over all chains; its check takes 15% more. By default it works until each
-        log Z has an sd of 0.05 and each heat capacity one of 0.8%, for up to about a CPU-minute.
+        Sweeps of the run, over all chains. Its check takes 15% more, and as many again if it finds
+        more of Z but has not converged. By default the run works until each log Z has an sd of 0.05
+        and each heat capacity one of 0.8%, for up to about a CPU-minute.
     seed : int
     threads : int, optional
 
@@ -135,7 +135,11 @@ class _Curve(NamedTuple):
         if betas == [anchor]:
             return out
         sweeps = max(_CHECK * out[0].sweeps, _LEAST_CHECK)
-        return _judged(np.array(betas), out, self.run(betas[-1], betas[::-1], sweeps, 0.0)[::-1])
+        back = self.run(betas[-1], betas[::-1], sweeps, 0.0)[::-1]
+        needed = any(b.doubt and _higher(o, b) is b for o, b in zip(out, back, strict=True))
+        if needed and sweeps < out[0].sweeps:  # its figures are to stand, so it is no mere check
+            back = self.run(betas[-1], betas[::-1], out[0].sweeps, 0.0)[::-1]
+        return _judged(np.array(betas), out, back)
 
     def run(self, anchor: float, betas: list[float], budget: float, aim: float) -> list[_Point]:
         """Work until the heat capacities have this relative sd; with 0, for the whole budget."""
@@ -158,9 +162,10 @@ class _Curve(NamedTuple):
         if not doubt:
             return points
         latest = [[stop.log_z for stop in stops] for stops in onward.stops[-_REPLICAS[0] :]]
-        sound = np.logical_and.accumulate(np.std(latest, axis=0) < _CALM)
-        # Replicas that agree all the way do not show where the fault lies.
-        sound &= not sound[-1]
+        sound = np.logical_and.accumulate(np.std(latest, axis=0) < CALM)
+        # Replicas that agree all the way do not show where the fault lies. Those of a mixture
+        # agree at the anchor too, whatever modes it lacks.
+        sound &= not sound[-1] and onward.anchored
         return [p if ok else p._replace(doubt=doubt) for p, ok in zip(points, sound, strict=True)]
 
     def _points(self, onward: Onward, betas: Sequence[float], sweeps: float) -> list[_Point]:
@@ -189,21 +194,37 @@ def _point(beta: float, runs: list[Run], rounding: float) -> _Point:
     )
 
 
-def _judged(betas: np.ndarray, outward: list[_Point], backward: list[_Point]) -> list[_Point]:
-    """At each β, take the outward run unless the backward one has a clearly higher log Z.
+def _higher(out: _Point, back: _Point) -> _Point:
+    """Return the outward run's figures, unless the backward one has a clearly higher log Z."""
+    sds = 3 if not out.doubt else 0 if back.doubt else -3
+    return back if back.log_z[0] - out.log_z[0] > sds * _sd_between(out, back) else out
 
-    Where they are in different phases, ``d log Z / dβ = −E`` gives the lighter one's share s at
-    every β. It would add ``s (β ΔE)²`` to the heat capacity, which must be within the sd.
+
+def _sd_between(one: _Point, other: _Point) -> float:
+    return math.hypot(min(one.log_z[1], 1), min(other.log_z[1], 1))
+
+
+def _judged(betas: np.ndarray, outward: list[_Point], backward: list[_Point]) -> list[_Point]:
+    """Take the higher run at each β, and doubt it where another phase may matter.
+
+    Two phases show as different energies of the runs at one β, or on the two sides of a place where
+    the backward run takes over. ``d log Z / dβ = −E`` then gives the lighter one's share s at every
+    β. It would add ``s (β ΔE)²`` to the heat capacity, which must be within the sd.
     """
-    points, unseen = [], np.zeros(len(betas))
-    for beta, out, back in zip(betas, outward, backward, strict=True):
-        lead, gap = back.log_z[0] - out.log_z[0], back.energy[0] - out.energy[0]
-        sd = math.hypot(min(back.log_z[1], 1), min(out.log_z[1], 1))
-        needed = 3 * sd if not out.doubt else 0 if back.doubt else -3 * sd
-        points.append(back if lead > needed else out)
-        thermal = min(back.heat_capacity[0], out.heat_capacity[0])
-        if abs(gap) > 4 * math.hypot(back.energy[1], out.energy[1]) and (beta * gap) ** 2 > thermal:
-            shares = np.exp(np.minimum(2 * sd - abs(lead - (betas - beta) * gap), 0))
+    points, pairs = [*map(_higher, outward, backward)], []
+    for n, (out, back) in enumerate(zip(outward, backward, strict=True)):
+        if abs(back.energy[0] - out.energy[0]) > 4 * math.hypot(back.energy[1], out.energy[1]):
+            pairs.append((n, n))
+        if n and points[n] is back and points[n - 1] is outward[n - 1]:
+            pairs.append((n - 1, n))
+    log_z, unseen = np.array([point.log_z[0] for point in points]), np.zeros(len(betas))
+    for one, other in pairs:
+        out, back = outward[one], backward[other]
+        gap = back.energy[0] - out.energy[0]
+        if (betas[other] * gap) ** 2 > min(back.heat_capacity[0], out.heat_capacity[0]):
+            phases = (out, betas[one]), (back, betas[other])
+            lighter = np.minimum(*(p.log_z[0] - (betas - at) * p.energy[0] for p, at in phases))
+            shares = np.exp(np.minimum(lighter + 2 * _sd_between(out, back) - log_z, 0))
             unseen = np.maximum(unseen, shares * (betas * gap) ** 2)
     doubt = Code.DISAGREEMENT("cooling and heating end in different phases")
     return [

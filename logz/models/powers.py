@@ -20,10 +20,15 @@ from logz.models.search import ModeSearch
 class Powers:
     """The powers of one compiled model. Their states are those of its back end."""
 
-    breadth, narrow = 1, False
+    breadth, narrow, threaded = 1, False, False
 
     def __init__(self, backend: Backend, model: Any) -> None:
         self.backend, self.model = backend, model
+
+    @property
+    def sweep_seconds(self) -> float:
+        """A rough cost of one of the model's own moves."""
+        return self.backend.sweep_seconds
 
     def anchor(self, beta: float) -> float:
         """Return the nearest β at which the family's own search and paths apply."""

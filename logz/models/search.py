@@ -41,6 +41,9 @@ class Found(NamedTuple):
     slack : float
         The most nats by which the bound of a mode that holds much of Z may fall short of log Z.
         It is infinite if the search has no bound for a mode.
+    lone : bool
+        Whether at most one chain came to so heavy a mode from a fresh start. Heavier ones are then
+        likely to be left, as in a frozen glass.
     """
 
     states: np.ndarray
@@ -48,6 +51,7 @@ class Found(NamedTuple):
     lower_bound: float
     rare: bool = False
     slack: float = 0.0
+    lone: bool = False
 
 
 class Proposal(NamedTuple):
@@ -101,6 +105,11 @@ class Sampling(Protocol[_Compiled]):
 
     breadth: int
     narrow: bool
+    threaded: bool
+
+    @property
+    def sweep_seconds(self) -> float:
+        """A rough cost of one move of one chain."""
 
     def sweep(
         self, model: _Compiled, states: np.ndarray, rng: np.random.Generator, sweeps: int
@@ -161,7 +170,9 @@ class ModeSearch(Generic[M]):
         reference = model.reference(self.rows if len(self.rows) else None)
         return Proposal(reference, self.backend.tempering(reference, model)), 0.0
 
-    def mixture(self, model: M, starts: np.ndarray, sweeps: float) -> Modal | None:
+    def mixture(
+        self, model: M, starts: np.ndarray, sweeps: float, rng: np.random.Generator
+    ) -> Modal | None:
         """Return a mixture over the modes of these states, for so many sweeps, if it can."""
         return None
 

@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from importlib import import_module
@@ -17,6 +17,7 @@ from logz.checks import whole
 Item = TypeVar("Item")
 Out = TypeVar("Out")
 _limit: ContextVar[int | None] = ContextVar("threads", default=None)
+_ahead: ContextVar[Future[Any] | None] = ContextVar("ahead", default=None)
 
 
 @contextmanager
@@ -28,7 +29,8 @@ def limit(threads: int | None) -> Iterator[None]:
     to one, because its idle threads spin on the cores that the kernels need.
     """
     before = _limit.get()
-    _limit.set(count() if threads is None else min(whole(threads, "threads"), _cores()))
+    asked = None if threads is None else min(whole(threads, "threads"), _cores())
+    _limit.set(asked or before or _default())
     _blas.hold()
     try:
         yield
@@ -39,10 +41,19 @@ def limit(threads: int | None) -> Iterator[None]:
 
 def count() -> int:
     """Return how many threads a kernel may use here."""
-    if limited := _limit.get():
-        return limited
-    setting = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min((setting.isdecimal() and int(setting)) or sys.maxsize, _cores())
+    allowed, work = _limit.get() or _default(), _ahead.get()
+    return max(allowed - 1, 1) if work and not work.done() else allowed
+
+
+@contextmanager
+def ahead(function: Callable[[], Out]) -> Iterator[Callable[[], Out]]:
+    """Yield what waits for a call's result. Until it has one, the call takes one of the threads."""
+    with ThreadPoolExecutor(1, "logz-worker", _limit.set, (1,)) as pool:
+        token = _ahead.set(work := pool.submit(function))
+        try:
+            yield work.result
+        finally:
+            _ahead.reset(token)
 
 
 def side_by_side(
@@ -57,6 +68,11 @@ def side_by_side(
         yield from pool.map(function, items)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _default() -> int:
+    setting = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min((setting.isdecimal() and int(setting)) or sys.maxsize, _cores())
 
 
 def _cores() -> int:

@@ -105,7 +105,7 @@ def _doubt(rounds: list[Round], pooled: Run) -> Doubt | None:
     if sd > _MOST_SD:
         return Code.COLLAPSED_WEIGHTS("a few samples hold all the importance weight")
     if not last.complete:
-        return Code.DISAGREEMENT("a search found more heavy modes than could be weighed")
+        return Code.DISAGREEMENT("there seem to be more heavy modes than could be weighed")
     if len(rounds) > 1 and _rise(rounds[-2], mean_of(last.replicas)) > _CLASHES:
         return Code.DISAGREEMENT("the estimate was still rising with the effort")
     if pooled.lower_bound > pooled.log_z + min(_CLASHES * sd, _MOST_SD / 2) + 1e-3:

@@ -11,7 +11,6 @@
 """
 
 import math
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,10 +18,11 @@ import numpy as np
 from logz.checks import unpack, within
 from logz.models.base import Model
 from logz.models.search import Found, ModeSearch, Proposal
-from logz.numerics.weights import normalised
+from logz.sampling.comparing import elected, share_of, shows_something, surely_above
+from logz.sampling.mixtures import MixtureTrial, mixture_trial
 from logz.sampling.phases import lost_modes
 from logz.sampling.pooling import mean_of, scatter_of, sum_of
-from logz.sampling.regions import SAMPLES, Covered, Unvisited, part_of
+from logz.sampling.regions import SAMPLES, Unvisited, part_of
 from logz.sampling.routes import Annealing, Route, Run, Summing
 from logz.sampling.runners import Runner, in_turn
 from logz.sampling.schedule import Schedule
@@ -35,13 +35,12 @@ _LEADING_MIXTURE = 0.5  # times the share of Z that only mixtures found in the r
 _TRIAL, _FIRST_TRIAL = 0.05, 0.2  # of a path that has lost, and of each before any has won
 _CHAIN_SWEEPS = 15  # the work of one chain of the search
 _FEWEST_CHAINS, _MOST_CHAINS = 192, 16_384
-_LEAST_TRIAL, _MOST_MIXTURE_TRIAL = 2000, 40_000  # sweeps
+_LEAST_TRIAL = 2000  # sweeps
 _USUAL = 100_000  # sweeps of a round of tracking
 _LEAST_REPLICA = 500  # sweeps, which leave its fewest particles some 16 steps
 _NEGLIGIBLE = 0.01  # a share of Z, or a relative error
 _ROUGH = 0.05**2  # a variance; above it, a lone replica may have weighed its modes wrongly
 _LUCKY = 0.25  # a variance at which one replica in eight holds most of the weight
-_FAIR = 0.1  # a variance, of about ten ancestors
 _UNSEEN = 2  # ancestors' worth of mass that may lie where a path has put no particle
 _MEMORY = 0.8  # per round; a rugged model stays so, even where a search finds nothing
 
@@ -63,7 +62,8 @@ class Round(NamedTuple):
     outdone : float
         The nats by which the trial of another path is surely above the replicas.
     complete : bool
-        False if the sweeps did not suffice to look at every heavy mode that may have been lost.
+        False if the paths have failed, and the sweeps did not suffice to find every heavy mode or
+        to look at it.
     route : Route or None
         That of the replicas, if no other has weighed a part of Z.
     """
@@ -103,6 +103,7 @@ class Estimator:
         self._missed = 0.0  # the share of Z that the leader then lacked
         self._rescued = 0.0  # the share that all the paths lacked, and mixtures supplied
         self._scatter = 0.0  # of the paths by themselves, if the heaviest modes were rare
+        self._mixes = False  # whether a mixture had a trial; it decides only where the next runs
 
     def round(
         self,
@@ -123,41 +124,45 @@ class Estimator:
         if again:
             of_mixture = max(of_mixture, sweeps * _LEADING_MIXTURE * self._rescued)
         search.ruggedness *= _MEMORY
-
-        known = self._latest if again else None
-        route, rivals, piloting = self._pilot(model, found, hints, sweeps, known, replicas[0])
-        left = max(sweeps * (1 - self._second) - searching - piloting - of_mixture, sweeps / 4)
-        fewest = within(left / _LEAST_REPLICA, min(2, replicas[0]), replicas[0])
-        leading = self._replicas(route, left, within(left / route.most_sweeps, fewest, replicas[1]))
-        self._respace(self._leader, route, leading)
-        self._latest = alone = mean_of(runs := leading)
-        if not thorough:  # the leader has only now been measured on this model
-            self._challenge(alone, rivals, sweeps)
-
-        of_second, self._second = sweeps * max(self._second, _TRIAL), 0.0
-        for rival in rivals.values():
-            runs = self._with_path(runs, rival, of_second)
-        before, self._scatter = self._scatter * again, scatter_of(runs) if found.rare else 0.0
         starts, complete = np.concatenate([found.favoured, hints[:SAMPLES]]), True
-        suspect = found.rare or alone.variance > _ROUGH or found.lower_bound > alone.log_z
-        near = found.lower_bound > alone.log_z - found.slack
-        unbounded = math.isinf(found.slack)  # no bound shows a mode's mass, so the mixture must
-        by_paths = mean_of(runs)
-        if unbounded or (near and (thorough or suspect)):
-            tried = of_mixture * (1 if thorough else _screening(sweeps, search.backend.breadth))
-            runs = self._with_mixture(runs, model, starts, (tried, of_mixture), found.rare)
-        if unbounded and _share(alone, mean_of(runs)) < _NEGLIGIBLE:
+        tried = of_mixture * (1 if thorough else _screening(sweeps, search.backend.breadth))
+
+        with mixture_trial(search, model, starts, (tried, of_mixture), self._mixes) as trial:
+            known = self._latest if again else None
+            route, rivals, piloting = self._pilot(model, found, hints, sweeps, known, replicas[0])
+            left = max(sweeps * (1 - self._second) - searching - piloting - of_mixture, sweeps / 4)
+            fewest = within(left / _LEAST_REPLICA, min(2, replicas[0]), replicas[0])
+            count = within(left / route.most_sweeps, fewest, replicas[1])
+            runs = leading = self._replicas(route, left, count)
+            self._respace(self._leader, route, leading)
+            self._latest = alone = mean_of(leading)
+            if not thorough:  # the leader has only now been measured on this model
+                self._challenge(alone, rivals, sweeps)
+
+            of_second, self._second = sweeps * max(self._second, _TRIAL), 0.0
+            for rival in rivals.values():
+                runs = self._with_path(runs, rival, of_second)
+            by_paths = alone if runs is leading else mean_of(runs)
+            before, self._scatter = self._scatter * again, scatter_of(runs) if found.rare else 0.0
+            suspect = found.rare or alone.variance > _ROUGH or found.lower_bound > alone.log_z
+            near = found.lower_bound > alone.log_z - found.slack
+            unbounded = math.isinf(found.slack)  # no bound shows a mode's mass, so the mixture must
+            self._mixes = unbounded or (near and (thorough or suspect))
+            if self._mixes:
+                runs = self._with_mixture(runs, trial(), of_mixture, found.rare)
+        if unbounded and share_of(alone, mean_of(runs)) < _NEGLIGIBLE:
             runs, complete = self._with_lost_modes(runs, model, starts, of_mixture)
+            complete = complete and not found.lone
 
         whole = mean_of(runs)
         search.remember(model, whole.particles.resampled(SAMPLES, rng).states, leading[0].modes)
-        self._missed, self._rescued = 1 - _share(alone, whole), 1 - _share(by_paths, whole)
+        self._missed, self._rescued = 1 - share_of(alone, whole), 1 - share_of(by_paths, whole)
         return Round(
             runs,
             max(scatter_of(runs), self._scatter, before * self._rescued),
             self._missed,
             max(found.lower_bound, whole.lower_bound),
-            max((_surely_above(rival.run, whole) for rival in rivals.values()), default=0.0),
+            max((surely_above(rival.run, whole) for rival in rivals.values()), default=0.0),
             complete,
             route if runs is leading else None,
         )
@@ -251,7 +256,7 @@ class Estimator:
         def wins(name: str, trial: Run) -> bool:
             # A short trial that has collapsed looks no worse than that, however far off it is.
             runs = {self._leader: leading, name: trial}
-            return _shows_something(trial, leading) and self._elected(runs, sweeps) == name
+            return shows_something(trial, leading) and self._elected(runs, sweeps) == name
 
         for name, (route, trial) in rivals.items():
             if wins(name, trial) and wins(name, route.run(trial.sweeps, self.rng)):
@@ -259,40 +264,14 @@ class Estimator:
                 return
 
     def _elected(self, runs: dict[str, Run], sweeps: float) -> str:
-        """Return the path whose squared error in so many sweeps is clearly the least.
-
-        That is the square of the nats by which another path shows it to be low, plus its variance.
-        A run shows too little of that when it is far from converged, but never less than its
-        squared length over its sweeps. A sum has no length, so its trial must show something.
-        The log of an unbiased estimate is low by half its variance, so a rival that is d nats
-        below the leader counts as having a variance of 2d, whatever its own particles say.
-        """
-        losses, measured, leading = {}, {self._leader, *self._schedules}, runs[self._leader]
-        for name, run in runs.items():
-            if name not in measured and not _shows_something(run, leading):
-                continue
-            region = Unvisited.of(run.particles, self.search.backend.coordinates, self.rng)
-            lows = [self._shortfall(run, region, runs[other]) for other in runs if other != name]
-            low = max(lows, default=0.0)
-            length = self._schedules[name].length if name in self._schedules else 0.0
-            behind = leading.log_z - _sd(leading) / 2 - run.log_z  # the leader may have been lucky
-            variance = max(min(run.variance, 1), 2 * behind)
-            losses[name] = low**2 + max(variance * run.sweeps, length**2) / sweeps
-        best = min(losses, key=losses.__getitem__)
-        return best if 1.5 * losses[best] < losses[self._leader] else self._leader
-
-    def _shortfall(self, run: Run, unvisited: Unvisited, other: Run) -> float:
-        """Return the nats by which a run is low, if another is higher or has mass elsewhere."""
-        elsewhere = unvisited.share_of(other.particles, self.rng)
-        least = math.exp(min(other.log_z - run.log_z, 0) - 3 * _sd(other))
-        # Two sd will do for a choice: a path that is low costs more than one that is noisy.
-        return max(_surely_above(other, run, 2), math.log1p(elsewhere * least))
+        coordinates = self.search.backend.coordinates
+        return elected(runs, self._leader, self._schedules, sweeps, coordinates, self.rng)
 
     def _with_path(self, runs: list[Run], rival: _Trial, sweeps: float) -> list[Run]:
         """Let another path weigh the region that the replicas have not visited, if it has mass."""
         rng, whole = self.rng, mean_of(runs)
         region = Unvisited.of(whole.particles, self.search.backend.coordinates, rng)
-        share = region.share_of(rival.run.particles, rng) * _share(rival.run, whole)
+        share = region.share_of(rival.run.particles, rng) * share_of(rival.run, whole)
         if share < max(_NEGLIGIBLE, region.by_chance / 2):
             return runs
         inside = self._replicas(rival.route, sweeps, len(runs))
@@ -304,37 +283,22 @@ class Estimator:
         return [sum_of(pair) for pair in zip(outside, inside, strict=True)]
 
     def _with_mixture(
-        self,
-        runs: list[Run],
-        model: Model,
-        starts: np.ndarray,
-        efforts: tuple[float, float],
-        rare: bool,
+        self, runs: list[Run], mixture: MixtureTrial | None, sweeps: float, rare: bool
     ) -> list[Run]:
-        """Let a mixture over these states' modes weigh what it covers, if it does that better.
-
-        The `efforts` are the sweeps of its trial, and of its replicas.
-        """
-        rng, tried, sweeps = self.rng, min(efforts[0], _MOST_MIXTURE_TRIAL), efforts[1]
-        if not (modal := self.search.mixture(model, starts, sweeps)):
+        """Let a mixture weigh what it covers, in so many sweeps, if it does that better."""
+        if not mixture:
             return runs
-        route = Annealing(modal.proposal, Schedule.even(), self.search.backend.breadth)
-        first = route.run(tried / 4, rng)  # finds which components lead to the mass
-        modal = modal.reweighted(first.particles.states, normalised(first.particles.log_weights))
-        route = replace(route.respaced([first]), proposal=modal.proposal)
-        trial = route.run(tried * 0.75, rng)
-        region = Covered.of(modal, trial.particles, rng)
-
+        (route, trial, region), modal, rng = mixture, mixture.region.modal, self.rng
         logits = [region.logits(modal.completed(run.particles.states, rng)) for run in runs]
         by_paths = mean_of([part_of(*pair) for pair in zip(runs, logits, strict=True)])
         paths = mean_of(runs)
-        share, higher = _share(trial, paths), _surely_above(trial, by_paths, 2) > 0
+        share, higher = share_of(trial, paths), surely_above(trial, by_paths, 2) > 0
         surer = by_paths.variance > max(4 * trial.variance, 4 * _NEGLIGIBLE**2)
         if rare or higher:
             self.search.ruggedness = max(self.search.ruggedness, share)
         if share < _NEGLIGIBLE / 2 or not (higher or (surer and not _lacks(trial, by_paths, 1))):
             return runs
-        inside = self._replicas(route.respaced([trial]), sweeps, len(runs))
+        inside = self._replicas(route, sweeps, len(runs))
         inside = [part_of(run, region.logits(run.particles.states)) for run in inside]
         if _lacks(mean_of(inside), by_paths, 2):  # the trial was lucky
             return runs
@@ -343,7 +307,7 @@ class Estimator:
         outside = [part_of(run, -each) for run, each in zip(runs, logits, strict=True)]
         both = [sum_of(pair) for pair in zip(outside, inside, strict=True)]
         # Paths with few ancestors, all in the region, cannot show that no mass lies outside it.
-        unseen = _UNSEEN * _share(paths, mean_of(both)) / paths.particles.effective_ancestors
+        unseen = _UNSEEN * share_of(paths, mean_of(both)) / paths.particles.effective_ancestors
         return [
             run._replace(variance=run.variance + len(both) * min(unseen, 1) ** 2) for run in both
         ]
@@ -354,8 +318,10 @@ class Estimator:
         """Give each heavy mode that the runs lack a mixture; say whether all were looked at."""
         particles = mean_of(runs).particles
         lost, complete = lost_modes(self.search.backend, model, starts, particles, sweeps, self.rng)
+        each = sweeps / max(len(lost), 1)
         for own in lost:
-            runs = self._with_mixture(runs, model, own, (sweeps / len(lost),) * 2, False)
+            with mixture_trial(self.search, model, own, (each, each)) as trial:
+                runs = self._with_mixture(runs, trial(), each, False)
         return runs, complete
 
     def _replicas(self, route: Route, sweeps: float, count: int) -> list[Run]:
@@ -385,32 +351,13 @@ def _screening(sweeps: float, breadth: int) -> float:
     return min(math.sqrt(_USUAL * breadth / sweeps), 1.0)
 
 
-def _surely_above(run: Run, other: Run, sds: float = 3) -> float:
-    """Return the nats by which one run is above another, beyond so many sd."""
-    return max(run.log_z - other.log_z - sds * math.hypot(_sd(run), _sd(other)), 0.0)
-
-
 def _lacks(by_mixture: Run, by_paths: Run, sds: float) -> bool:
     """Say whether the paths find more in a mixture's region, and not by one lucky replica."""
-    return by_paths.variance < _LUCKY and _surely_above(by_paths, by_mixture, sds) > 0
-
-
-def _shows_something(trial: Run, leader: Run) -> bool:
-    """Say whether a short trial has kept enough ancestors to be judged, or is surely higher."""
-    return trial.variance < _FAIR or _surely_above(trial, leader) > 0
-
-
-def _sd(run: Run) -> float:
-    """Return a run's sd, up to 1: any estimate is 3 nats too high at most one time in 20."""
-    return min(math.sqrt(run.variance), 1.0)
+    return by_paths.variance < _LUCKY and surely_above(by_paths, by_mixture, sds) > 0
 
 
 def _root_cost(part: Run, whole: Run) -> float:
-    return _share(part, whole) * math.sqrt(min(part.variance, 1) * part.sweeps) + 1e-9
-
-
-def _share(part: Run, whole: Run) -> float:
-    return math.exp(min(part.log_z - whole.log_z, 0))
+    return share_of(part, whole) * math.sqrt(min(part.variance, 1) * part.sweeps) + 1e-9
 
 
 def _interleaved(groups: list[np.ndarray], rng: np.random.Generator) -> np.ndarray:

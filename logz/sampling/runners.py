@@ -15,6 +15,7 @@ import numpy as np
 
 from logz.diagnostics import InputError, option
 from logz.models.backend import Backend
+from logz.models.search import Sampling
 from logz.numerics import cluster, threads
 from logz.numerics.progress import swept
 from logz.sampling.routes import Route, Run
@@ -33,15 +34,21 @@ def in_turn(route: Route, sweeps: float, seeds: Sequence[int]) -> list[Run]:
 def runner_for(backend: Backend, scheduler: Any = None) -> Iterator[Runner]:
     """Yield what runs replicas on a Dask scheduler, or else on the threads that are allowed."""
     if scheduler is None:
-        yield partial(_on_threads, backend.sweep_seconds) if backend.threaded else in_turn
+        yield partial(_on_threads, backend)
         return
     cluster.check(scheduler, None)
     with cluster.connect(scheduler, None, 1) as client:
         yield partial(_on_cluster, client)
 
 
-def _on_threads(seconds: float, route: Route, sweeps: float, seeds: Sequence[int]) -> list[Run]:
-    if min(threads.count(), len(seeds)) < 2 or sweeps * seconds < _WORTH_A_THREAD:
+def worth_a_thread(backend: Sampling, sweeps: float) -> bool:
+    """Say whether a second thread is allowed, and would gain by taking on so many sweeps."""
+    long = backend.threaded and sweeps * backend.sweep_seconds >= _WORTH_A_THREAD
+    return long and threads.count() > 1
+
+
+def _on_threads(backend: Backend, route: Route, sweeps: float, seeds: Sequence[int]) -> list[Run]:
+    if len(seeds) < 2 or not worth_a_thread(backend, sweeps):
         return in_turn(route, sweeps, seeds)
     own = threading.local()  # a path changes as it is walked
 

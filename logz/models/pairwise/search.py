@@ -18,6 +18,7 @@ _MOST_CELLS = 2**23  # sites × states, over the chains that are looked at toget
 _BLOCKS = 4  # of those chains, since a softmax makes about as many copies
 _SLACK = 3.0  # nats; about the error of a mode's rough weight
 _TWINS = 16  # chains from one state, whose scatter shows that error
+_SDS = 5  # of that scatter, by which the best of many chains can lead most others of its mode
 _CHAINS, _LIGHT = 64, 0.15  # that stand for all; a share of Z that may go without any
 
 
@@ -63,11 +64,15 @@ class PairwiseSearch(ModeSearch[CompiledPairwise]):
         weights = mode_masses(model, ends)
         # On a large model, two states of one mode differ in weight by far more than the slack.
         best = model.gibbs(ends[[weights.argmax()] * _TWINS], rng, SEARCH_SWEEPS)
-        slack = max(_SLACK, float(mode_masses(model, best).std()))
-        favoured = ends[np.unique(resample(weights / slack, FAVOURED, rng))]
-        return Found(ends, favoured, self.lower_bound(model, ends), slack=math.inf)
+        scatter = float(mode_masses(model, best).std())
+        favoured = ends[np.unique(resample(weights / max(_SLACK, scatter), FAVOURED, rng))]
+        fresh = weights[sum(map(len, self.cached_modes)) :]
+        lone = bool(np.sum(fresh > weights.max() - max(_SDS * scatter, 1.0)) < 2)
+        return Found(ends, favoured, self.lower_bound(model, ends), slack=math.inf, lone=lone)
 
-    def mixture(self, model: CompiledPairwise, starts: np.ndarray, sweeps: float) -> Modal:
+    def mixture(
+        self, model: CompiledPairwise, starts: np.ndarray, sweeps: float, rng: np.random.Generator
+    ) -> Modal:
         """Cluster the sites' conditional distributions, given these states."""
         starts = starts[:: 1 + len(starts) * model.allowed.size // _MOST_CELLS]
         blocks = np.array_split(starts, min(_BLOCKS, len(starts)))

@@ -155,10 +155,12 @@ class WideSearch(_RBMSearch):
             slack_of(model) + _NEAR,
         )
 
-    def mixture(self, model: CompiledRBM, starts: np.ndarray, sweeps: float) -> Modal:
+    def mixture(
+        self, model: CompiledRBM, starts: np.ndarray, sweeps: float, rng: np.random.Generator
+    ) -> Modal:
         """Cluster the conditional means of both layers, given these states."""
         fields = model.hidden_fields(starts)
-        visible = model.visible.mean(model.visible_fields(model.hidden.draw(fields, self.rng)))
+        visible = model.visible.mean(model.visible_fields(model.hidden.draw(fields, rng)))
         alike = model.visible is model.hidden is BINARY
         layer = BINARY if alike else Joint(model.visible, model.hidden, model.n_visible)
         means = np.hstack([visible, model.hidden.mean(fields)])
