@@ -65,9 +65,11 @@ class Levels(Sampler):
             runs = [each.replicas[0] for each in rounds]
             self.found[model] = whole = mean_of(runs)
             shares = normalised(np.array([run.log_z + math.log(run.sweeps) for run in runs]))
+            # A share of Z as large as one particle's may lie where annealing has taken none.
+            unmet = len(whole.particles.states) ** -2.0 * any(run.profile for run in runs)
             figures = {
                 "log_z": whole.log_z,
-                "variance": with_long_tail(whole.variance, _MOST_TAIL),
+                "variance": with_long_tail(whole.variance, _MOST_TAIL) + unmet,
                 "missed": shares @ [each.missed for each in rounds],
                 "floor": max(each.lower_bound for each in rounds),
                 "sweeps": self._sweeps[model],
