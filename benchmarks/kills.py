@@ -39,8 +39,8 @@ RUNS = {
     "--learning-rate 0.001",
     "rbm: tuned": f"{TUNED} --hidden 48",
     "pairwise: tuned": f"{TUNED} --model pairwise",
-    "pairwise: potts, pt, adam": "--model pairwise --visible potts --sampler pt --rungs 3 "
-    "--optimizer adam --learning-rate 0.001",
+    "pairwise: potts, pt, adam": "--model pairwise --no-tune --visible potts --sampler pt "
+    "--rungs 3 --optimizer adam --learning-rate 0.001",
     "dbm: tuned": f"{TUNED} --model dbm --hidden 16-8",
     "dbm: pcd": "--model dbm --hidden 32-16-16 --sampler pcd --learning-rate 0.01",
     "stack: pcd": "--hidden 112 --sampler pcd --learning-rate 0.01",  # the layer below, upside down

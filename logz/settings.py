@@ -38,7 +38,8 @@ class Settings:
         None,
         bool,
         "choose the settings that are left out, from the data's shape and the validation "
-        "likelihood; by default, unless updates is given or the tracking is not the default",
+        "likelihood; by default with the default tracking, for a pairwise model or if updates is "
+        "not given",
     )
     model: str = _setting(DEFAULT_FAMILY, str, "the family of the model: rbm, pairwise or dbm")
     stage: int | None = _setting(None, int, "updates between two decisions of the tuning")
@@ -214,7 +215,9 @@ class Settings:
         return replace(self, **{name: choices[name] for name in choices.keys() - given})
 
     def naturally(self, given: set[str]) -> Self:
-        """Switch to the natural gradient, unless the `given` settings rule it out."""
+        """Switch to the natural gradient, unless the `given` settings or the units rule it out."""
+        if self.real:
+            return self
         rule = replace(self, optimizer="natural", weight_decay=0.0, l1=0.0, centering=None)
         stable = rule.stiffness(self.l1 or 0, self.weight_decay) < 1
         wanted = stable and given.isdisjoint(_OF_MOMENTUM)

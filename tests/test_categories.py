@@ -83,7 +83,8 @@ def test_an_alignment_trains_by_itself_and_its_samples_are_fasta():
     assert (model.weights.shape, model.alphabet) == ((30, 5, 3), "-ACGT")
     answer("sample run --count 7 --sweeps 5 --out s.fasta")
     drawn = logz.load_data("s.fasta")
-    np.testing.assert_array_equal(drawn, logz.sample(model, 7, sweeps=5))
+    # The run remembers its data, which show the sampler where to look.
+    np.testing.assert_array_equal(drawn, logz.sample(model, 7, logz.load_data("d.fa"), sweeps=5))
     found = answer("evaluate run --data d.fa --sequence-weights")["likelihood"]["data"]["mean"]
     data = logz.load_data("d.fa")
     wanted = np.average(model.log_q(data), weights=logz.sequence_weights(data))

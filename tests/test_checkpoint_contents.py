@@ -44,7 +44,7 @@ def test_the_search_for_rows_finds_those_of_a_tracker(tmp_path):
 
 @pytest.mark.parametrize("case", CASES)
 def test_between_two_inversions_it_holds_no_row_and_resumes_exactly(tmp_path, case):
-    options = NATURAL | CASES[case] | {"eval_every": 20, "resume": True}
+    options = NATURAL | CASES[case] | {"eval_every": 20, "resume": True, "tune": False}
     logz.train(ROWS, out=tmp_path / "parts", updates=40, **options).close()
     assert rows_in(tmp_path / "parts") == 0
     for name in "parts", "whole":

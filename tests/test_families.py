@@ -148,7 +148,7 @@ def test_a_saved_model_comes_back_with_its_log_z(name, tmp_path):
 @pytest.mark.parametrize("name", TRAINED)
 def test_a_run_learns_and_is_tracked_resumed_and_reported(name, tmp_path):
     settings = {"model": name, "eval_every": 100, "batch_size": 20, "rungs": 3, **TRAINED[name]}
-    settings |= {"learning_rate": 0.5}
+    settings |= {"learning_rate": 0.5, "tune": False}
     whole = logz.train(ROWS, VALID, updates=200, **settings)
     logz.train(ROWS, VALID, updates=100, out=tmp_path, **settings).close()
     run = logz.train(ROWS, VALID, updates=200, out=tmp_path, resume=True)

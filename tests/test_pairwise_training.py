@@ -195,6 +195,7 @@ def test_a_graph_is_kept_and_needs_no_repeating_on_resume(tmp_path):
         "sampler": "pcd",
         "eval_every": 50,
         "l1": 0.01,
+        "tune": False,
     }
     matrix = sparse.coo_array((np.ones(3), pairs.T), (5, 5))
     whole = logz.train(data, graph=matrix + matrix.T, updates=100, **options)
@@ -210,7 +211,7 @@ def test_a_resumed_run_keeps_its_reference_though_a_state_has_come_to_hold_itsel
     rows = np.random.default_rng(0).integers(2, size=(200, 8))
     rows[:20] = 2  # as a run of gaps does
     options = {"model": "pairwise", "visible": "potts", "sampler": "pt", "rungs": 3}
-    options |= {"learning_rate": 0.5, "eval_every": 50, "resume": True}
+    options |= {"learning_rate": 0.5, "eval_every": 50, "resume": True, "tune": False}
     for name, updates in ("whole", 100), ("parts", 50), ("parts", 100):
         logz.train(rows, out=tmp_path / name, updates=updates, **options).close()
     assert_same_run(tmp_path / "parts", tmp_path / "whole")
@@ -237,11 +238,22 @@ def test_training_goes_on_from_a_model_with_forbidden_pairs():
     goal = random_pairwise("forbidding")
     init = goal.rebuild({n: np.where(np.isinf(p), p, 0) for n, p in goal.parameters().items()})
     options = {"sampler": "pcd", "optimizer": "natural", "l1": 1e-5, "chains": 200}
-    run = logz.train(data, init=init, updates=600, **options)
+    run = logz.train(data, init=init, updates=600, hold_out=0, **options)
     model = logz.load_model(run)
     assert divergence(chances, model, rows) < 0.02
     np.testing.assert_array_equal(np.isinf(model.couplings), np.isinf(goal.couplings))
     assert not json.loads(run.attrs["warnings"])
+
+
+@pytest.mark.filterwarnings("ignore:still-improving")
+def test_a_run_of_a_given_length_is_still_tuned():
+    rows, chances, data = source("potts", 400)
+    given = {"model": "pairwise", "visible": "potts", "updates": 300}
+    tuned, plain = (logz.train(data[:300], data[300:], tune=t, **given) for t in (None, False))
+    assert json.loads(tuned.settings)["tune"]
+    assert tuned.step[-1] == 300
+    errors = [divergence(chances, logz.load_model(run), rows) for run in (tuned, plain)]
+    assert errors[0] < errors[1]
 
 
 def test_a_sweep_ranks_penalties(tmp_path, no_cluster):
@@ -325,7 +337,7 @@ def test_a_graph_with_no_pairs_or_too_few_headings_is_refused(tmp_path, text):
 def test_a_run_keeps_the_constant_of_its_first_model(tmp_path):
     init = logz.Pairwise(np.zeros((7, 7)), np.zeros(7), "spin", constant=7)
     rows = source("spin", 50)[2]
-    logz.train(rows, init=init, updates=4, sampler="pcd", out=tmp_path)
+    logz.train(rows, init=init, updates=4, tune=False, sampler="pcd", out=tmp_path)
     run = logz.train(rows, updates=8, out=tmp_path, resume=True)
     model = logz.load_model(run, step=8)
     assert model.constant == logz.load_model(run).constant == 7

@@ -269,7 +269,8 @@ def test_a_saved_tracker_is_reported_with_its_own_rows(tmp_path):
 def test_an_alignment_has_its_own_figures(tmp_path, settings):
     codes = np.random.default_rng(0).integers(5, size=(30, 45)).repeat(2, axis=0)
     (tmp_path / "a.fa").write_text(as_fasta(codes, "-ACGU"))
-    run = logz.train(logz.load_data(tmp_path / "a.fa"), updates=2, sampler="pcd", **settings)
+    rows = logz.load_data(tmp_path / "a.fa")
+    run = logz.train(rows, updates=2, tune=False, sampler="pcd", **settings)
     page = Read(logz.report(run, tmp_path / "a.html"))
     assert {"Entropy", "Sequence logo", "Contact map"} <= {*page.plots}
     assert "effective number of training sequences is 30." in page.text

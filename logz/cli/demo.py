@@ -37,6 +37,7 @@ _PAIRWISE_SETTINGS: dict[str, Any] = {
     "model": "pairwise",
     "visible": "potts",
     "updates": 400,
+    "tune": False,
     "sampler": "pcd",
     "eval_every": 50,
     "keep_models": True,

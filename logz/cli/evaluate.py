@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import logz
 from logz.checks import METHODS
-from logz.cli import options, outputs
+from logz.cli import options, outputs, sources
 from logz.cli.printing import (
     Result,
     bound_note,
@@ -60,7 +60,8 @@ def run(args: Namespace) -> Result:
     visible = visible_of(models[max(models)])
     splits: dict[str, Any] = options.read_splits(args, visible)
     splits = {name: visible.rows(rows, "the data") for name, rows in splits.items()}
-    guide, weights = splits.get("train"), options.weightings(args, splits, visible, args.model)
+    guide = sources.guide(args, splits.get("train"), visible)
+    weights = options.weightings(args, splits, visible, args.model)
     kinds = [each.kind for each in weights.values()]
     splits = {name: (rows, weights[name].weights) for name, rows in splits.items()}
     if len(splits) == 1:  # nothing says that these are training rows

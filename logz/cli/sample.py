@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import logz
 from logz.checks import whole
-from logz.cli import options, outputs
+from logz.cli import options, outputs, sources
 from logz.cli.printing import Result
 from logz.diagnostics import InputError
 
@@ -57,6 +57,7 @@ def run(args: Namespace) -> Result:
         pictured = (args.count or 1) * (1 if given is None else len(given))
         whole(pictured, "count", most=_MOST_PICTURED)
     rows = None if args.given and not args.data else options.read_splits(args, visible).get("train")
+    rows = sources.guide(args, rows, visible)
     model = family_of(model).named(model, None, getattr(rows, "alphabet", None))
     visible = visible_of(model)
     if ending in (".fasta", ".fa") and not isinstance(visible.units.alphabet, str):

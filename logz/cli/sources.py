@@ -1,4 +1,4 @@
-"""Which files a run was trained on, so that its report can find them again."""
+"""Which files a run was trained on, so that later commands can find them again."""
 
 import json
 import warnings
@@ -25,15 +25,24 @@ def remember(args: Namespace) -> None:
 
 def rows_of(args: Namespace, folder: Path, wanted: "Visible") -> tuple[Any, Any]:
     """Return the training and held-out rows that the flags name, or else those of the run."""
-    if args.data is not None or args.valid is not None or not (folder / _NAME).is_file():
-        splits = options.read_splits(args, wanted)
-    else:
-        try:
-            with warnings.catch_warnings(action="ignore"):  # the training has given them
-                unset = dict.fromkeys(options.READER_OPTIONS)
-                noted = Namespace(**unset | json.loads((folder / _NAME).read_bytes()))
-                splits = options.read_splits(noted, wanted)
-        except (ValueError, TypeError, AttributeError, OSError) as error:
-            warnings.warn(f"The run's data cannot be read, so give --data. {error}", stacklevel=2)
-            splits = {}
+    splits = options.read_splits(args, wanted) or _noted(folder, wanted)
     return splits.get("train"), splits.get("valid", splits.get("test"))
+
+
+def guide(args: Namespace, rows: Any, wanted: "Visible") -> Any:
+    """Return the rows that show the samplers where to look: these, or else those of the run."""
+    return _noted(resolved(args.model), wanted).get("train") if rows is None else rows
+
+
+def _noted(folder: Path, wanted: "Visible") -> dict[str, Any]:
+    """Return the splits of the files that a run's folder names, if it names any."""
+    if not (folder / _NAME).is_file():
+        return {}
+    try:
+        with warnings.catch_warnings(action="ignore"):  # the training has given them
+            unset = dict.fromkeys(options.READER_OPTIONS)
+            noted = Namespace(**unset | json.loads((folder / _NAME).read_bytes()))
+            return options.read_splits(noted, wanted)
+    except (ValueError, TypeError, AttributeError, OSError) as error:
+        warnings.warn(f"The run's data cannot be read, so give --data. {error}", stacklevel=3)
+        return {}

@@ -6,7 +6,7 @@ import warnings
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 
 import logz
-from logz.cli import options, outputs
+from logz.cli import options, outputs, sources
 from logz.cli.printing import Result, table
 from logz.diagnostics import plus_minus
 
@@ -35,7 +35,8 @@ def run(args: Namespace) -> Result:
 
     outputs.check_output(args, outputs.DATASET_SUFFIXES)
     model = options.load_model(args, args.model)
-    rows = options.read_splits(args, visible_of(model)).get("train")
+    visible = visible_of(model)
+    rows = sources.guide(args, options.read_splits(args, visible).get("train"), visible)
     given = options.picked(args, "budget", "seed", "threads")
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", module=__name__)  # they are the result's too

@@ -72,6 +72,9 @@ class Family(Generic[T]):
         `log_q` then closes that bound's gap by sampling, so it is all but exact.
     exact_within : float
         The seconds that exact log Z may take and still be the default.
+    needs_tuning : bool
+        Whether no fixed rate and penalty serve it, so that a run is tuned even if its length is
+        given.
     """
 
     name = ""
@@ -83,6 +86,7 @@ class Family(Generic[T]):
     bounded = False
     tracked_bound = ""
     exact_within = 3.0
+    needs_tuning = False
 
     # The model.
 

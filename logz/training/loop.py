@@ -56,7 +56,7 @@ def train(
 ) -> xr.Dataset:
     """Train a model, by default an RBM; track its log Z and likelihood; recommend its best.
 
-    Unless `updates` is given, the run tunes itself: see `tune`.
+    Unless `updates` is given, the run tunes itself, as a pairwise model's always does: see `tune`.
 
     Parameters
     ----------

@@ -6,6 +6,7 @@ The constants were chosen on the validation rows of the nine data sets in docs/t
 from collections.abc import Mapping
 from typing import Any
 
+from logz.models.families import family_named
 from logz.models.learner import Learner
 from logz.settings import Settings
 
@@ -27,7 +28,8 @@ def opening(given: Mapping[str, Any], own_observers: bool) -> dict[str, Any]:
     tune = given.get("tune")
     if tune is None:
         usual = given.get("tracking", "default") == "default" and not own_observers
-        tune = usual and "updates" not in given
+        family = family_named(Settings.of({"model": given.get("model", Settings.model)}).model)
+        tune = usual and ("updates" not in given or family.needs_tuning)
     if tune is not True:
         return given | {"tune": tune}
     chosen = {"updates": None, "batch_size": _BATCH, "hold_out": _HOLD_OUT}

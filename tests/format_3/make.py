@@ -15,7 +15,7 @@ import logz
 from logz.cli.main import main as command
 
 HERE = Path(__file__).parent
-SMALL = {"updates": 40, "batch_size": 5, "eval_every": 20, "chains": 2, "rungs": 3}
+SMALL = {"updates": 40, "tune": False, "batch_size": 5, "eval_every": 20, "chains": 2, "rungs": 3}
 # The last checkpoint of these is at update 30: between two evaluations, and two inversions.
 STOPPED = {"stage": 20, "eval_every": 20, "checkpoint_every": 30, "batch_size": 5}
 # For each run: the name of its rows, and its settings.

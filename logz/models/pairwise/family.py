@@ -33,7 +33,7 @@ _RIDGE, _MANY = 7.0, 5000
 class PairwiseFamily(Family[Pairwise]):
     """Potts, spin and binary models on any graph. The kernels are imported on first use."""
 
-    name = "pairwise"
+    name, needs_tuning = "pairwise", True
     model_class = Pairwise
     optional = ("constant",)
     fixed = {"pairs": "pair end", "positions": "visible", "target": "visible"}

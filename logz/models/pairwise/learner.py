@@ -37,6 +37,7 @@ _STAGE, _CHAINS, _SWEEPS = 300, 256, 2
 _LARGE = 2_500_000  # couplings; with more, stages are shorter
 _SCREENED = 256  # rows at a time; with few rows, any one may grow a mode of its own
 _OF_LADDER = {"rungs", "max_rungs", "beta_rate", "swaps", "reference", "recycle"}
+_FEWEST_STAGES = 8
 
 
 class PairwiseLearner(Learner):
@@ -88,6 +89,8 @@ class PairwiseLearner(Learner):
 
     def choices(self, given: set[str]) -> dict[str, Any]:
         third = 10 * round(_STAGE / 30 * min(_LARGE / max(self.weight_count, 1), 1) ** 0.25)
+        if updates := self.settings.updates:  # the last stages are slow, so a short run needs more
+            third = min(third, 10 * max(updates // (30 * _FEWEST_STAGES), 1))
         pace = {"stage": 3 * third, "averaging": third}
         pace |= {"eval_every": 3 * third, "checkpoint_every": 12 * third}
         if not given.isdisjoint({"sampler", *_OF_LADDER}):

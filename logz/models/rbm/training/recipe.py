@@ -37,7 +37,7 @@ def width_for(visible: Visible, rows: int) -> int:
 
 def with_rule(settings: Settings, units: int, given: set[str]) -> Settings:
     """Return the settings with the update rule for so many units, unless one is `given`."""
-    return settings.naturally(given) if units <= _MOST_NATURAL and not settings.real else settings
+    return settings.naturally(given) if units <= _MOST_NATURAL else settings
 
 
 def with_taper(settings: Settings, visible: Visible, rows: int, given: set[str]) -> Settings:
