@@ -76,7 +76,8 @@ def sweep(
     progress : bool, optional
         Whether a terminal or a notebook gets a progress bar. By default, after a few seconds.
     **settings
-        Settings of `train` that all runs share. The runs tune themselves only with ``tune=True``.
+        Settings of `train` that all runs share. The runs tune themselves only with ``tune=True``,
+        or if the model is pairwise.
 
     Returns
     -------
@@ -96,6 +97,8 @@ def sweep(
         If `out` cannot be written.
     """
     cells = Grid(grid, settings)
+    if "tune" not in cells.named and all(family_named(c.model).needs_tuning for c in cells.cells):
+        cells = Grid(cells.axes, settings | {"tune": True})
     workers = None if workers is None else whole(workers, "workers")
     if isinstance(rows, Iterator):
         raise InputError("Runs cannot share an iterator. Give rows, or a function (rng, count).")
