@@ -12,10 +12,10 @@ from training_tools import assert_same_run, paper
 import logz
 from logz.models import algebra
 from logz.models.families import compiled
-from logz.models.layers import DReLU, Gaussian, SpikeAndSlab
 from logz.models.learner import Negative
 from logz.models.rbm.training import shapes
 from logz.models.rbm.training.objectives import contrast, likelihood_gradient, score_gradient
+from logz.models.real_layers import DReLU, Gaussian, SpikeAndSlab
 
 every_pair = pytest.mark.parametrize("pair", PAIRS, ids=IDS)
 # Between them, each kind of layer and each class of compiled RBM.

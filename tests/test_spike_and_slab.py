@@ -12,12 +12,12 @@ from tiny_layers import SLAB
 
 import logz
 from logz.models.families import compiled
-from logz.models.layers import SpikeAndSlab
 from logz.models.learner import Negative
 from logz.models.paths import even_schedule
 from logz.models.rbm.search import WideSearch
 from logz.models.rbm.training import shapes
 from logz.models.rbm.training.objectives import contrast, likelihood_gradient
+from logz.models.real_layers import SpikeAndSlab
 from logz.numerics.weights import log_mean_exp, relative_variance
 
 

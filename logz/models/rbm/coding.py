@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logz.checks import fits
-from logz.models.layers import BINARY, DReLU, Gaussian, Layer, Potts, SpikeAndSlab
+from logz.models.layers import BINARY, Layer, Potts
+from logz.models.real_layers import DReLU, Gaussian, SpikeAndSlab
 from logz.rows.units import Units
 
 AXES = {"weights": "visible hidden", "visible_bias": "visible", "hidden_bias": "hidden"}

@@ -20,10 +20,11 @@ from typing import Any
 
 import numpy as np
 
-from logz.models.layers import Gaussian, Potts
+from logz.models.layers import Potts
 from logz.models.paths import Chains, Geometric, TemperedPath
 from logz.models.powers import Power, Powers
 from logz.models.rbm.compiled import CompiledRBM
+from logz.models.real_layers import Gaussian
 from logz.numerics.progress import swept
 
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from logz.models.layers import DReLU, Gaussian, SpikeAndSlab
 from logz.models.rbm.compiled import CompiledRBM
 from logz.models.rbm.training.objectives import Gradient
+from logz.models.real_layers import DReLU, Gaussian, SpikeAndSlab
 from logz.rows.resolution import resolutions
 
 # Of a standardised unit. Repeated values would draw the variance to 0, where no chain could move.
