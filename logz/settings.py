@@ -38,8 +38,8 @@ class Settings:
         None,
         bool,
         "choose the settings that are left out, from the data's shape and the validation "
-        "likelihood; by default with the default tracking, for a pairwise model or if updates is "
-        "not given",
+        "likelihood; with the default tracking, it is on for a pairwise model, and for any run "
+        "outside a sweep whose updates are not given",
     )
     model: str = _setting(DEFAULT_FAMILY, str, "the family of the model: rbm, pairwise or dbm")
     stage: int | None = _setting(None, int, "updates between two decisions of the tuning")

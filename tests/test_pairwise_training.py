@@ -18,6 +18,7 @@ from logz.models.pairwise.arguments import all_pairs
 from logz.models.pairwise.features import Features
 from logz.models.pairwise.natural import NaturalStep
 from logz.models.pairwise.prior import Prior
+from logz.sweeping.grid import Grid
 
 PLAIN = {"model": "pairwise", "sampler": "pcd", "tracking": None, "batch_size": 200}
 
@@ -254,6 +255,11 @@ def test_a_run_of_a_given_length_is_still_tuned():
     assert tuned.step[-1] == 300
     errors = [divergence(chances, logz.load_model(run), rows) for run in (tuned, plain)]
     assert errors[0] < errors[1]
+
+
+def test_only_the_pairwise_runs_of_a_sweep_are_tuned():
+    grid = Grid({"model": ["rbm", "pairwise"], "tracking": ["default", "paper"]}, {})
+    assert [grid.given(cell)["tune"] for cell in range(4)] == [False, False, True, False]
 
 
 def test_a_sweep_ranks_penalties(tmp_path, no_cluster):

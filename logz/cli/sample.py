@@ -32,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--given", metavar="FILE", help="rows to clamp; their missing values are drawn")
     add("--sweeps", type=int, default=1000, metavar="N", help="Gibbs sweeps each (default: 1000)")
     add("--budget", type=int, metavar="N", help="the most sweeps for weighing the modes")
-    add("--data", metavar="DATA", help="training rows, which show the sampler where the modes are")
+    add("--data", metavar="DATA", help="training rows, to guide the samplers; a run has its own")
     add("--step", type=int, metavar="N", help="the checkpoint of an archive or a run")
     options.add_shared(parser, *options.MODEL_FLAGS, "shape", "seed", "threads")
     options.add_data_flags(parser)

@@ -22,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--betas", type=_betas, nargs="+", required=True, metavar="X", help=about)
     outputs.add_output(parser, "save the curves, as .csv or .nc")
     outputs.add_plot(parser, "the four curves")
-    add("--data", metavar="DATA", help="training rows, which show the samplers where to look")
+    add("--data", metavar="DATA", help="training rows, to guide the samplers; a run has its own")
     add("--budget", type=int, metavar="N", help="sweeps (default: to 0.8%% of a heat capacity)")
     options.add_shared(parser, *options.MODEL_FLAGS, "seed", "threads")
     options.add_data_flags(parser)

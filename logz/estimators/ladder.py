@@ -43,7 +43,7 @@ def tune_ladder(
 ) -> xr.Dataset:
     """Adapt a temperature ladder to a fixed model, and then estimate log Z along it.
 
-    This is offline adaptive parallel tempering (Desjardins 2013, Algorithm 7). After each round the
+    This is offline adaptive parallel tempering (Desjardins's proposal, Algorithm 7). After each round the
     βs move towards a linear ``f_up``, and a rung is added if swaps were rare. Tempering cannot
     weigh a mode that it never visits; `estimate_log_z` is the safer way to log Z.
 

@@ -3,13 +3,14 @@
 import itertools
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
 from logz.diagnostics import InputError, option, worded
 from logz.io.migrations import LATER_SETTINGS
+from logz.models.families import family_named
 from logz.settings import Settings
 
 MOST_RUNS = 10_000
@@ -62,12 +63,15 @@ class Grid:
         """The settings that all cells share, with the defaults unless some cell is tuned."""
         shared = asdict(self.cells[0]).items()
         if any(cell.tune for cell in self.cells):
-            shared = self.given(0).items()
+            shared = {name: getattr(self.cells[0], name) for name in self.named}.items()
         return {name: value for name, value in shared if name not in self.axes}
 
     def given(self, cell: int) -> dict[str, Any]:
-        """Return the settings that a cell was given."""
-        return {name: getattr(self.cells[cell], name) for name in self.named}
+        """Return the settings that a cell was given, and whether it tunes the others."""
+        settings = self.cells[cell]
+        return {name: getattr(settings, name) for name in self.named} | {
+            "tune": bool(settings.tune)
+        }
 
     def identity(self, cell: int) -> dict[str, Any]:
         """Return what decides a cell's run."""
@@ -122,4 +126,5 @@ def _cell(point: dict[str, Any], fixed: dict[str, Any]) -> Settings:
     if settings.tracking is None:
         remedy = worded("Turn tracking on", "Leave out --tracking none")
         raise InputError(f"A sweep ranks runs by their tracked likelihood. {remedy}.")
-    return settings
+    needed = settings.tracking == "default" and family_named(settings.model).needs_tuning
+    return replace(settings, tune=True) if needed and settings.tune is None else settings

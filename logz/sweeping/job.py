@@ -54,7 +54,6 @@ class Job:
         if self.version != __version__:
             raise InputError(f"The worker has logz {__version__}, and the client {self.version}.")
         settings, out = self.settings.copy(), None
-        settings["tune"] = bool(settings.get("tune"))
         if self.folder and self.marker and Path(self.marker).exists():
             out = Path(self.folder)
             _await_lock(out)

@@ -97,8 +97,6 @@ def sweep(
         If `out` cannot be written.
     """
     cells = Grid(grid, settings)
-    if "tune" not in cells.named and all(family_named(c.model).needs_tuning for c in cells.cells):
-        cells = Grid(cells.axes, settings | {"tune": True})
     workers = None if workers is None else whole(workers, "workers")
     if isinstance(rows, Iterator):
         raise InputError("Runs cannot share an iterator. Give rows, or a function (rng, count).")

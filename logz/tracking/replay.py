@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 import xarray as xr
 
-from logz.diagnostics import InputError, worded
+from logz.diagnostics import InputError, passing, worded
 from logz.io.models.datasets import from_dataset
 from logz.models.base import Model
 from logz.models.families import axes_of
@@ -17,6 +17,7 @@ from logz.samplers.built_in import FIELDS
 from logz.samplers.checked import stored_fields
 from logz.samplers.data import Parameters, Scores, parameter_fields
 from logz.samplers.record import Fields, Record
+from logz.samplers.tempering import Tempering
 from logz.tracking.presets import kinds_for, samplers_for
 
 _BLOCK, _BLOCK_BYTES = 1000, 2**25
@@ -34,11 +35,13 @@ class Replay:
         stored = {kind for kind in declared if run.sizes.get(f"{kind}_step")}
         for observer in observers:
             if missing := [kind for kind in observer.needs if kind not in stored]:
+                tempering = passing("sampler", "apt")
+                ladder = f" A ladder needs {tempering}." * (missing[0] == Tempering.kind)
                 raise InputError(
                     f"{type(observer).__name__} needs {missing[0]!r} records, but this run has "
                     f"{', '.join(sorted(stored)) or 'no chain log'}. Train with "
                     f"{worded('chain_log on', '--chain-log')} and with observers that need them, "
-                    f"or choose {worded('other observers', 'another --tracking')}."
+                    f"or choose {worded('other observers', 'another --tracking')}.{ladder}"
                 )
         kinds = sorted(stored & kinds_for(observers))
         self.shown = _pace(run, "step")

@@ -132,7 +132,7 @@ class Tempered(Ladder):
 
 
 class Recycling(Tempered):
-    """The same, with what tempering throws away (Desjardins 2013, section 3.1.4)."""
+    """The same, with what tempering throws away (Desjardins's proposal, section 3.1.4)."""
 
     def negative(self, model: Model, batch: np.ndarray) -> Negative:
         """Return both outcomes of a swap of the two coldest rungs, and the next reweighted."""

@@ -1,4 +1,4 @@
-"""A deep belief net: an RBM on top of directed layers (Desjardins 2013, section 2.5).
+"""A deep belief net: an RBM on top of directed layers (Desjardins's proposal, section 2.5).
 
 A lower RBM gives both ``p(v | h)`` and the proposal ``Q(h | v)``, whose ratio is ``q(v) / q(h)`` in
 its two unnormalised marginals. So each draw up through the net has the importance weight

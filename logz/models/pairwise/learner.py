@@ -93,7 +93,7 @@ class PairwiseLearner(Learner):
             third = min(third, 10 * max(updates // (30 * _FEWEST_STAGES), 1))
         pace = {"stage": 3 * third, "averaging": third}
         pace |= {"eval_every": 3 * third, "checkpoint_every": 12 * third}
-        if not given.isdisjoint({"sampler", *_OF_LADDER}):
+        if self.settings.sampler != "pcd" and not given.isdisjoint({"sampler", *_OF_LADDER}):
             return pace
         return pace | {"sampler": "pcd", "chains": _CHAINS, "sweeps": _SWEEPS}
 
