@@ -43,9 +43,9 @@ def tune_ladder(
 ) -> xr.Dataset:
     """Adapt a temperature ladder to a fixed model, and then estimate log Z along it.
 
-    This is offline adaptive parallel tempering (Desjardins's proposal, Algorithm 7). After each round the
-    βs move towards a linear ``f_up``, and a rung is added if swaps were rare. Tempering cannot
-    weigh a mode that it never visits; `estimate_log_z` is the safer way to log Z.
+    This is offline adaptive parallel tempering (Desjardins's proposal, Algorithm 7). After each
+    round the βs move towards a linear ``f_up``, and a rung is added if swaps were rare. Tempering
+    cannot weigh a mode that it never visits; `estimate_log_z` is the safer way to log Z.
 
     Parameters
     ----------

@@ -131,7 +131,7 @@ class DReLU(Layer):
 
 
 class SpikeAndSlab(Layer):
-    """Real units that are a binary spike times a normal slab (Desjardins's proposal, section 3.1.4).
+    """Real units: a binary spike times a normal slab (Desjardins's proposal, section 3.1.4).
 
     The base measure is a mass ``exp(spike)`` at 0, and the density ``exp(−precision u² / 2)``
     elsewhere. Under a field x, a unit's weight is therefore

@@ -90,7 +90,7 @@ def ratio_gradient(model: CompiledRBM, batch: np.ndarray, zeros: np.ndarray) -> 
 
 
 def score_gradient(model: CompiledRBM, batch: np.ndarray, zeros: np.ndarray) -> Gradient:
-    """Return the same for score matching (Desjardins's proposal, eq. 2.16), for Gaussian visible units.
+    """Return the same for score matching of Gaussian visible units (Desjardins's proposal, 2.16).
 
     It lowers the mean of ``Σ_i ψ_i² / 2 + ∂ψ_i / ∂v_i``, where ψ is the gradient of log q(v).
     """
