@@ -131,7 +131,7 @@ def report(table):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--cases", nargs="+", default=list(CASES))
-    parser.add_argument("--seeds", nargs="+", type=int, default=[60, 61, 62])
+    parser.add_argument("--seeds", nargs="+", type=int, default=range(60, 69))
     parser.add_argument("--ablations", action="store_true")
     parser.add_argument("--processes", type=int, default=1)
     parser.add_argument("--job", nargs=3, help=argparse.SUPPRESS)

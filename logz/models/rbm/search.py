@@ -54,14 +54,15 @@ class _RBMSearch(ModeSearch[CompiledRBM]):
     """Proposes plain tempering on the fused kernels."""
 
     _rounded: Rounded | None = None
+    _start: CompiledRBM | None = None  # it depends only on the rows, which are slow to add up
 
     def propose(
         self, name: str, model: CompiledRBM, starts: np.ndarray, sweeps: float
     ) -> tuple[Proposal | Summation, float]:
         if model.visible.shape or model.hidden.shape:  # the kernels keep the layers' shapes
             return super().propose(name, model, starts, sweeps)
-        start = model.reference(self.rows if len(self.rows) else None).model
-        path = plain_path(self._rounded_copy(model), start)
+        self._start = self._start or model.reference(self.rows if len(self.rows) else None).model
+        path = plain_path(self._rounded_copy(model), self._start)
         return Proposal(path.reference, path), 0.0
 
     def _rounded_copy(self, model: CompiledRBM) -> Rounded:
