@@ -1,6 +1,7 @@
 """Alignments, tables of labels, and the weights of rows."""
 
 import gzip
+import os
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from hypothesis import strategies as st
 from scipy.sparse.csgraph import connected_components
 
 import logz
+from logz.cli.main import main
 
 PROTEIN = "-ACDEFGHIKLMNPQRSTVWY"
 CLEAN = ">a\nMKV-LW\n>b\nMRVELW\n>c\n-KVDIF\n"
@@ -95,6 +97,25 @@ def test_an_alignment_trains_by_itself_and_its_samples_are_fasta():
         held = np.isin(np.arange(120), run["held_out"])
     assert held.any()
     assert (rows[held, None] == rows[~held]).mean(axis=2).max() < 0.8
+
+
+@pytest.mark.parametrize("change", ["none", "test file gone", "gone", "other states", "a pipe"])
+def test_a_run_is_sampled_with_its_own_rows_if_they_can_still_be_read(change, capsys):
+    rows = tiny.two_clusters("potts", 200, width=30)
+    np.save("d.npy", rows)
+    np.save("t.npy", rows[:20])
+    answer(f"train d.npy --test t.npy --visible potts {QUICK} --out run")
+    if change != "none":
+        Path("t.npy" if change == "test file gone" else "d.npy").unlink()
+    if change == "other states":
+        np.save("d.npy", rows + 4)
+    if change == "a pipe":
+        os.mkfifo("d.npy")
+    assert main(["sample", "run/run.nc", "--count", "7", "--sweeps", "5", "--out", "s.npy"]) == 0
+    usable = change in ("none", "test file gone")
+    assert ("cannot be read" in capsys.readouterr().err) != usable
+    expected = logz.sample(logz.load_model("run"), 7, rows if usable else None, sweeps=5)
+    np.testing.assert_array_equal(np.load("s.npy"), expected)
 
 
 def test_labels_are_matched_by_name_whatever_their_order():

@@ -18,6 +18,7 @@ from logz.models.pairwise.arguments import all_pairs
 from logz.models.pairwise.features import Features
 from logz.models.pairwise.natural import NaturalStep
 from logz.models.pairwise.prior import Prior
+from logz.sweeping.folder import SweepFolder
 from logz.sweeping.grid import Grid
 
 PLAIN = {"model": "pairwise", "sampler": "pcd", "tracking": None, "batch_size": 200}
@@ -260,6 +261,16 @@ def test_a_run_of_a_given_length_is_still_tuned():
 def test_only_the_pairwise_runs_of_a_sweep_are_tuned():
     grid = Grid({"model": ["rbm", "pairwise"], "tracking": ["default", "paper"]}, {})
     assert [grid.given(cell)["tune"] for cell in range(4)] == [False, False, True, False]
+
+
+def test_a_tuned_sweep_refuses_a_setting_that_was_left_to_the_tuning(tmp_path):
+    first, second = ({"model": "pairwise"} | more for more in ({}, {"batch_size": 16}))
+    with SweepFolder(tmp_path, Grid({"l1": [0.01]}, first), {}):
+        pass
+    with SweepFolder(tmp_path, Grid({"l1": [0.01, 0.1]}, first), {}):
+        pass
+    with pytest.raises(logz.InputError, match=r"batch_size.* was not given, and is now 16"):
+        SweepFolder(tmp_path, Grid({"l1": [0.01]}, second), {}).__enter__()
 
 
 def test_a_sweep_ranks_penalties(tmp_path, no_cluster):

@@ -12,10 +12,18 @@ import logz
 from logz.numerics import cluster, threads
 from logz.sampling import runners
 
+GAUSSIAN_HIDDEN = logz.RBM(
+    np.random.default_rng(0).normal(0, 0.2, (12, 8)),
+    np.zeros(12),
+    np.zeros(8),
+    hidden="gaussian",
+    hidden_precision=np.ones(8),
+)
 CASES = {
     "glass": (spin_glass(3)[0], None),
     "needles": needles([1.0, 0.0])[:2],
     "narrow": needles([1.0, 0.0], idle=10)[:2],
+    "narrow under real units": (GAUSSIAN_HIDDEN, None),
     "own": (random_ising(3), None),
 }
 

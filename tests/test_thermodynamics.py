@@ -112,6 +112,16 @@ def test_a_first_order_transition_is_passed_but_has_no_interval_itself(seed):
     assert (abs(curve.log_z - truth) < 4 * curve.log_z_sd).all()
 
 
+@pytest.mark.filterwarnings("ignore:.*only a lower bound")
+def test_a_smooth_model_is_not_said_to_have_phases():
+    fields = np.random.default_rng(0).normal(0, 0.3, 100)
+    chain = logz.Pairwise(np.eye(100, k=1) + np.eye(100, k=-1), fields, "spin")
+    for seed in range(4):
+        curve = logz.thermodynamics(chain, np.arange(0.1, 1.2, 0.2), budget=3000, seed=seed)
+        assert "phases" not in curve.attrs["warnings"]
+        assert np.isfinite(curve.log_z_sd[0])
+
+
 def test_a_run_that_has_not_converged_gives_no_intervals():
     ising = random_ising(150, 1.0)
     model = logz.Pairwise(ising.couplings, ising.fields, "spin")

@@ -57,6 +57,10 @@ def test_a_penalty_that_started_too_low_is_tightened_on_trial_while_that_gains()
     assert (lost.l1, lost.setback) == (pytest.approx(tried.l1), 400)
     assert few_rows((0, 0), (0, 0), (0, 0), (0, 0)).l1 == pytest.approx(0.01)
     assert few_rows((0, 0), l1=0.001).halvings == 1
+    collapsed = few_rows((1, 0.5), (-14, -14))
+    assert (collapsed.l1, collapsed.setback) == (0.01, 300)
+    unvalidated = after([(-50, -50)] * 2, Pace(25, 12.5, 0.01))
+    assert (unvalidated.l1, unvalidated.halvings) == (0.01, 1)
 
 
 def test_a_clear_loss_is_a_setback_and_ends_the_easing():

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from logz.cli import options
+from logz.diagnostics import InputError
 from logz.io.disk import write_file
 from logz.io.paths import resolved
 
@@ -31,18 +32,29 @@ def rows_of(args: Namespace, folder: Path, wanted: "Visible") -> tuple[Any, Any]
 
 def guide(args: Namespace, rows: Any, wanted: "Visible") -> Any:
     """Return the rows that show the samplers where to look: these, or else those of the run."""
-    return _noted(resolved(args.model), wanted).get("train") if rows is None else rows
+    from logz.io.store.folder import RUN
+
+    path = resolved(args.model)
+    folder = path if path.is_dir() else path.parent if path.name == RUN else None
+    if rows is not None or folder is None:
+        return rows
+    return _noted(folder, wanted, valid=None, test=None).get("train")
 
 
-def _noted(folder: Path, wanted: "Visible") -> dict[str, Any]:
+def _noted(folder: Path, wanted: "Visible", **changed: Any) -> dict[str, Any]:
     """Return the splits of the files that a run's folder names, if it names any."""
     if not (folder / _NAME).is_file():
         return {}
     try:
         with warnings.catch_warnings(action="ignore"):  # the training has given them
             unset = dict.fromkeys(options.READER_OPTIONS)
-            noted = Namespace(**unset | json.loads((folder / _NAME).read_bytes()))
-            return options.read_splits(noted, wanted)
-    except (ValueError, TypeError, AttributeError, OSError) as error:
+            noted = unset | json.loads((folder / _NAME).read_bytes()) | changed
+            for path in filter(None, map(noted.get, _FILES)):
+                if Path(path).is_fifo() or Path(path).is_char_device():  # reading it would wait
+                    raise InputError(f"{path} is not a file.")
+            splits = options.read_splits(Namespace(**noted), wanted)
+            wanted.rows(splits["train"], noted["data"])  # the file may have changed since
+            return splits
+    except (ValueError, TypeError, AttributeError, KeyError, OSError) as error:
         warnings.warn(f"The run's data cannot be read, so give --data. {error}", stacklevel=3)
         return {}

@@ -221,8 +221,11 @@ def _judged(betas: np.ndarray, outward: list[_Point], backward: list[_Point]) ->
     for one, other in pairs:
         out, back = outward[one], backward[other]
         gap = back.energy[0] - out.energy[0]
-        if (betas[other] * gap) ** 2 > min(back.heat_capacity[0], out.heat_capacity[0]):
-            phases = (out, betas[one]), (back, betas[other])
+        phases = (out, betas[one]), (back, betas[other])
+        # Within one phase, the energy changes with β by its variance.
+        variance = min((p.heat_capacity[0] / at**2 for p, at in phases if at), default=0.0)
+        jumps = abs(gap) > 3 * variance * abs(betas[other] - betas[one])
+        if jumps and (betas[other] * gap) ** 2 > min(back.heat_capacity[0], out.heat_capacity[0]):
             lighter = np.minimum(*(p.log_z[0] - (betas - at) * p.energy[0] for p, at in phases))
             shares = np.exp(np.minimum(lighter + 2 * _sd_between(out, back) - log_z, 0))
             unseen = np.maximum(unseen, shares * (betas * gap) ** 2)

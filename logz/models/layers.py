@@ -6,7 +6,7 @@ others in `real_layers`.
 """
 
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from typing import Any, Self, SupportsIndex
 
 import numpy as np
 
@@ -116,6 +116,10 @@ class Binary(Layer):
     """Units of 0 or 1."""
 
     levels = 2
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """Keep `BINARY` itself in a copy, since it is recognised by its identity."""
+        return "BINARY" if self is BINARY else super().__reduce_ex__(protocol)
 
     def log_partition(self, fields: np.ndarray) -> np.ndarray:
         """Return the sum of softplus."""

@@ -37,7 +37,7 @@ class SweepFolder:
 
     def __enter__(self) -> Self:
         with taking(self.path, "sweep", self._check) as self._lock:
-            plan = {"data": json.dumps(self.data), "settings": json.dumps(self.grid.fixed)}
+            plan = {"data": json.dumps(self.data), "settings": json.dumps(self.grid.plan)}
             write_dataset(xr.Dataset(attrs=plan), self.path / PLAN, "sweep-plan", overwrite=True)
             for stale in self.path.glob(".client-*"):
                 stale.unlink()
@@ -96,7 +96,7 @@ class SweepFolder:
         plan = read_dataset(self.path / PLAN, "sweep-plan").attrs
         old: dict[str, Any] = json.loads(plan["data"]) | json.loads(plan["settings"])
         old.setdefault(GRAPH, ABSENT)
-        new = {GRAPH: ABSENT} | self.data | self.grid.fixed
+        new = {GRAPH: ABSENT} | self.data | self.grid.plan
         differences = [
             f"{option(name)} was {old[name]}, and is now {value}"
             for name, value in new.items()

@@ -66,6 +66,12 @@ class Grid:
             shared = {name: getattr(self.cells[0], name) for name in self.named}.items()
         return {name: value for name, value in shared if name not in self.axes}
 
+    @property
+    def plan(self) -> dict[str, Any]:
+        """What a later call must not change: `fixed`, and which settings are left to the tuning."""
+        left = Settings.__dataclass_fields__.keys() - self.axes.keys()
+        return dict.fromkeys(sorted(left), "not given") | self.fixed
+
     def given(self, cell: int) -> dict[str, Any]:
         """Return the settings that a cell was given, and whether it tunes the others."""
         settings = self.cells[cell]

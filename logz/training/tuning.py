@@ -129,7 +129,9 @@ class Tuning:
         learnt, gain = now.train - last.train, now.valid - last.valid
         least = max(_LEAST_GAIN, pace.negligible * abs(now.valid))
         stalled = last is not now and gain - (now.sd - last.sd) < least
-        if self._tries_stronger(stalled):
+        earlier = stages[: -1 - pace.confirming]
+        lost = bool(earlier) and best.step <= earlier[-1].step and best.beats(now, _LOSS)
+        if self._tries_stronger(now, stalled, lost):
             return
         self.halvings += stalled
         stored = now.train - now.valid - (stages[0].train - stages[0].valid)
@@ -138,8 +140,7 @@ class Tuning:
             # A penalty tells fully only a stage later, so easing must stop before the gains do.
             before = last.valid - stages[-3].valid if len(stages) > 3 else gain
             eases = eases and best_of(stages) is now and 2 * gain - before > least
-        earlier = stages[: -1 - pace.confirming]
-        if earlier and best.step <= earlier[-1].step and best.beats(now, _LOSS):
+        if lost:
             overfit = now.train > best.train
             self.l1 = self.least = min(self.l1 * pace.factor**overfit, self._most)
             if self.settings.tunes_rate:  # or else it might only repeat itself
@@ -147,12 +148,14 @@ class Tuning:
         elif self.l1 > self.least and (eases or (last is now and not pace.gradual)):
             self.l1 = self.wanted = max(self.l1 / pace.factor, self.least)
 
-    def _tries_stronger(self, stalled: bool) -> bool:
+    def _tries_stronger(self, now: Score, stalled: bool, lost: bool) -> bool:
         """Take back a trial that gained nothing, or begin another; say whether one has begun."""
         factor = self._pace.factor
-        if self.on_trial and stalled:
+        if self.on_trial and (stalled or lost):
             self.l1 = self.least = self.wanted = self.l1 / factor
-        due = self.settings.l1 is None and (stalled or self.on_trial)
+        # Only validation rows can judge it, and only while the run's end is not lowering the rate.
+        telling = now.valid != now.train and self._halved(now.step) == 0.5**self.halvings
+        due = self.settings.l1 is None and telling and not lost and (stalled or self.on_trial)
         self.on_trial = due and self.l1 * factor <= self.wanted
         if self.on_trial:
             self.l1 = self.least = self.l1 * factor
