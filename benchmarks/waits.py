@@ -216,7 +216,7 @@ def main():
     table("CPU seconds, on one thread", columns)
     print(
         f"\nA command is a whole process, and its Python form a call in a warm one. Training is "
-        f"tuned, and cut to {UPDATES} updates; a sweep is two such runs, untuned. Estimates have a "
+        f"tuned, and cut to {UPDATES} updates; a sweep is two runs as long. Estimates have a "
         f"budget of {BUDGET:,} sweeps, and there are {SAMPLES} samples of {SWEEPS} sweeps. `score` "
         "and `compare` take a tenth as many rows as training. `demo` has one size.\n"
     )
