@@ -38,6 +38,7 @@ FAMILIES = {
     "rbm": ("bits", {}),
     "potts-rbm": ("letters", {}),
     "gaussian-rbm": ("reals", {"visible": "gaussian"}),
+    "drelu-rbm": ("bits", {"hidden": "drelu"}),
     "slab-rbm": ("bits", {"hidden": "spike-and-slab"}),
     "pairwise": ("letters", {"model": "pairwise"}),
     "dbm": ("bits", {"model": "dbm"}),
@@ -68,7 +69,7 @@ COMMANDS = {
     "demo": (["rbm"], "--out {out}.png", None),
     "split": (["rbm", "pairwise"], "{data} --out {out}", lambda c, out: logz.split(c.rows)),
     "train": (
-        [*TRAINED, "potts-rbm", "gaussian-rbm", "slab-rbm"],
+        [*TRAINED, "potts-rbm", "gaussian-rbm", "drelu-rbm", "slab-rbm"],
         f"{TRAINING} --tune",
         train,
     ),

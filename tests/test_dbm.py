@@ -276,3 +276,19 @@ W, B = [np.zeros((3, 2)), np.zeros((2, 4))], [np.zeros(3), np.zeros(2), np.zeros
 def test_bad_input_is_refused(attempt, words):
     with pytest.raises(logz.InputError, match=words):
         attempt()
+
+
+def test_the_plain_path_starts_from_the_rows_of_its_own_round():
+    """A resumed run has only those, so any other start would make it differ."""
+    rng = np.random.default_rng(0)
+    rows = rng.integers(2, size=(100, 30), dtype=np.uint8)
+    model = logz.load_model(
+        logz.train(rows, model="dbm", n_hidden=[50, 30], updates=5, tracking=None)
+    )
+    backend, machine = families.compiled(model, rows)
+    search = backend.search(backend.encode(rows), rng)
+    for _ in range(2):
+        found = search.explore(machine, 64, 0, search.rows[:0], False)
+        reference = search.propose("plain", machine, found.states, 1000)[0].reference
+        expected = machine.reference(search.rows).model.visible_bias
+        np.testing.assert_allclose(reference.model.visible_bias, expected, atol=1e-6)

@@ -54,15 +54,16 @@ class _RBMSearch(ModeSearch[CompiledRBM]):
     """Proposes plain tempering on the fused kernels."""
 
     _rounded: Rounded | None = None
-    _start: CompiledRBM | None = None  # it depends only on the rows, which are slow to add up
+    _start: tuple[np.ndarray, CompiledRBM] | None = None  # with its rows, which are slow to add up
 
     def propose(
         self, name: str, model: CompiledRBM, starts: np.ndarray, sweeps: float
     ) -> tuple[Proposal | Summation, float]:
         if model.visible.shape or model.hidden.shape:  # the kernels keep the layers' shapes
             return super().propose(name, model, starts, sweeps)
-        self._start = self._start or model.reference(self.rows if len(self.rows) else None).model
-        path = plain_path(self._rounded_copy(model), self._start)
+        if not self._start or self._start[0] is not self.rows:  # a DBM draws new ones
+            self._start = self.rows, model.reference(self.rows if len(self.rows) else None).model
+        path = plain_path(self._rounded_copy(model), self._start[1])
         return Proposal(path.reference, path), 0.0
 
     def _rounded_copy(self, model: CompiledRBM) -> Rounded:
