@@ -35,7 +35,7 @@ from logz.io.models.audits import is_stale
 from logz.io.models.datasets import as_dataset, model_variables
 from logz.io.models.nets import TOP
 from logz.io.paths import expanded, output_file
-from logz.io.store.folder import MODEL, PLAN, RUN, SWEEP
+from logz.io.store.folder import MODEL, PLAN, SWEEP, folder_of
 from logz.models.base import Model
 from logz.models.families import family_of, visible_of
 from logz.numerics.progress import working
@@ -118,13 +118,6 @@ def report(
     findings.settings(page, result)
     page.save(target)
     return path
-
-
-def folder_of(source: Path) -> Path | None:
-    """Return the folder of the run or sweep at a path; None if that is a lone file."""
-    if source.is_dir():
-        return source
-    return source.parent if source.name in (RUN, SWEEP) else None
 
 
 def default_page(source: Path) -> Path:

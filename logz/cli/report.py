@@ -32,8 +32,9 @@ def run(args: Namespace) -> Result:
     import numpy as np
 
     from logz.analysis.page import is_report
-    from logz.analysis.report import default_page, folder_of, opened_for_report
+    from logz.analysis.report import default_page, opened_for_report
     from logz.io.models.datasets import model_variables
+    from logz.io.store.folder import folder_of
     from logz.models.families import visible_of
 
     source = expanded(args.run)

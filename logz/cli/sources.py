@@ -32,11 +32,9 @@ def rows_of(args: Namespace, folder: Path, wanted: "Visible") -> tuple[Any, Any]
 
 def guide(args: Namespace, rows: Any, wanted: "Visible") -> Any:
     """Return the rows that show the samplers where to look: these, or else those of the run."""
-    from logz.io.store.folder import RUN
+    from logz.io.store.folder import folder_of
 
-    path = resolved(args.model)
-    folder = path if path.is_dir() else path.parent if path.name == RUN else None
-    if rows is not None or folder is None:
+    if rows is not None or not (folder := folder_of(resolved(args.model))):
         return rows
     return _noted(folder, wanted, valid=None, test=None).get("train")
 

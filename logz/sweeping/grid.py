@@ -75,9 +75,8 @@ class Grid:
     def given(self, cell: int) -> dict[str, Any]:
         """Return the settings that a cell was given, and whether it tunes the others."""
         settings = self.cells[cell]
-        return {name: getattr(settings, name) for name in self.named} | {
-            "tune": bool(settings.tune)
-        }
+        named = {name: getattr(settings, name) for name in self.named}
+        return named | {"tune": bool(settings.tune)}
 
     def identity(self, cell: int) -> dict[str, Any]:
         """Return what decides a cell's run."""

@@ -229,3 +229,10 @@ def _first_rows(layout: Layout, rows: dict[str, int], path: Path) -> Layout:
         if (time := each.dims[0]) in lengths:
             fields[name] = replace(each, cells=each.cells // lengths[time] * rows.get(time, 0))
     return Layout(layout.sizes | {dim: rows.get(dim, 0) for dim in lengths}, fields)
+
+
+def folder_of(source: Path) -> Path | None:
+    """Return the folder of the run or sweep at a path; None if that is a lone file."""
+    if source.is_dir():
+        return source
+    return source.parent if source.name in (RUN, SWEEP) else None
