@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.special import gammaln, logsumexp
 from test_default_tracking import jittered
 from test_estimation import joined, random_rbm
+from test_plan import planned
 from tiny_models import log_joint, marginal, sampled_form, states
 
 import logz
@@ -247,64 +248,6 @@ def test_nor_do_they_in_plain_ais_between_any_two_temperatures(monkeypatch):
     )
     assert abs(wrong - truth) > 0.2
     assert logsumexp(log_weights, b=1 / len(starts)) == pytest.approx(truth, abs=0.015)
-
-
-def test_lending_particles_to_training_buys_levels_that_owe_them_nothing():
-    easy = planned(**dict.fromkeys(plan.ROUTES, 0.1))
-    assert easy.sweeps["averaged"] < 2 * plan.LEAST
-    easy = planned(lent=True, **dict.fromkeys(plan.ROUTES, 0.1))
-    assert easy.sweeps["averaged"] > 10 * plan.LEAST
-
-
-def planned(ruggedness=0.0, lent=False, borrowed=False, **costs):
-    """Return a planner that has seen one refinement, whose routes had these costs."""
-    backend = compiled(joined(PARTS)[0])[0]
-    made, costs = (
-        plan.Planner(backend, plan.ROUTES, None, None, lent, borrowed),
-        dict.fromkeys(plan.ROUTES, 100) | costs,
-    )
-    made.note_move({"variance": costs["trajectory"] / 1e6, "sweeps": 1e6, "updates": plan.PERIOD})
-    level = {"ruggedness": ruggedness, "sweeps": 1e6, "sweeps_averaged": 1e6}
-    level |= {"variance": costs["live"] / 1e6, "variance_averaged": costs["averaged"] / 1e6}
-    gap = {"ancestry_variance": costs["gap"] / 1e6, "inflation": 1e6 / plan.LEAST}
-    made.revise({"gap": gap, "level": level})
-    return made
-
-
-def test_the_plan_avoids_a_costly_route():
-    by_gap, by_level = planned(live=1e5).sweeps, planned(gap=1e5).sweeps
-    assert by_gap["gap"] > 5 * by_gap["live"]
-    assert by_level["live"] > 5 * by_level["gap"]
-
-
-def test_a_route_that_failed_on_few_sweeps_does_not_look_cheap():
-    made = planned(gap=1e6, live=1e5)
-    for _ in range(8):
-        made.revise(
-            {"gap": {"ancestry_variance": 50.0, "inflation": plan.LEAST / made.sweeps["gap"]}}
-        )
-    assert made.sweeps["live"] > 5 * made.sweeps["gap"]
-
-
-def test_both_levels_of_a_rugged_model_keep_sweeps_to_search_with():
-    made = planned(ruggedness=1.0, **dict.fromkeys(plan.ROUTES, 0.1))
-    assert min(made.sweeps["live"], made.sweeps["averaged"]) > 20 * plan.LEAST
-    assert sum(made.sweeps.values()) <= made.budget / 1.5
-
-
-def test_an_easy_model_gets_few_sweeps_and_a_hard_one_more_than_usual():
-    easy, usual, hard = (
-        sum(planned(**dict.fromkeys(plan.ROUTES, cost)).sweeps.values()) for cost in (0.1, 300, 1e5)
-    )
-    assert easy == 4 * plan.LEAST
-    assert 10 * easy < usual < hard / 1.4
-
-
-@given(st.fixed_dictionaries(dict.fromkeys(plan.ROUTES, st.floats(0, 1e6))))
-def test_a_plan_keeps_to_its_budget_and_drops_no_route(costs):
-    made = planned(**costs)
-    assert sum(made.sweeps.values()) <= made.budget
-    assert min(made.sweeps.values()) >= plan.LEAST
 
 
 def test_a_level_that_looks_surer_than_those_before_it_is_doubted():

@@ -12,6 +12,7 @@ from typing import Any
 from logz.checks import unpack
 from logz.models.backend import Backend
 from logz.samplers.record import SUFFIXES
+from logz.sampling.convergence import FIRST
 
 TRAJECTORY, GAP, LIVE, AVERAGED = ROUTES = "trajectory", "gap", "live", "averaged"
 PERIOD = 500  # updates; the trajectory's sweeps are counted for so many
@@ -67,6 +68,7 @@ class Planner:
         self._rough = min(_BELIEVED / min(backend.effort, 1), _ROUGH) if affordable else _ROUGH
         self.asked, self._tolerance = tolerance, tolerance or _TOLERANCE
         self._round, self._lent, self._borrowed = _ROUND * backend.breadth, lent, borrowed
+        self._first = FIRST * backend.breadth
         self._costs = dict.fromkeys([route for route in ROUTES if route in routes], 0.0)
         self.sweeps: Mapping[str, int] = dict.fromkeys(self._costs, LEAST)
         self._moves = [0.0, 0.0, 0.0]  # since the last refinement: variance, sweeps and updates
@@ -90,6 +92,12 @@ class Planner:
         }
         if not wanted or left < LEAST:
             return {}
+        if self.asked:
+            # One heavy weight makes the need look greater than it is, so a round at most doubles
+            # the sweeps. One that added under half would be mostly pilot.
+            wanted = {m: min(each, max(spent[m], self._first)) for m, each in wanted.items()}
+            ample = {m: max(each, spent[m] / 2) for m, each in wanted.items()}
+            wanted = ample if sum(ample.values()) <= left else wanted
         # Where not all can be had, equal shares lower the variances by the largest factor.
         most = max(left - min(wanted.values()), left / 2) if len(wanted) > 1 else left
         return {model: max(round(min(each, most)), LEAST) for model, each in wanted.items()}
@@ -136,7 +144,8 @@ class Planner:
 
     def _loss(self, sweeps: dict[str, int]) -> float:
         """Multiply both models' variances. The averaged counts twice, since it mostly wins."""
-        averaged, live = self._variances(sweeps)
+        enough = (self.asked or 0) ** 2  # a lower variance is of no use to the user
+        averaged, live = (max(each, enough) for each in self._variances(sweeps))
         return averaged**2 * live
 
     def _variances(self, sweeps: dict[str, int]) -> tuple[float, float]:
