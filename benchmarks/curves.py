@@ -1,7 +1,7 @@
 """Whether the curve of a run with no settings can be believed, and its samples are like the data.
 
 python benchmarks/curves.py                       # the four hardest sets
-python benchmarks/curves.py connect4 --seeds 31
+python benchmarks/curves.py connect4 --seeds 51
 python benchmarks/curves.py --picture docs/training-samples.png
 
 It takes the runs of likelihood.py, and makes those that are missing. The figures are in

@@ -41,7 +41,7 @@ CHECKED = 5  # evaluations of a run, evenly spread, whose live models are kept f
 
 def seeds_of(name):
     """Return seeds that no default was chosen on."""
-    return range(31, 36 if name == "caltech101_silhouettes" else 34)
+    return range(51, 56 if name == "caltech101_silhouettes" else 54)
 
 
 def model_file(name, seed, step="best"):

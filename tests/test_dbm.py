@@ -186,7 +186,7 @@ def test_a_run_with_no_setting_chooses_two_layers():
     with pytest.warns(UserWarning):
         run = logz.train(ROWS, model="dbm")
     model = logz.load_model(run)
-    assert model.n_hidden == (16, 32)
+    assert model.n_hidden == (32, 64)
     assert logz.score(model, VALID).attrs["mean"] > -2.8
 
 

@@ -49,7 +49,7 @@ def test_advice_on_the_penalty_keeps_its_taper():
 
 def test_a_tuned_run_that_ends_too_soon_says_so():
     with pytest.warns(UserWarning, match=r"still-improving: .* updates=600"):
-        logz.train(ROWS, VALID, stage=15, n_hidden=6, learning_rate=0.2)
+        logz.train(ROWS, VALID, stage=15, n_hidden=6, learning_rate=0.1)
 
 
 @pytest.mark.parametrize(

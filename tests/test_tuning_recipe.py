@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tuning_tools import chosen
 
 import logz
-from logz.models.rbm.training.recipe import pace_of
+from logz.models.learner import pace_of
 from logz.settings import Settings
 from logz.training.tuning import Tuning
 
@@ -68,8 +68,8 @@ def test_more_weights_for_each_row_get_a_stronger_penalty():
     assert pace_of(400_000, 4000).least_penalty == 10
 
 
-@pytest.mark.parametrize(("shape", "taper", "l1"), [((400, 300), 2.5, 0.03), ((400, 500), 0, 0.01)])
-def test_with_fewer_rows_than_units_the_penalty_spares_no_weight(shape, taper, l1):
+@pytest.mark.parametrize(("shape", "taper"), [((400, 300), 2.5), ((400, 500), 0)])
+def test_with_fewer_rows_than_units_the_penalty_spares_no_weight(shape, taper):
     rows = np.random.default_rng(0).integers(2, size=shape)
     run = logz.train(rows, rows[:9], tune=True, stage=1, updates=2, sampler="pcd", chains=4)
-    assert (json.loads(run.settings)["taper"], run.tuning_l1[-1]) == (taper, l1)
+    assert (json.loads(run.settings)["taper"], run.tuning_l1[-1]) == (taper, 0.01)

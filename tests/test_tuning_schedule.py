@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 from tuning_tools import chosen
 
-from logz.models.learner import Pace
-from logz.models.rbm.training.recipe import pace_of
+from logz.models.learner import Pace, pace_of
 from logz.training.tuning import Score, Tuning, best_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:(still-improving|overfitting)")
 
-CONFIRMING = Pace(8, 0.1, gradual=False, factor=2, carried=0, confirming=True)
+CONFIRMING = Pace(8, 0.1, gradual=False, factor=2, slack=np.inf, confirming=True)
 
 
 def after(scores, pace, **given):
@@ -25,7 +24,7 @@ def after(scores, pace, **given):
 
 
 def schedule(*gains, **given):
-    return after(np.cumsum([(-50, -50), *gains], axis=0), pace_of(1000, 1000), **given)
+    return after(np.cumsum([(-50, -50), *gains], axis=0), pace_of(2250, 1000), **given)
 
 
 def test_the_penalty_rises_from_nothing_in_the_first_stage():
@@ -35,7 +34,7 @@ def test_the_penalty_rises_from_nothing_in_the_first_stage():
 
 def test_the_penalty_follows_the_validation_rows():
     first = schedule().l1
-    assert schedule((40, 38)).l1 < first
+    assert schedule((40, 39.5)).l1 < first
     assert schedule((4, 2)).l1 == first
     # A small lead of the training rows is harmless, until it has added up.
     assert schedule((1.2, 0.6), (1.2, 0.6)).l1 == schedule((1.2, 0.6)).l1 < first

@@ -2,10 +2,7 @@
 
 from types import SimpleNamespace
 
-import numpy as np
-
 from logz.models.families import family_named
-from logz.models.learner import Pace
 from logz.models.visible import Visible
 from logz.rows.units import Units
 from logz.settings import Settings
@@ -19,8 +16,6 @@ def chosen(rows=5000, n_visible=100, **given):
     if not first.tune:
         return first
     first = family_named("rbm").tuned(first, Visible(Units("binary"), n_visible), rows, {*given})
-    learner = SimpleNamespace(
-        pace=Pace(), weight_count=n_visible * first.n_hidden, states=np.array(0.2)
-    )
+    learner = SimpleNamespace(weight_count=n_visible * first.n_hidden)
     learner.choices = lambda given: {}
     return recipe.sized(first, {*given}, rows, n_visible, learner)

@@ -277,7 +277,7 @@ class Family(Generic[T]):
         model: Any = task.init or self.first_model(task.visible, task.rows, task.rng)
         rows = self.visible(model).rows(task.rows, "the training data")
         backend = self.backend(model, rows, task.device)
-        return GradientLearner(backend, model, rows, self.gradient, task.settings)
+        return GradientLearner(backend, model, rows, self.gradient, task)
 
     def _untrainable(self) -> InputError:
         return InputError(f"train cannot fit a model of the family {self.name!r}.")

@@ -88,10 +88,8 @@ class Pace(NamedTuple):
         once, while their weights are small, may never grow.
     factor : float
         By which one stage changes the penalty.
-    carried : float
-        The share of a gain in training that must reach the validation rows, for it to ease.
     slack : float
-        It also eases after any gain, until the training rows' lead has grown by so many nats.
+        It eases after any gain, until the training rows' lead has grown by so many nats.
     negligible : float
         A gain in a stage that is too small to go on for, as a share of the likelihood.
     halvings : int
@@ -105,18 +103,23 @@ class Pace(NamedTuple):
         The most that the natural gradient's rate may be, as a multiple of its default.
     """
 
-    first_penalty: float = 3.0
-    least_penalty: float = 1.5  # less makes modes sharp
-    most_first: float = 3 * MILD_PENALTY
+    first_penalty: float
+    least_penalty: float
+    most_first: float = MILD_PENALTY
     gradual: bool = True
     factor: float = 2**0.5
-    carried: float = 0.9
     slack: float = 1.0  # rows that are favoured by less than a factor of e are not yet modes
     negligible: float = 0.0
     halvings: int = 5  # the last still gains a tenth of a nat where modes are sharp
     confirming: bool = False
     distance: float = 4.0  # from further, annealing across to the live model misses many modes
     haste: float = 4.0
+
+
+def pace_of(weights: int, rows: float) -> Pace:
+    """Return the usual pace: the more weights there are for each row, the stronger the penalty."""
+    least = math.sqrt(weights / rows)  # less makes modes sharp
+    return Pace(2 * least, least)
 
 
 class Resumable(Protocol):
@@ -155,7 +158,7 @@ class Learner(ABC):
     model: Any
     states: np.ndarray
     weight_count: int
-    pace = Pace()
+    pace: Pace
 
     def choices(self, given: set[str]) -> dict[str, Any]:
         """Return its own sampler and stages for a tuned run, if the usual ones do not suit it."""
@@ -202,14 +205,15 @@ class GradientLearner(Learner):
         model: Model,
         rows: np.ndarray,
         gradient: Callable[[Any, np.ndarray, np.ndarray], Mapping[str, Any]],
-        settings: Settings,
+        task: Task,
     ) -> None:
-        refuse_rbm_settings(settings)
+        refuse_rbm_settings(settings := task.settings)
         if settings.optimizer == "natural":
             raise unsupported("optimizer", "natural")
         self.backend, self.gradient, self.settings, self.steps = backend, gradient, settings, 0
         self.model = backend.compile(model)
         self.states, self.weight_count = backend.encode(rows), size_of(model)
+        self.pace = pace_of(self.weight_count, task.row_count)
         self._moments = {n: np.zeros((2, 1, p.size)) for n, p in parameters_of(model).items()}
 
     def update(self, batch: np.ndarray, negative: Negative | None, rate: float, l1: float) -> None:

@@ -15,7 +15,7 @@ from logz.sampling.routes import Run
 from logz.sampling.smc import Particles
 
 _PARTICLES, _NARROW_PARTICLES = 1024, 256
-_MOVE_EVERY = 50  # updates
+MOVE_EVERY = 50  # updates
 _STEPS_PER_SPREAD = 6  # the fewest sweeps for a move whose log weights would have an sd of 1
 _MOST_STEPS = 60  # for that reason alone; after a longer jump, a fresh level is the better buy
 _FIRST_CHECKPOINT = 64  # updates; the next ones come each time that their number has doubled
@@ -68,7 +68,7 @@ class Trajectory(Sampler):
 
     def step(self, context: Context) -> dict[str, Any] | None:
         """Move if it is time to. The first moves come sooner: a young model changes quickly."""
-        wait = min(10 * (1 + self._moves // 5), _MOVE_EVERY)
+        wait = min(10 * (1 + self._moves // 5), MOVE_EVERY)
         due = not self._moves or context.averaged_step - self._moved >= wait
         return self._move(context) if due else None
 

@@ -3,6 +3,7 @@
 The constants were chosen on the validation rows of the nine data sets in docs/training.md.
 """
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,9 +15,7 @@ from logz.settings import Settings
 _OF_APT = {"chains", "rungs", "max_rungs", "beta_rate", "swaps", "reference", "recycle"}
 _BATCH, _HOLD_OUT = 256, 0.1
 _RUNGS = 15  # from the uniform reference, which keeps dense modes in check, fewer hardly swap
-_CHAINS = 128  # on each rung; the noise of fewer would hold the rate down
 _MOST_TEMPERED = 60_000  # weights; past this, a ladder leaves time for too few updates
-_SWEEPS = 8  # of the plain chains that serve instead
 _STAGE = 500  # updates, on few data
 # Each doubles a stage. The first does not count for a wide model, whose updates cost more.
 _MANY_CELLS, _MANY_ROWS = 150_000, 10_000
@@ -44,9 +43,11 @@ def sized(settings: Settings, given: set[str], rows: int, width: int, learner: L
         return settings.choosing(given, **own)
     wide = learner.weight_count > _MOST_TEMPERED
     if wide and given.isdisjoint({"sampler", *_OF_APT}):
-        settings = settings.choosing(given, sampler="pcd", sweeps=_SWEEPS)
+        # One chain for each row of the batch makes the sweeps that the ladder would have made.
+        settings = settings.choosing(given, sampler="pcd", sweeps=math.ceil(_RUNGS / 2))
     elif settings.tempered:
-        rungs, chains = min(_RUNGS, settings.max_rungs), None if wide else _CHAINS
+        # Half a batch on each rung, since the noise of fewer chains would hold the rate down.
+        rungs, chains = min(_RUNGS, settings.max_rungs), None if wide else _BATCH // 2
         settings = settings.choosing(given, reference="uniform", rungs=rungs, chains=chains)
     doublings = (not wide and rows * width > _MANY_CELLS) + (rows > _MANY_ROWS)
     stage = settings.stage or _STAGE * 2**doublings

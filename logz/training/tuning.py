@@ -8,11 +8,11 @@ from logz.checks import unpack
 from logz.estimators.result import Estimate
 from logz.models.learner import Pace
 from logz.samplers.average import time_constant
+from logz.samplers.trajectory import MOVE_EVERY
 from logz.settings import Settings
 from logz.tracking.selection import score_of
 
-_LEAST_GAIN, _LOSS = 0.005, 0.03  # nats: won in a stage, and lost since the best
-_QUICKEST = 50  # updates in which the rate may change by a factor of e
+_NOTICED = 0.005  # nats that are won in a stage, or lost since the best
 _CAUTIOUS = 0.5  # of the default rate
 _STIFFEST = 0.5  # a penalty that took more of a weight in one update would be near to unstable
 
@@ -53,7 +53,7 @@ class Tuning:
 
     After a stage that gains nothing, and in the last stages, the rate and that divergence halve.
     After one that is clearly worse than the best model, training goes back to that model. Until
-    then the penalty eases, while gains carry over to the validation rows. It tightens each time
+    then the penalty eases, while that gains within the slack of its pace. It tightens each time
     that the model has overfitted. A penalty that had to start lower than so few rows call for is
     also tightened on trial, once the gains stop, and for as long as that gains.
 
@@ -106,7 +106,8 @@ class Tuning:
         """Take in the distance of the two models. It reacts no faster than their average does."""
         allowed = self._pace.distance * math.sqrt(self._halved(step))
         change = min(max(math.log(allowed / (distance + 1e-30)), -1), 1)
-        memory = time_constant(self.settings.averaging, step) + _QUICKEST
+        # The particles that measure it follow the average, and are up to one move behind it.
+        memory = time_constant(self.settings.averaging, step) + MOVE_EVERY
         self.throttle = min(self.throttle * math.exp(change / memory), self.haste)
 
     def check(self, lag: float, distance: float) -> None:
@@ -127,15 +128,15 @@ class Tuning:
         stages.append(best_of(self.since)._replace(step=score.step))
         last, now, self.since = stages[-2:][0], stages[-1], []
         learnt, gain = now.train - last.train, now.valid - last.valid
-        least = max(_LEAST_GAIN, pace.negligible * abs(now.valid))
+        least = max(_NOTICED, pace.negligible * abs(now.valid))
         stalled = last is not now and gain - (now.sd - last.sd) < least
         earlier = stages[: -1 - pace.confirming]
-        lost = bool(earlier) and best.step <= earlier[-1].step and best.beats(now, _LOSS)
+        lost = bool(earlier) and best.step <= earlier[-1].step and best.beats(now, least)
         if self._tries_stronger(now, stalled, lost):
             return
         self.halvings += stalled
         stored = now.train - now.valid - (stages[0].train - stages[0].valid)
-        eases = learnt > 0 and (gain > pace.carried * learnt or (gain > 0 and stored < pace.slack))
+        eases = learnt > 0 and gain > 0 and stored < pace.slack
         if pace.confirming:  # a heavy mode may have spoilt this stage, or the one before
             # A penalty tells fully only a stage later, so easing must stop before the gains do.
             before = last.valid - stages[-3].valid if len(stages) > 3 else gain

@@ -17,11 +17,17 @@ from logz.models.algebra import add_outer, bernoulli, column_sums, sigmoid
 from logz.models.dbm.backend import CompiledDBM, DBMBackend
 from logz.models.dbm.coding import DeepCoding
 from logz.models.dbm.model import DBM, coding_of, form_of, lists_of
-from logz.models.learner import Learner, Negative, Task, refuse_pairwise_settings, unsupported
+from logz.models.learner import (
+    Learner,
+    Negative,
+    Task,
+    pace_of,
+    refuse_pairwise_settings,
+    unsupported,
+)
 from logz.models.rbm.coding import Parts
 from logz.models.rbm.training.curvature import drawn_rows
 from logz.models.rbm.training.objectives import Gradient, Phases, contrast
-from logz.models.rbm.training.recipe import pace_of
 from logz.models.rbm.training.start import INITIAL_SD
 from logz.models.rbm.training.updates import OFFSET_RATE, UpdateRule
 
@@ -46,9 +52,7 @@ class DBMLearner(Learner):
         self.backend, self._rng = DBMBackend(coding), rng
         self.model = model = self.backend.compile(init or _first_model(coding.sizes, rows, rng))
         self.states, self.weight_count = coding.encode(rows), model.weights.size
-        self.pace = pace_of(math.prod(coding.sizes[:2]), count, settings.taper > 0)._replace(
-            distance=_DISTANCE
-        )
+        self.pace = pace_of(math.prod(coding.sizes[:2]), count)._replace(distance=_DISTANCE)
         some = rows[:: 1 + len(rows) // _FIRST_ROWS]
         states = model.clamped().mean_field(some).states(some, rng)
         self.rule = UpdateRule(

@@ -13,6 +13,7 @@ from logz.models.learner import (
     Negative,
     NegativeSampler,
     Task,
+    pace_of,
     refuse_pairwise_settings,
 )
 from logz.models.rbm.backend import RBMBackend
@@ -23,7 +24,7 @@ from logz.models.rbm.mean_field import excess_of
 from logz.models.rbm.training import shapes, start
 from logz.models.rbm.training.curvature import drawn_rows
 from logz.models.rbm.training.objectives import WITHOUT_SAMPLES, ascend, contrast
-from logz.models.rbm.training.recipe import BY_SEQUENCE, pace_of
+from logz.models.rbm.training.recipe import BY_SEQUENCE
 from logz.models.rbm.training.updates import UpdateRule
 from logz.models.unlearning import Unlearning
 
@@ -41,12 +42,8 @@ class RBMLearner(Learner):
             raise InputError(f"{option('device')} serves the likelihood, not {settings.objective}.")
         coding, n_hidden = start.coding_for(visible.units, settings.hidden, rows), settings.width
         self.states, self.weight_count = coding.encode(rows), visible.cells * n_hidden
-        if settings.sequence_weights:
-            self.pace = BY_SEQUENCE
-        else:
-            # A row tells of only one state of each Potts unit, so it counts for less.
-            telling = task.row_count / (1 + (settings.visible == "potts"))
-            self.pace = pace_of(self.weight_count, telling, settings.taper > 0)
+        by_row = pace_of(self.weight_count, task.row_count)
+        self.pace = BY_SEQUENCE if settings.sequence_weights else by_row
         parts = start.first_model(coding, self.states, n_hidden, init, rng)
         self.backend = RBMBackend(coding, (visible.width, n_hidden), device)
         self.model = compile_rbm(parts, coding, None, device)

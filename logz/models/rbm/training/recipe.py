@@ -5,34 +5,23 @@ The constants were chosen on the validation rows of the data sets in docs/traini
 
 import math
 
-from logz.models.learner import MILD_PENALTY, Pace
+from logz.models.learner import Pace
 from logz.models.visible import Visible
 from logz.settings import Settings
 
-_PER_VISIBLE = 1.2  # hidden units; one-hot columns spend about one each on their constraints
-_PER_ROW = 0.1  # but no more, or they would learn the rows by heart
-_PER_ROOT = 2.0  # hidden units for the cube root of the data's cells, if that is more
+_PER_ROOT = 2.35  # hidden units for the cube root of the data's cells
+_PER_ROW = 1 / 8  # hidden units, up to one for each visible unit, if that is more
 _NARROWEST, _WIDEST = 16, 800  # a wider model would get too few updates
 _MOST_NATURAL = 3000  # units; with more, inverting their covariance would be most of the work
 _TAPER = 2.5  # a unit then prefers a few large weights to many small ones, which store single rows
 # Sequence weights already keep a clade from being stored, so the penalty may be far weaker.
-BY_SEQUENCE = Pace(least_penalty=0.35, most_first=MILD_PENALTY, carried=0.5, gradual=False)
-
-
-def pace_of(weights: int, rows: float, tapered: bool = True) -> Pace:
-    """Return the pace of an RBM: the more weights it has for each row, the stronger its penalty.
-
-    One that is `tapered` may start higher, since it spares the large weights.
-    """
-    first = max(2 * math.sqrt(weights / rows), Pace().first_penalty)
-    return Pace(first, first / 2, Pace().most_first if tapered else MILD_PENALTY)
+BY_SEQUENCE = Pace(3.0, 0.35, gradual=False, slack=math.inf)
 
 
 def width_for(visible: Visible, rows: int) -> int:
     """Return the number of hidden units for so many such rows. Each Potts state is a cell."""
-    ample = min(_PER_VISIBLE * visible.width, _PER_ROW * rows)
-    width = max(ample, _PER_ROOT * (rows * visible.cells) ** (1 / 3))
-    return min(max(16 * round(width / 16), _NARROWEST), _WIDEST)
+    width = max(_PER_ROOT * math.cbrt(rows * visible.cells), min(visible.width, _PER_ROW * rows))
+    return min(max(_NARROWEST * round(width / _NARROWEST), _NARROWEST), _WIDEST)
 
 
 def with_rule(settings: Settings, units: int, given: set[str]) -> Settings:
