@@ -41,7 +41,8 @@ CHECKED = 5  # evaluations of a run, evenly spread, whose live models are kept f
 
 def seeds_of(name):
     """Return seeds that no default was chosen on."""
-    return range(51, 56 if name == "caltech101_silhouettes" else 54)
+    first = 54 if name == "web" else 51
+    return range(first, first + (5 if name == "caltech101_silhouettes" else 3))
 
 
 def model_file(name, seed, step="best"):

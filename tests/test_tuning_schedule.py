@@ -96,7 +96,7 @@ def test_mass_that_the_particles_lack_lowers_the_highest_rate():
         for _ in range(1000):
             tuning.follow(500, 1.0)
         rates.append(tuning.values(500)[0])
-    assert rates == pytest.approx([0.04, 0.04, 0.02, 0.01, 0.005, 0.005])
+    assert rates == pytest.approx([0.04, 0.04, 0.02, 0.01, 0.01, 0.01])
 
 
 @pytest.mark.parametrize(

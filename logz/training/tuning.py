@@ -72,6 +72,8 @@ class Tuning:
     def __init__(self, settings: Settings, rows: int, pace: Pace) -> None:
         self.settings, self._pace = settings, pace
         self.haste = pace.haste if settings.optimizer == "natural" else 1.0
+        # On sparse data the live model lags now and then at any rate, so a lower one only costs.
+        self._least_haste = min(self.haste / 2, 1.0)
         self._most = _STIFFEST * (1 - settings.stiffness(0)) / max(settings.stiffness(1, 0), 1e-30)
         self.wanted, self.on_trial = min(pace.first_penalty / rows, self._most), False
         self.l1 = min(self.wanted, pace.most_first)
@@ -113,7 +115,7 @@ class Tuning:
     def check(self, lag: float, distance: float) -> None:
         """Take in how far the live model's likelihood is behind, by fresh estimates of log Z."""
         if lag > distance**2 + 1:  # twice the divergence that the particles see
-            self.haste = max(self.haste / 2, min(_CAUTIOUS, self.haste))
+            self.haste = max(self.haste / 2, min(self._least_haste, self.haste))
 
     def consider(self, score: Score, best: Score) -> None:
         """Take in an evaluation, and if it ends a stage, decide on the next.
