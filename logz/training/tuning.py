@@ -53,9 +53,10 @@ class Tuning:
 
     After a stage that gains nothing, and in the last stages, the rate and that divergence halve.
     After one that is clearly worse than the best model, training goes back to that model. Until
-    then the penalty eases, while that gains within the slack of its pace. It tightens each time
-    that the model has overfitted. A penalty that had to start lower than so few rows call for is
-    also tightened on trial, once the gains stop, and for as long as that gains.
+    then the penalty eases, as long as that gains and the training rows do not pull far ahead of the
+    validation rows. It tightens each time that the model has overfitted. A penalty that had to
+    start lower than so few rows call for is also tightened on trial, once the gains stop, and for
+    as long as that gains.
 
     Attributes
     ----------
