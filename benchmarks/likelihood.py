@@ -41,7 +41,7 @@ CHECKED = 5  # evaluations of a run, evenly spread, whose live models are kept f
 
 def seeds_of(name):
     """Return seeds that no default was chosen on."""
-    first = 54 if name == "web" else 51  # the floor on the rate was chosen on web's 51 to 53
+    first = 57 if name == "web" else 51  # web's 51 to 56 had a part in choosing the defaults
     return range(first, first + (5 if name == "caltech101_silhouettes" else 3))
 
 

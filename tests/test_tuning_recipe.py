@@ -63,6 +63,21 @@ def test_the_shape_of_the_data_sets_the_width_and_the_sampler():
     assert chosen(50_000, 5000).optimizer == "momentum"
 
 
+@pytest.mark.parametrize(
+    ("rows", "n_visible", "n_hidden", "stage"),
+    [
+        (1000, 100, 100, 500),
+        (5000, 100, 100, 1000),
+        (14_000, 100, 100, 2000),
+        (14_000, 300, 400, 2000),
+        (14_000, 784, 400, 1000),
+        (5000, 784, 400, 500),
+    ],
+)
+def test_more_data_get_longer_stages_unless_updates_cost_much(rows, n_visible, n_hidden, stage):
+    assert chosen(rows, n_visible, n_hidden=n_hidden).stage == stage
+
+
 def test_more_weights_for_each_row_get_a_stronger_penalty():
     assert pace_of(400_000, 4000).first_penalty == 20
     assert pace_of(400_000, 4000).least_penalty == 10

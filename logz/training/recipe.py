@@ -17,7 +17,7 @@ _BATCH, _HOLD_OUT = 256, 0.1
 _RUNGS = 15  # from the uniform reference, which keeps dense modes in check, fewer hardly swap
 _MOST_TEMPERED = 60_000  # weights; past this, a ladder leaves time for too few updates
 _STAGE = 500  # updates, on few data
-# Each doubles a stage. The first does not count for a wide model, whose updates cost more.
+# Each doubles a stage. The first does not count if the weights are as many, for the updates' cost.
 _MANY_CELLS, _MANY_ROWS = 150_000, 10_000
 
 
@@ -49,7 +49,7 @@ def sized(settings: Settings, given: set[str], rows: int, width: int, learner: L
         # Half a batch on each rung, since the noise of fewer chains would hold the rate down.
         rungs, chains = min(_RUNGS, settings.max_rungs), None if wide else _BATCH // 2
         settings = settings.choosing(given, reference="uniform", rungs=rungs, chains=chains)
-    doublings = (not wide and rows * width > _MANY_CELLS) + (rows > _MANY_ROWS)
+    doublings = (rows * width > _MANY_CELLS >= learner.weight_count) + (rows > _MANY_ROWS)
     stage = settings.stage or _STAGE * 2**doublings
     return settings.choosing(
         given, stage=stage, eval_every=stage, averaging=max(stage // 2, 1), checkpoint_every=stage
