@@ -77,6 +77,17 @@ def small(seeds):
     show(["budget", *COLUMNS, "unwarned and 2 sd low"], lines)
 
 
+def dense(seeds):
+    """At the default effort, on a model that was trained faster than its chains could follow."""
+    rbm = logz.load_model(MODELS / "dense-silhouettes.npz")
+    found = estimates(rbm, load("caltech101_silhouettes"), 0, seeds)
+    lines = [
+        [seed, f"{each.error:.2f} ± {each.sd:.2f}", each.warned, f"{each.cpu:.0f}"]
+        for seed, each in zip(seeds, found.itertuples(), strict=True)
+    ]
+    show(["seed", "log Z", "warned", "CPU s"], lines)
+
+
 def published(seeds):
     """To a tolerance of 0.03, where no exact answer exists."""
     lines = []
@@ -93,7 +104,7 @@ def published(seeds):
 
 
 if __name__ == "__main__":
-    sections = {each.__name__: each for each in (exact, small, published)}
+    sections = {each.__name__: each for each in (exact, small, dense, published)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sections", nargs="*", default=list(sections))
     parser.add_argument("--seeds", nargs="+", type=int, default=[40, 41, 42, 43, 44])
