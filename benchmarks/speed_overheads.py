@@ -4,6 +4,7 @@ import tempfile
 import time
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from speed_tools import (
@@ -29,10 +30,13 @@ from speed_tools import (
 import logz
 from logz.kernels import Machine
 from logz.numerics.threads import limit
+from logz.tracking.audit import Auditor
 
 
 def tracking():
-    columns = {"784 × 20": _tracking(20), "784 × 500": _tracking(500)}
+    # A second try at one run's audit would be counted as a cost of its updates.
+    with patch.object(Auditor, "audited", lambda _, known: known):
+        columns = {"784 × 20": _tracking(20), "784 × 500": _tracking(500)}
     table("SML-APT", columns)
 
 
@@ -66,7 +70,9 @@ def _tracking(n_hidden, short=500, long=1500):
     for name, (top, bottom) in ratios.items():
         cells[f"{name}, per update"] = ratio(each[top] / each[bottom])
     for name, (top, bottom) in ratios.items():
-        cells[f"{name}, whole run of {long:,}"] = ratio(times[top, long] / times[bottom, long])
+        cells[f"{name}, run of {long:,} without its audit"] = ratio(
+            times[top, long] / times[bottom, long]
+        )
     return cells
 
 
