@@ -3,8 +3,8 @@
 python benchmarks/five_modes.py
 python benchmarks/five_modes.py recycling  # with waste recycling, and the proposal's grid of rates
 
-Each takes up to a quarter of an hour, and goes on from the runs in benchmarks/results/five_modes/. The
-figures are in docs/reproductions.md.
+Each takes up to a quarter of an hour, and goes on from the runs in benchmarks/results/five_modes/.
+The figures are in docs/reproductions.md.
 """
 
 import sys
